@@ -1,0 +1,34 @@
+STACK ?= dev
+PYTHON ?= python3
+
+# Recipes run in the environment that `. tools/env` gives a shell.
+RUN := . tools/env &&
+
+.PHONY: up down setup setup-tests test lint testbed lock
+
+up: setup
+	@$(RUN) pulumi stack select --create '$(STACK)'
+	@$(RUN) pulumi up --stack '$(STACK)' --yes --skip-preview --suppress-outputs
+	@$(RUN) rayform verify '$(STACK)' --last
+
+down: setup
+	@$(RUN) pulumi stack select --create '$(STACK)'
+	@$(RUN) pulumi destroy --stack '$(STACK)' --yes --skip-preview --suppress-outputs
+
+setup:
+	@$(PYTHON) -m tools.install run
+
+setup-tests:
+	@$(PYTHON) -m tools.install test
+
+test: setup-tests lint
+	$(RUN) pytest $(ARGS)
+
+lint: setup-tests
+	$(RUN) ruff check && ruff format --check && mypy
+
+testbed: setup-tests
+	@$(RUN) exec python -m tests.testbed
+
+lock:
+	@$(PYTHON) -m tools.install lock

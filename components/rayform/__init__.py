@@ -1,0 +1,26 @@
+"""Pulumi components that deploy Ray clusters and prove that they work."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rayform.environment import Environment
+    from rayform.targets.kubernetes.cluster import RayCluster
+    from rayform.targets.kubernetes.operator import KubeRayOperator
+    from rayform.verify.resource import Verification
+
+__all__ = ["Environment", "KubeRayOperator", "RayCluster", "Verification"]
+
+# Loaded on first use: Pulumi's SDKs take seconds to import, and `rayform check` needs none of them.
+_MODULES = {
+    "Environment": "rayform.environment",
+    "KubeRayOperator": "rayform.targets.kubernetes.operator",
+    "RayCluster": "rayform.targets.kubernetes.cluster",
+    "Verification": "rayform.verify.resource",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULES[name]), name)

@@ -1,0 +1,72 @@
+"""The commands that need no engine, network or credentials."""
+
+import dataclasses
+import json
+import re
+import sys
+
+import click
+import yaml
+
+from rayform import stackfile, targets
+from rayform.findings import InvalidStack, errors
+from rayform.stackfile.schema import stack_file_schema
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+class _PlainDumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+# PyYAML leaves these bare, and Kubernetes would then read them as booleans or numbers.
+_PlainDumper.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile("[yYnN]$"), list("yYnN"))
+_PlainDumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"[-+]?([\d_.]+([eE][-+]?\d+)?|0[oOxXbB][\da-fA-F_]+)$"),
+    list("-+.0123456789"),
+)
+
+
+@click.command()
+@click.argument("stack")
+@json_option
+def check(stack: str, as_json: bool) -> None:
+    """Report every error and warning of STACK."""
+    try:
+        _, findings = stackfile.review(stackfile.load(stack))
+    except InvalidStack as error:
+        findings = list(error.findings)
+    failed = len(errors(findings))
+    if as_json:
+        listed = [dataclasses.asdict(finding) | {"path": finding.dotted} for finding in findings]
+        click.echo(json.dumps({"ok": not failed, "findings": listed}, indent=2))
+    else:
+        for finding in findings:
+            click.echo(f"{finding}\n")
+        counts = {"error": failed, "warning": len(findings) - failed}
+        click.echo(f"{stack}: " + ", ".join(f"{n} {word}{'s' * (n != 1)}" for word, n in counts.items()))
+    sys.exit(1 if failed else 0)
+
+
+@click.command()
+@click.argument("stack")
+@json_option
+def render(stack: str, as_json: bool) -> None:
+    """Print the Kubernetes objects of STACK, less its Secrets and the operator's chart."""
+    plan = stackfile.valid_plan(stackfile.load(stack))
+    objects = targets.of(plan.target.kind).render(plan)
+    if not objects:
+        click.echo(f"The {plan.target.kind} target makes no Kubernetes objects.", err=True)
+    if as_json:
+        click.echo(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}, indent=2))
+    else:
+        click.echo(yaml.dump_all(objects, Dumper=_PlainDumper, sort_keys=False, allow_unicode=True), nl=False)
+
+
+@click.command()
+@click.option("--json", is_flag=True, expose_value=False, help="The schema is JSON either way.")
+def schema() -> None:
+    """Print the JSON Schema of a stack file, for editors."""
+    click.echo(json.dumps(stack_file_schema(), indent=2))

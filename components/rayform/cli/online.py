@@ -1,0 +1,197 @@
+"""The commands that reach a running cluster. Each imports what only it needs, to keep `check` quick."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+from pydantic import TypeAdapter, ValidationError
+
+from rayform import spec, stackfile, targets
+from rayform.cli.offline import json_option
+from rayform.cli.state import State
+from rayform.findings import RayformError, suggest
+from rayform.spec.values import Duration
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+    from rayform.verify.gate import Gate
+    from rayform.verify.report import Report
+
+cluster_option = click.option("--cluster", metavar="NAME", help="One cluster of the stack.")
+
+
+def _duration(text: str) -> float:
+    try:
+        return float(TypeAdapter(Duration).validate_python(text))
+    except ValidationError as error:
+        raise ValueError(error.errors()[0]["msg"]) from None
+
+
+@click.command()
+@click.argument("stack", required=False)
+@click.option("--address", metavar="URL", help="A Ray dashboard. Its token is read from RAY_AUTH_TOKEN.")
+@cluster_option
+@click.option("--timeout", type=_duration, metavar="10m", help="Instead of the stack's verify.timeout.")
+@click.option("--last", is_flag=True, help="Print the report of the last deploy; check nothing.")
+@click.option(
+    "--junit", type=click.Path(dir_okay=False, writable=True, path_type=Path), help="Write JUnit XML."
+)
+@json_option
+def verify(
+    stack: str | None,
+    address: str | None,
+    cluster: str | None,
+    timeout: float | None,
+    last: bool,
+    junit: Path | None,
+    as_json: bool,
+) -> None:
+    """Run the gate on the clusters of STACK, or on the one at --address.
+
+    With both, the cluster at that address is held against the stack file.
+    """
+    from rayform.verify import formats
+    from rayform.verify.report import Report
+
+    if not stack and (last or not address):
+        raise click.UsageError("Give a STACK." if last else "Give a STACK or --address.")
+    if address and not address.startswith(("http://", "https://")):
+        raise click.BadParameter(
+            "Give the dashboard's URL, like http://127.0.0.1:8265.", param_hint="--address"
+        )
+    if junit and not junit.parent.is_dir():
+        raise click.BadParameter(f"There is no folder {junit.parent}.", param_hint="--junit")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a cancelled run removes its job.
+
+    if stack and last:
+        report = _stored_report(stack, cluster)
+    else:
+        report = Report(
+            checks=[check for gate in _gates(stack, address, cluster, timeout) for check in gate.run()]
+        )
+    if junit:
+        junit.write_bytes(formats.junit(report))
+    if as_json:
+        click.echo(report.model_dump_json(indent=2))
+    else:
+        formats.print_table(report)
+    sys.exit(1 if report.outcome == "fail" else 0)
+
+
+def _choose(names: Iterable[str], wanted: str | None) -> list[str]:
+    if wanted is not None and wanted not in names:
+        raise click.BadParameter(
+            f"There is no cluster {wanted}. {suggest(wanted, names)}", param_hint="--cluster"
+        )
+    return [wanted] if wanted else sorted(names)
+
+
+def _choose_one(names: Iterable[str], wanted: str | None) -> str:
+    first, *others = _choose(names, wanted)
+    if others:
+        raise click.UsageError(
+            f"The stack has several clusters. Name one with --cluster: {', '.join(names)}."
+        )
+    return first
+
+
+def _stored_report(stack: str, cluster: str | None) -> Report:
+    from rayform.verify.report import Report
+
+    state = State(stackfile.load(stack))
+    return Report.joined(map(state.report, _choose(state.clusters, cluster)))
+
+
+def _gates(
+    stack: str | None, address: str | None, cluster: str | None, timeout: float | None
+) -> Iterator[Gate]:
+    from rayform.plan.expectation import Expectation
+    from rayform.verify.access import UrlAccess
+    from rayform.verify.gate import Demands, Gate
+
+    def progress(text: str) -> None:
+        click.echo(text, err=True)
+
+    def demands(name: str, expectation: Expectation, settings: spec.Verify) -> Demands:
+        return Demands.of(
+            name, expectation, settings.model_copy(update={"timeout": timeout or settings.timeout})
+        )
+
+    if stack is None:
+        asked = demands("ray", Expectation(), spec.Verify())
+        yield Gate("ray", UrlAccess(str(address)), _token_from_environment(), asked, Path.cwd(), progress)
+        return
+    source = stackfile.load(stack)
+    plan = stackfile.valid_plan(source)
+    target, clusters = targets.of(plan.target.kind), {item.name: item for item in plan.clusters}
+    if address:
+        name = _choose_one(clusters, cluster)
+        asked = demands(name, target.expectation(clusters[name]), plan.verify)
+        yield Gate(name, UrlAccess(address), _token_from_environment(), asked, source.root, progress)
+        return
+    names, state = _choose(clusters, cluster), State(source)
+    secrets = state.secret_values(plan)
+    for name in names:
+        deployed = state.cluster(name)
+        asked = demands(name, target.expectation(clusters[name]), plan.verify)
+        access = targets.access(deployed["access"])
+        yield Gate(name, access, deployed.get("token"), asked, source.root, progress, secrets)
+
+
+def _token_from_environment() -> str | None:
+    """As Ray's own tools take it, but for their default file, which may belong to another cluster."""
+    if token := os.environ.get("RAY_AUTH_TOKEN"):
+        return token.strip()
+    path = os.environ.get("RAY_AUTH_TOKEN_PATH")
+    try:
+        return Path(path).read_text().strip() if path else None
+    except OSError as error:
+        raise RayformError(f"RAY_AUTH_TOKEN_PATH: {path}: {error.strerror}.") from None
+
+
+@click.command()
+@click.argument("stack")
+@click.argument("command", nargs=-1, type=click.UNPROCESSED)
+@cluster_option
+def connect(stack: str, command: tuple[str, ...], cluster: str | None) -> None:
+    """Run COMMAND, or a shell, with RAY_ADDRESS and the token of STACK's cluster.
+
+    Put `--` before the command: rayform connect dev -- ray job list
+    """
+    from rayform.plan.expectation import Expectation
+
+    state = State(stackfile.load(stack))
+    name = _choose_one(state.clusters, cluster)
+    deployed = state.cluster(name)
+    token = deployed.get("token")
+    env = {
+        key: value
+        for key, value in os.environ.items()
+        if not key.startswith(("RAY_AUTH_", "RAY_API_SERVER_"))
+    }
+    env["PATH"] = os.pathsep.join((env.get("PATH", os.defpath), str(Path(sys.executable).parent)))
+    env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token} if token else {"RAY_AUTH_MODE": "disabled"}
+    with targets.access(deployed["access"]).open(Expectation()) as endpoint:
+        if not command:
+            where = "" if endpoint.via_agent else f" Its dashboard is at {endpoint.jobs_url}."
+            click.echo(f"Connected to {name} until this shell exits.{where}", err=True)
+        sys.exit(_run(command or (os.environ.get("SHELL", "/bin/sh"),), env | endpoint.env))
+
+
+def _run(command: tuple[str, ...], env: dict[str, str]) -> int:
+    try:
+        process = subprocess.Popen(command, env=env)
+    except OSError as error:
+        raise click.UsageError(f"Cannot run {command[0]}: {error.strerror}.") from None
+    # The terminal sends Ctrl-C to the command too, which may need the connection while it winds up.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+    status = process.wait()
+    return status if status >= 0 else 128 - status

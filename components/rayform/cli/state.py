@@ -1,0 +1,94 @@
+"""Reads a deployed stack through the Pulumi CLI.
+
+It reads the state and not the stack's outputs. Pulumi records those only after a successful update, and a
+cluster that failed its gate is the one that people most need to get into.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+from typing import Any
+
+from rayform.findings import RayformError
+from rayform.plan import Plan
+from rayform.stackfile import StackSource
+
+# The key by which Pulumi's state marks a value as a secret.
+_SECRET = "4dabf18193072939515e22adb298388d"
+
+
+def _reveal(value: dict[str, Any]) -> Any:
+    return (
+        json.loads(value["plaintext"], object_hook=_reveal)
+        if {_SECRET, "plaintext"} <= value.keys()
+        else value
+    )
+
+
+def _pulumi(source: StackSource, *arguments: str) -> Any:
+    path = os.pathsep.join((os.environ.get("PATH", os.defpath), str(source.root / ".tools/bin")))
+    if not (program := shutil.which("pulumi", path=path)):
+        raise RayformError(
+            "The Pulumi CLI is not on the PATH. Install it, or run `make setup` in a checkout."
+        )
+    env = {"PULUMI_SKIP_UPDATE_CHECK": "true", **os.environ}
+    if "PULUMI_CONFIG_PASSPHRASE_FILE" not in env:
+        env.setdefault("PULUMI_CONFIG_PASSPHRASE", "")  # As `make up` does.
+    command = [program, *arguments, f"--stack={source.stack}", "--non-interactive"]
+    result = subprocess.run(command, cwd=source.root, env=env, capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise RayformError(f"Pulumi cannot read stack {source.stack}: {result.stderr.strip()}")
+    return json.loads(result.stdout, object_hook=_reveal)
+
+
+class State:
+    def __init__(self, source: StackSource) -> None:
+        self._source = source
+        self._resources = _pulumi(source, "stack", "export", "--show-secrets")["deployment"].get(
+            "resources", []
+        )
+        components = self._outputs("rayform:index:")
+        self.clusters = {outputs["cluster"]: outputs for outputs in components if outputs.get("access")}
+        if not self.clusters:
+            raise RayformError(
+                f"Stack {source.stack} is not deployed. Run `pulumi up --stack {source.stack}`."
+            )
+
+    def _outputs(self, type_prefix: str) -> list[dict[str, Any]]:
+        return [item.get("outputs", {}) for item in self._resources if item["type"].startswith(type_prefix)]
+
+    def cluster(self, name: str) -> dict[str, Any]:
+        if name not in self.clusters:
+            raise RayformError(
+                f"Cluster {name} is not deployed. Run `pulumi up --stack {self._source.stack}`."
+            )
+        return self.clusters[name]
+
+    def report(self, name: str) -> str:
+        """The report of the gate that last passed this cluster, as JSON. A failed gate leaves none."""
+        for outputs in self._outputs("pulumi-python:dynamic/rayform:Gate"):
+            if outputs["cluster"] == name:
+                return str(outputs["report"])
+        raise RayformError(
+            f"The last deploy did not verify cluster {name}. Run `rayform verify` without --last."
+        )
+
+    def secret_values(self, plan: Plan) -> list[str]:
+        """The stack's secret variables, so that they can be struck from quoted logs."""
+        groups = [
+            (cluster, group) for cluster in plan.clusters for group in cluster.groups if group.secret_env
+        ]
+        if not groups:
+            return []
+        config, values = (
+            _pulumi(self._source, "config", "get", "rayform:clusters", "--json")["objectValue"],
+            [],
+        )
+        for cluster, group in groups:
+            own = config
+            for key in group.path[1:]:
+                own = own.get(key) or {}
+            env = (config[cluster.name].get("env") or {}) | (own.get("env") or {})
+            values += [str(env[name]) for name in group.secret_env]
+        return values

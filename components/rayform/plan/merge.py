@@ -1,0 +1,53 @@
+"""Kubernetes' strategic merge, for the escape hatches."""
+
+from typing import Any
+
+# Lists whose items are matched by a field. Any other list is replaced whole.
+_MERGE_KEYS = {
+    "containers": "name",
+    "initContainers": "name",
+    "env": "name",
+    "volumes": "name",
+    "imagePullSecrets": "name",
+    "resourceClaims": "name",
+    "volumeMounts": "mountPath",
+    "volumeDevices": "devicePath",
+    "ports": "containerPort",
+    "hostAliases": "ip",
+    "topologySpreadConstraints": "topologyKey",
+    "workerGroupSpecs": "groupName",
+}
+# An item of these lists has one source, so a patch that names another must not keep the old one.
+_ONE_SOURCE = ("env", "volumes")
+
+
+def merge(base: Any, patch: Any, field: str = "") -> Any:
+    """`patch` laid over `base`. A null removes its key; `$patch` may be `delete` or `replace`."""
+    if isinstance(patch, dict):
+        kept = base if isinstance(base, dict) and patch.get("$patch") != "replace" else {}
+        merged = {key: merge(kept.get(key), item, key) for key, item in patch.items() if key != "$patch"}
+        removed = {key for key, item in patch.items() if item is None or _deletes(item)}
+        return {key: item for key, item in (kept | merged).items() if key not in removed}
+
+    key = _MERGE_KEYS.get(field)
+    if not (key and isinstance(patch, list) and all(isinstance(i, dict) and _id(i, key) for i in patch)):
+        return patch
+    items = {_id(item, key): item for item in base} if isinstance(base, list) else {}
+    for item in patch:
+        name = _id(item, key)
+        if _deletes(item):
+            items.pop(name, None)
+        else:
+            old = items.get(name) or {}
+            if field in _ONE_SOURCE:
+                old = {part: old[part] for part in old.keys() & item.keys()}
+            items[name] = merge(old, item)
+    return list(items.values())
+
+
+def _id(item: Any, key: str) -> str:
+    return str(item.get(key, "")) if isinstance(item, dict) else ""
+
+
+def _deletes(item: Any) -> bool:
+    return isinstance(item, dict) and item.get("$patch") == "delete"

@@ -1,0 +1,156 @@
+"""The pod template of a group."""
+
+import hashlib
+import math
+import re
+from pathlib import PurePosixPath
+from typing import Any
+
+from packaging.version import Version
+
+from rayform import spec
+from rayform.catalog import versions
+from rayform.plan.merge import merge
+from rayform.plan.model import ClusterPlan, GroupPlan
+from rayform.spec.values import MI, quantity
+
+Json = dict[str, Any]
+
+GPU_RESOURCES = {"nvidia": "nvidia.com/gpu", "amd": "amd.com/gpu"}
+SECRETS_ANNOTATION = "rayform.io/secrets"
+# KubeRay and Prometheus find the head's ports by these names.
+PORT_NAMES = ("gcs", "dashboard", "client", "serve", "metrics")
+
+
+def container_name(group: GroupPlan) -> str:
+    return "ray-head" if group.is_head else "ray-worker"
+
+
+def env_secret_name(cluster: ClusterPlan) -> str:
+    return f"{cluster.name}-env"
+
+
+def env_secret_key(group: GroupPlan, variable: str) -> str:
+    return f"{group.name}.{variable}"
+
+
+def literal(text: str) -> str:
+    """Keeps Kubernetes from expanding `$(NAME)` in a variable or an argument."""
+    return text.replace("$", "$$")
+
+
+def compact(**fields: Any) -> Json:
+    return {key: value for key, value in fields.items() if value not in (None, {}, [])}
+
+
+def pod_template(cluster: ClusterPlan, group: GroupPlan) -> Json:
+    resources = {
+        "cpu": f"{group.cpu:g}" if group.cpu % 1 == 0 else f"{round(group.cpu * 1000)}m",
+        "memory": quantity(group.memory),
+    }
+    if group.gpus:
+        resources[GPU_RESOURCES[group.gpu_vendor]] = str(group.gpus)
+    drains = Version(cluster.ray_version) >= versions.RAY_WITH_DRAIN_ON_SIGTERM
+    volumes, mounts = _storage(cluster, group)
+    container = compact(
+        name=container_name(group),
+        image=group.image,
+        resources={"requests": dict(resources), "limits": dict(resources)},
+        env=_env(cluster, group, drains),
+        ports=[{"name": key, "containerPort": group.ports[key]} for key in PORT_NAMES if key in group.ports],
+        volumeMounts=mounts,
+        lifecycle=None if drains else {"preStop": {"exec": {"command": ["/bin/bash", "-lc", "ray stop"]}}},
+    )
+    pod = compact(
+        containers=[container],
+        volumes=volumes,
+        nodeSelector=dict(sorted(group.placement.node_selector.items())),
+        tolerations=_tolerations(group),
+        runtimeClassName=group.placement.runtime_class,
+        imagePullSecrets=[{"name": name} for name in cluster.spec.pull_secrets],
+        terminationGracePeriodSeconds=math.ceil(cluster.spec.graceful_stop),
+    )
+    template: Json = {"spec": pod}
+    if group.secret_env:
+        template["metadata"] = {"annotations": {SECRETS_ANNOTATION: _fingerprint(cluster, group)}}
+    merged: Json = merge(template, group.spec.pod_template)
+    return merged
+
+
+def _env(cluster: ClusterPlan, group: GroupPlan, drains: bool) -> list[Json]:
+    defaults = {}
+    if drains:
+        # Ray needs the last quarter to stop its processes before the kubelet kills them.
+        defaults["RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S"] = f"{cluster.spec.graceful_stop * 0.75:g}"
+    if group.is_head:
+        # Serve would otherwise listen on loopback, where no Service reaches it.
+        defaults["RAY_SERVE_DEFAULT_HTTP_HOST"] = "0.0.0.0"
+    env = {name: {"value": literal(value)} for name, value in (defaults | group.env).items()}
+    secrets = {
+        name: {
+            "valueFrom": {
+                "secretKeyRef": {"name": env_secret_name(cluster), "key": env_secret_key(group, name)}
+            }
+        }
+        for name in group.secret_env
+    }
+    return [{"name": name, **source} for name, source in (env | secrets).items()]
+
+
+def _fingerprint(cluster: ClusterPlan, group: GroupPlan) -> str:
+    """Changes with the group's secrets, so that its pods restart. Slow to compute, so hard to guess from."""
+    values = "\0".join(secret.get_secret_value() for secret in group.secret_env.values())
+    salt = f"{cluster.name}/{group.name}".encode()
+    return hashlib.scrypt(values.encode(), salt=salt, n=2**14, r=8, p=1, dklen=4).hex()
+
+
+def _tolerations(group: GroupPlan) -> list[Json]:
+    tolerations = [item.model_dump(by_alias=True, exclude_none=True) for item in group.placement.tolerations]
+    resource = GPU_RESOURCES[group.gpu_vendor]
+    if group.gpus and all(item.get("key") != resource for item in tolerations):
+        tolerations.append({"key": resource, "operator": "Exists", "effect": "NoSchedule"})
+    return tolerations
+
+
+def _storage(cluster: ClusterPlan, group: GroupPlan) -> tuple[list[Json], list[Json]]:
+    # NCCL and data loaders use /dev/shm too, so it gets a tenth more than the object store.
+    shm = min(group.memory, math.ceil((group.object_store * 1.1) / MI + 64) * MI)
+    temp = group.start_params.get("temp-dir") or cluster.head.start_params.get("temp-dir") or "/tmp/ray"
+    scratch = {
+        "shared-mem": ("/dev/shm", {"medium": "Memory", "sizeLimit": quantity(shm)}),
+        "ray-logs": (temp, {}),
+        "ray-plasma": (group.start_params.get("plasma-directory"), {}),
+        "ray-spill": (group.start_params.get("object-spilling-directory"), {}),
+    }
+    volumes: dict[str, Json] = {}
+    mounts: list[Json] = []
+    for path, mount in sorted(cluster.spec.mounts.items()):
+        source = _source(mount)
+        # One volume for each source: the kubelet never finishes mounting a claim that a pod lists twice.
+        name = next((name for name, other in volumes.items() if other == source), _volume_name(path))
+        volumes[name] = source
+        mounts.append(
+            compact(name=name, mountPath=path, subPath=mount.sub_path, readOnly=mount.read_only or None)
+        )
+    covered = list(cluster.spec.mounts)
+    for name, (directory, options) in scratch.items():
+        if directory and not any(PurePosixPath(directory).is_relative_to(path) for path in covered):
+            volumes[name] = {"emptyDir": options}
+            mounts.append({"name": name, "mountPath": directory})
+    # Two of the directories may be the same one.
+    mounts = list({mount["mountPath"]: mount for mount in reversed(mounts)}.values())[::-1]
+    used = {mount["name"] for mount in mounts}
+    return [{"name": name, **source} for name, source in volumes.items() if name in used], mounts
+
+
+def _source(mount: spec.Mount) -> Json:
+    if mount.nfs:
+        return {"nfs": mount.nfs.model_dump()}
+    if mount.host_path:
+        return {"hostPath": {"path": mount.host_path, "type": "Directory"}}
+    return {"persistentVolumeClaim": {"claimName": mount.claim}}
+
+
+def _volume_name(path: str) -> str:
+    words = re.findall("[a-z0-9]+", path.lower()[:40])
+    return "-".join([*words, hashlib.sha256(path.encode()).hexdigest()[:6]])

@@ -1,0 +1,151 @@
+"""Derives the plan from the spec. It always succeeds: the rules judge the result."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+
+from packaging.version import Version
+from pydantic import SecretStr
+
+from rayform import spec
+from rayform.catalog import versions
+from rayform.findings import Path
+from rayform.plan import ports
+from rayform.plan.model import ClusterPlan, GroupPlan, Plan
+from rayform.spec.group import Placement
+from rayform.spec.values import GI, MI
+
+# From this many nodes: the head's CPUs and memory. Few steps, because crossing one restarts the head.
+HEAD_SIZES = ((1000, 8, 32 * GI), (100, 4, 16 * GI), (10, 2, 8 * GI), (0, 1, 4 * GI))
+MEMORY_PER_CPU = 2 * GI
+# Ray's own defaults.
+OBJECT_STORE_SHARE = 0.3
+OBJECT_STORE_CAP = 200 * 10**9
+
+
+def resolve(stack: spec.Stack) -> Plan:
+    clusters = (resolve_cluster(*item, stack.target.pools) for item in sorted(stack.clusters.items()))
+    return Plan(stack.target, tuple(clusters), stack.verify)
+
+
+def version_in_tag(image: str | None) -> str | None:
+    match = re.search(r"(?:^|/)rayproject/ray[-\w]*:(\d+\.\d+\.\d+)", image or "")
+    return match[1] if match else None
+
+
+def head_size(nodes: int) -> tuple[int, int]:
+    return next((cpu, memory) for start, cpu, memory in HEAD_SIZES if nodes >= start)
+
+
+def resolve_cluster(name: str, cluster: spec.Cluster, pools: Mapping[str, spec.Pool]) -> ClusterPlan:
+    image = cluster.head.image or cluster.image
+    stated = cluster.ray_version or version_in_tag(image)
+    version = stated or versions.RAY
+    has_auth = Version(version) >= versions.RAY_WITH_TOKEN_AUTH
+    auth = has_auth if cluster.auth is None else cluster.auth
+    shared_env = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token" if auth else "disabled"}
+    shared_env |= _present(
+        RAY_raylet_report_resources_period_milliseconds=_milliseconds(cluster.head.resource_report_period)
+    )
+
+    def group(name: str, path: Path, group: spec.Group, default_size: tuple[float, int]) -> GroupPlan:
+        pool = pools.get(group.pool or "")
+        cpu, memory = (pool.free_cpu, pool.free_memory) if pool else default_size
+        cpu, memory = group.cpu or cpu, group.memory or memory
+        takes_gpus = pool and not (isinstance(group, spec.Head) and not group.run_tasks)
+        gpus = group.gpus if group.gpus is not None else pool.gpus if pool and takes_gpus else 0
+        if pool and isinstance(group, spec.Head) and not (group.run_tasks or gpus):
+            # A head that runs nothing leaves the rest of its node to others.
+            cpu, memory = group.cpu or min(cpu, default_size[0]), group.memory or min(memory, default_size[1])
+        vendor = group.gpu_vendor or (pool.gpu_vendor if pool else "nvidia")
+        build = "-gpu" if gpus and vendor == "nvidia" else ""
+        env = {**shared_env, **_tuning(group), **cluster.env, **group.env}
+        return GroupPlan(
+            name=name,
+            path=path,
+            spec=group,
+            replicas=_replicas(group, pool),
+            cpu=cpu,
+            memory=memory,
+            gpus=gpus,
+            gpu_vendor=vendor,
+            image=group.image or cluster.image or f"{versions.RAY_IMAGE_REPOSITORY}:{version}{build}",
+            placement=_placement(group, pool),
+            env={key: value for key, value in sorted(env.items()) if isinstance(value, str)},
+            secret_env={key: value for key, value in sorted(env.items()) if isinstance(value, SecretStr)},
+            start_params=dict(
+                sorted((_start_params(group, cpu, memory, gpus) | group.ray_start_params).items())
+            ),
+        )
+
+    workers = tuple(
+        group(key, ("clusters", name, "workers", key), value, (1, math.ceil(value.cpu or 1) * MEMORY_PER_CPU))
+        for key, value in sorted(cluster.workers.items())
+    )
+    head_cpu, head_memory = head_size(1 + sum(worker.replicas.max for worker in workers))
+    head = group(spec.HEAD, ("clusters", name, "head"), cluster.head, (head_cpu, head_memory))
+    return ClusterPlan(name, cluster, version, bool(stated or not image), auth, head, workers)
+
+
+def _replicas(group: spec.Group, pool: spec.Pool | None) -> spec.Replicas:
+    if not isinstance(group, spec.Workers):
+        return spec.Replicas(min=1, max=1)
+    count = pool.nodes if pool else 1
+    return group.replicas or spec.Replicas(min=count, max=count)
+
+
+def _placement(group: Placement, pool: Placement | None) -> Placement:
+    pool = pool or Placement()
+    return Placement(
+        node_selector=pool.node_selector | group.node_selector,
+        tolerations=tuple(dict.fromkeys(pool.tolerations + group.tolerations)),
+        runtime_class=group.runtime_class or pool.runtime_class,
+    )
+
+
+def _present(**values: object) -> dict[str, str]:
+    return {key: str(value) for key, value in values.items() if value is not None}
+
+
+def _milliseconds(seconds: float | None) -> int | None:
+    return None if seconds is None else round(seconds * 1000)
+
+
+def _tuning(group: spec.Group) -> dict[str, str]:
+    return _present(
+        RAY_memory_usage_threshold=group.memory_monitor.threshold,
+        RAY_memory_monitor_refresh_ms=_milliseconds(group.memory_monitor.refresh),
+        RAY_object_spilling_threshold=group.object_store.spill_threshold,
+        RAY_DASHBOARD_MAX_EVENTS_TO_CACHE=group.event_cache_size if isinstance(group, spec.Head) else None,
+    )
+
+
+def _start_params(group: spec.Group, cpu: float, memory: int, gpus: int) -> dict[str, str]:
+    head = group if isinstance(group, spec.Head) else None
+    works = head is None or (gpus > 0 if head.run_tasks is None else head.run_tasks)
+    store = group.object_store
+    params = _present(
+        num_cpus=math.ceil(cpu) if works else 0,
+        num_gpus=gpus if works else 0,
+        memory=memory,
+        object_store_memory=store.size or int(min(memory * OBJECT_STORE_SHARE, OBJECT_STORE_CAP)) // MI * MI,
+        resources=json.dumps(group.resources, sort_keys=True) if group.resources else None,
+        plasma_directory=store.plasma_directory,
+        object_spilling_directory=store.spill_directory,
+        temp_dir=group.temp_directory,
+        include_dashboard="false" if head and not head.dashboard else None,
+    )
+    if (isolation := group.resource_isolation) and isolation.enabled:
+        params |= _present(
+            enable_resource_isolation="true",
+            system_reserved_cpu=isolation.reserved_cpu,
+            system_reserved_memory=isolation.reserved_memory,
+            cgroup_path=isolation.cgroup_path,
+        )
+    params = {key.replace("_", "-"): value for key, value in params.items()}
+    chosen = group.ports.model_dump(by_alias=True, exclude_none=True)
+    params |= {option: str(chosen[key]) for key, option in ports.OPTIONS.items() if key in chosen}
+    if span := group.ports.workers:
+        params |= dict(zip(ports.WORKER_OPTIONS, (str(span.min), str(span.max)), strict=True))
+    return params

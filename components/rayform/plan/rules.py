@@ -1,0 +1,156 @@
+"""What cannot work on any target. Each target adds rules of its own."""
+
+from collections.abc import Iterator
+
+from packaging.version import Version
+from pydantic import TypeAdapter, ValidationError
+
+from rayform.catalog import versions
+from rayform.findings import Finding, suggest
+from rayform.plan import ports
+from rayform.plan.model import ClusterPlan, GroupPlan, Plan
+from rayform.plan.resolve import head_size, version_in_tag
+from rayform.spec.values import MI, show_bytes
+
+SMALLEST_OBJECT_STORE = 75 * MI
+CUSTOM_RESOURCES = TypeAdapter(dict[str, float])
+
+_NUMERIC_OPTIONS = ("num-cpus", "num-gpus", "memory", "object-store-memory")
+_MANAGED_OPTIONS = {
+    "head": "Remove it.",
+    "block": "Remove it.",
+    "address": "Remove it: workers join their own head.",
+    "labels": "Use the group's `labels`.",
+}
+
+
+def cluster_findings(cluster: ClusterPlan) -> Iterator[Finding]:
+    for rule in (_auth, _head, _image_versions):
+        yield from rule(cluster)
+    for group in cluster.groups:
+        yield from _object_store(group)
+        yield from _start_params(group)
+        yield from _ports(group)
+
+
+def pipeline_findings(plan: Plan) -> Iterator[Finding]:
+    clusters = {cluster.name: cluster for cluster in plan.clusters}
+    for name, pipeline in plan.verify.pipelines.items():
+        path = ("verify", "pipelines", name)
+        if pipeline.cluster and pipeline.cluster not in clusters:
+            message = f"There is no cluster {pipeline.cluster}."
+            yield Finding("unknown-cluster", (*path, "cluster"), message, suggest(pipeline.cluster, clusters))
+        for cluster in plan.clusters:
+            if pipeline.working_dir and pipeline.cluster in (None, cluster.name) and not cluster.dashboard:
+                yield Finding(
+                    "upload-needs-dashboard",
+                    (*path, "workingDir"),
+                    f"Ray uploads folders through the dashboard, which is off in cluster {cluster.name}.",
+                    "Put the code in the image or on a mount, or switch the dashboard on.",
+                )
+
+
+def _auth(cluster: ClusterPlan) -> Iterator[Finding]:
+    if cluster.auth and Version(cluster.ray_version) < versions.RAY_WITH_TOKEN_AUTH:
+        yield Finding(
+            "auth-needs-newer-ray",
+            (*cluster.path, "auth"),
+            f"Ray {cluster.ray_version} has no token authentication.",
+            f"Use Ray {versions.RAY_WITH_TOKEN_AUTH} or later, or leave `auth` out.",
+        )
+    scopes = [(cluster.path, cluster.spec.env), *((group.path, group.spec.env) for group in cluster.groups)]
+    for path, env in scopes:
+        for name in sorted(env.keys() & {"RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}):
+            fix = "Remove it, and use the cluster's `auth`."
+            yield Finding("managed-setting", (*path, "env", name), f"rayform sets {name} itself.", fix)
+
+
+def _head(cluster: ClusterPlan) -> Iterator[Finding]:
+    head = cluster.head
+    nodes = sum(group.replicas.max for group in cluster.groups)
+    cpu, memory = head_size(nodes)
+    # The advice is 32 GB; a head of 32G meets it as well as one of 32Gi.
+    if nodes >= 10 and (head.cpu < cpu or head.memory < memory * 0.93):
+        yield Finding(
+            "small-head",
+            head.path,
+            f"A head of {head.cpu:g} CPU and {show_bytes(head.memory)} is small for {nodes} nodes.",
+            f"Give it {cpu} CPU and {show_bytes(memory)}, or leave its size out.",
+            "warning",
+        )
+    if nodes == 1 and not head.number("num-cpus"):
+        yield Finding(
+            "nothing-runs-tasks",
+            cluster.path,
+            "No node of this cluster runs tasks.",
+            "Add `workers`, or set `head.runTasks: true`.",
+            "warning",
+        )
+
+
+def _image_versions(cluster: ClusterPlan) -> Iterator[Finding]:
+    images = [(cluster.path, cluster.spec.image), *((g.path, g.spec.image) for g in cluster.groups)]
+    for path, image in images:
+        if version_in_tag(image) not in (None, cluster.ray_version):
+            yield Finding(
+                "image-version",
+                (*path, "image"),
+                f"{image} holds Ray {version_in_tag(image)}, but the cluster runs {cluster.ray_version}.",
+                "Make `rayVersion` and every image agree: Ray refuses nodes of another version.",
+            )
+
+
+def _object_store(group: GroupPlan) -> Iterator[Finding]:
+    size, store = group.number("object-store-memory"), group.spec.object_store
+    path = (*group.path, "objectStore", "size") if store.size else (*group.path, "memory")
+    if size is None:
+        return
+    if size < SMALLEST_OBJECT_STORE:
+        message = f"The object store would have {show_bytes(size)}, and Ray needs 75Mi."
+        yield Finding("object-store-size", path, message, "Raise it.")
+    elif size >= group.memory and "plasma-directory" not in group.start_params:
+        yield Finding(
+            "object-store-size",
+            path,
+            f"An object store of {show_bytes(size)} leaves none of the group's {show_bytes(group.memory)}.",
+            "Lower it, raise `memory`, or leave it out to take 30%.",
+        )
+
+
+def _start_params(group: GroupPlan) -> Iterator[Finding]:
+    for option, value in group.spec.ray_start_params.items():
+        path, number = (*group.path, "rayStartParams", option), group.number(option)
+        is_port = option in (*ports.OPTIONS.values(), *ports.WORKER_OPTIONS)
+        if option in _MANAGED_OPTIONS:
+            yield Finding(
+                "managed-setting", path, f"rayform sets --{option} itself.", _MANAGED_OPTIONS[option]
+            )
+        elif (is_port or option in _NUMERIC_OPTIONS) and (number is None or (is_port and number > 65535)):
+            what = "a port" if is_port else "a whole number"
+            yield Finding(
+                "start-parameter", path, f"Ray needs {what} here.", "Write digits only, with no unit."
+            )
+        elif option == "resources":
+            try:
+                CUSTOM_RESOURCES.validate_json(value)
+            except ValidationError:
+                fix = "Use the group's `resources`, which needs no quoting."
+                yield Finding("start-parameter", path, "This is not a JSON map of amounts.", fix)
+
+
+def _ports(group: GroupPlan) -> Iterator[Finding]:
+    chosen = map(group.number, ports.WORKER_OPTIONS)
+    low, high = (
+        usual if port is None else port for port, usual in zip(chosen, ports.WORKER_RANGE, strict=True)
+    )
+    owners: dict[int, str] = {}
+    for key, port in sorted(group.ports.items(), key=lambda item: item[0] in group.fixed_ports):
+        path = (*group.path, "ports", key if key in group.fixed_ports else "workers")
+        if port in owners:
+            yield Finding(
+                "port-clash", path, f"Port {port} is the {owners[port]} port too.", "Choose another."
+            )
+        elif low <= port <= high:
+            message = f"The {key} port {port} lies among the worker ports, {low} to {high}."
+            yield Finding("port-clash", path, message, "Choose another, or move `ports.workers`.")
+        owners[port] = key

@@ -1,0 +1,118 @@
+"""Turns configuration values into a `Stack`, and each mistake in them into a finding."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from rayform.findings import Finding, Path, suggest
+from rayform.spec.stack import Stack
+from rayform.spec.values import describe
+
+_MAP = ("a map", "Write `key: value` lines, indented under this key.")
+_EXPECTED = {
+    "int": ("a whole number", "Write a number such as 2."),
+    "float": ("a number", "Write a number such as 0.8."),
+    "bool": ("true or false", "Write true or false."),
+    "tuple": ("a list", "Write it as [a, b]."),
+    "dict": _MAP,
+    "model": _MAP,
+}
+_BOUNDS = {"gt": "above", "ge": "at least", "le": "at most"}
+_KINDS = ("local", "kubernetes")
+_REQUIRED_FIX = {
+    "target": "Add `rayform:target: {kind: local}` under `config`.",
+    "clusters": "Add `rayform:clusters` under `config`, with at least one cluster.",
+}
+
+
+def parse(values: Mapping[str, Any]) -> tuple[Stack | None, list[Finding]]:
+    """The mistakes in `values`, and the stack that remains without them, for the rules to look at."""
+    remaining = copy.deepcopy(dict(values))
+    findings: list[Finding] | None = None
+    while True:
+        try:
+            return Stack.model_validate(remaining, by_name=False), findings or []
+        except ValidationError as failure:
+            found = [_finding(error) for error in failure.errors()]
+        findings = findings or _without_echoes(found)
+        if not sum(_remove(remaining, finding.path) for finding in found):
+            if any(finding.path == ("clusters",) for finding in found) or "target" in remaining:
+                return None, findings
+            remaining["target"] = {"kind": "local"}
+
+
+def _without_echoes(findings: list[Finding]) -> list[Finding]:
+    """A misspelt key is one mistake, though the right key is missing too."""
+    fixes = {(finding.path[:-1], finding.fix) for finding in findings}
+    return [
+        finding
+        for finding in findings
+        if finding.rule != "missing-key"
+        or (finding.path[:-1], f"Did you mean {finding.path[-1]}?") not in fixes
+    ]
+
+
+def _remove(values: dict[str, Any], path: Path) -> bool:
+    """Removes the last map entry along `path` that exists."""
+    owner, last, node = None, None, values
+    for key in path:
+        if not isinstance(node, dict) or key not in node:
+            break
+        owner, last, node = node, key, node[key]
+    if owner is None:
+        return False
+    del owner[str(last)]
+    return True
+
+
+def _finding(error: ErrorDetails) -> Finding:
+    location = error["loc"]
+    path = tuple(key for key in location if key != "[key]")
+    if path[:1] == ("target",):  # Pydantic names the member of the union here.
+        path = path[:1] + path[2:]
+    kind, context, found = error["type"], error.get("ctx", {}), describe(error["input"])
+
+    match kind:
+        case "rayform":
+            return Finding("invalid-value", path, context["message"], context["fix"])
+        case "extra_forbidden":
+            return Finding("unknown-key", path, "Unknown key.", suggest(str(path[-1]), _keys(location[:-1])))
+        case "missing":
+            fix = _REQUIRED_FIX.get(str(path[0]), "Add it.") if len(path) == 1 else "Add it."
+            return Finding("missing-key", path, f"`{path[-1]}` is required.", fix)
+        case "union_tag_not_found":
+            return Finding("missing-key", (*path, "kind"), "`kind` is required.", suggest("", _KINDS))
+        case "union_tag_invalid":
+            message = f"There is no target {describe(context['tag'])}."
+            return Finding("invalid-value", (*path, "kind"), message, suggest(context["tag"], _KINDS))
+        case "literal_error":
+            choices = context["expected"].split("'")[1::2]
+            return Finding("invalid-value", path, f"{found} is not allowed here.", suggest(found, choices))
+    for bound, words in _BOUNDS.items():
+        if bound in context:
+            fix = f"Make it {words} {context[bound]:g}."
+            return Finding("invalid-value", path, f"{found} is out of range.", fix)
+    what, fix = _EXPECTED.get(kind.split("_")[0], ("another value", f"{error['msg']}."))
+    return Finding("wrong-type", path, f"Expected {what}, found {found}.", fix)
+
+
+def _keys(location: Path) -> list[str]:
+    """The keys of the model at a Pydantic error location."""
+    annotation: Any = Stack
+    for key in location:
+        if get_origin(annotation) in (dict, tuple):
+            annotation = get_args(annotation)[get_origin(annotation) is dict]
+        elif len(models := list(_models(annotation))) > 1:
+            annotation = next(m for m in models if key in get_args(m.model_fields["kind"].annotation))
+        else:
+            annotation = next(f.annotation for f in models[0].model_fields.values() if f.alias == key)
+    return [str(field.alias) for field in next(_models(annotation)).model_fields.values()]
+
+
+def _models(annotation: Any) -> Iterator[type[BaseModel]]:
+    for member in get_args(annotation) or [annotation]:
+        if isinstance(member, type) and issubclass(member, BaseModel):
+            yield member

@@ -1,0 +1,80 @@
+"""Where the clusters run."""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from rayform.catalog import versions
+from rayform.spec import values as v
+from rayform.spec.group import GpuVendor, Placement
+from rayform.spec.model import Model, Raw
+
+
+class Reserve(Model):
+    cpu: v.Cpu | None = None
+    memory: v.Bytes | None = None
+
+
+class Pool(Placement):
+    """Machines of one shape."""
+
+    nodes: Annotated[v.Count, Field(ge=1)] = 1
+    cpu: v.Cpu
+    memory: v.Bytes
+    gpus: v.Count = 0
+    gpu_vendor: GpuVendor = "nvidia"
+    reserve: Reserve = Reserve()
+    """What a group that takes the whole node leaves to the system."""
+
+    @property
+    def free_cpu(self) -> float:
+        default = 2 if self.cpu >= 64 else 1 if self.cpu > 4 else self.cpu / 4
+        return round(self.cpu - (self.reserve.cpu or default), 3)
+
+    @property
+    def free_memory(self) -> int:
+        default = max(self.memory * 0.04, min(self.memory / 4, 2 * v.GI))
+        return math.floor((self.memory - (self.reserve.memory or default)) / v.MI) * v.MI
+
+
+class LocalTarget(Model):
+    """Processes on this machine."""
+
+    kind: Literal["local"]
+    pools: dict[v.Name, Pool] = {}
+    """Small stand-ins for the pools that the clusters name on other targets."""
+
+
+class Operator(Model):
+    """The KubeRay operator."""
+
+    install: bool = True
+    """False uses an operator that is already there."""
+    version: v.Version = versions.KUBERAY
+    chart: v.Text = versions.KUBERAY_CHART
+    """A name in `repository`, an oci:// reference, or a path that starts with `.` or `/`."""
+    repository: v.Text = versions.KUBERAY_CHART_REPOSITORY
+    image: (
+        Annotated[v.Image, v.shaped(r"[^@]+:[^/:@]+", "an image with a tag", "Write it as name:tag.")] | None
+    ) = None
+    namespace: v.Namespace = "kuberay-system"
+    values: Raw = {}
+    """Helm values."""
+
+
+class KubernetesTarget(Model):
+    """A Kubernetes cluster that exists."""
+
+    kind: Literal["kubernetes"]
+    kubeconfig: v.SecretOrText | None = None
+    """A path, or the file's content as a secret. By default KUBECONFIG, then ~/.kube/config."""
+    context: v.Text | None = None
+    namespace: v.Namespace = "ray"
+    create_namespace: bool = True
+    """Creates it if it is missing. It is never deleted, as it may hold claims and others' work."""
+    operator: Operator = Operator()
+    pools: dict[v.Name, Pool] = {}
+
+
+Target = Annotated[LocalTarget | KubernetesTarget, Field(discriminator="kind")]

@@ -1,0 +1,214 @@
+"""The scalar types of a stack file: sizes, durations, names and text."""
+
+import math
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, SecretStr, WithJsonSchema
+from pydantic_core import PydanticCustomError
+
+MI = 2**20
+GI = 2**30
+_UNITS = {"Pi": 2**50, "Ti": 2**40, "Gi": GI, "Mi": MI, "Ki": 2**10}
+_UNITS |= {"P": 10**15, "T": 10**12, "G": 10**9, "M": 10**6, "k": 10**3}
+_NUMBER = r"\d{1,19}(?:\.\d{1,9})?"
+_SECONDS = {"h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}
+_DURATION_PART = rf"({_NUMBER})(ms|h|m|s)"
+
+
+def refuse(message: str, fix: str) -> PydanticCustomError:
+    return PydanticCustomError("rayform", "{message} {fix}", {"message": message, "fix": fix})
+
+
+@dataclass(frozen=True)
+class Respelt:
+    """An unquoted number that YAML does not give back as typed, such as 2.60 or 007."""
+
+    text: str
+    number: float
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def describe(value: object) -> str:
+    """`value` as a message may show it."""
+    match value:
+        case SecretStr():
+            return "a secret"
+        case dict():
+            return "a map"
+        case list() | tuple():
+            return "a list"
+        case bool():
+            return str(value).lower()
+        case None:
+            return "nothing"
+        case str():
+            return repr(value if len(value) <= 60 else value[:57] + "...")
+    return str(value)[:60]
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool | SecretStr):
+        raise refuse(f"Expected a number, found {describe(value)}.", "Write a plain number.")
+    if not isinstance(value, Respelt):
+        return value
+    if re.match(r"[-+]?0\d", value.text):
+        raise refuse(f"YAML can read {value} as an octal number.", "Leave out the leading zero.")
+    return value.number
+
+
+def _spelling(value: Any) -> str:
+    """A quantity as text; empty if `value` cannot be one."""
+    value = _number(value) if isinstance(value, Respelt) else value
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).strip() if isinstance(value, str | int | float) else ""
+
+
+def parse_bytes(value: Any) -> int:
+    match = re.fullmatch(rf"({_NUMBER})(\s*)([A-Za-z]*)", _spelling(value))
+    if not match:
+        raise refuse(f"Expected a size, found {describe(value)}.", "Write a number and a unit, such as 8Gi.")
+    number, space, unit = match.groups()
+    if space or (unit and unit not in _UNITS):
+        letter = unit[0].upper()
+        fix = f"Write {number}{letter}i (powers of 1024) or {number}{letter} (powers of 1000)."
+        raise refuse(
+            f"{describe(value)} is not a size as Kubernetes writes one.",
+            fix if letter in "MGTP" else "Use one of the units Mi, Gi, Ti, M, G and T.",
+        )
+    size = math.ceil(Decimal(number) * _UNITS.get(unit, 1))
+    if size < 10**6:
+        raise refuse(f"{number}{unit} is only {size} bytes.", f"Give it a larger unit, such as {number}Gi.")
+    if size > _UNITS["Pi"] * 4:
+        raise refuse(f"{number}{unit} is more than the limit of 4Pi.", "Check the unit.")
+    return size
+
+
+def quantity(size: int) -> str:
+    """The shortest exact Kubernetes quantity for `size` bytes."""
+    exact = [f"{size // factor}{unit}" for unit, factor in _UNITS.items() if size % factor == 0]
+    return min([*exact, str(size)], key=len)
+
+
+def show_bytes(size: float) -> str:
+    """`size` for people: exact where that is short, else rounded down."""
+    if len(exact := quantity(int(size))) <= 5:
+        return exact
+    unit = next((unit for unit in ("Pi", "Ti", "Gi", "Mi") if size >= _UNITS[unit]), "Ki")
+    return f"{math.floor(size / _UNITS[unit] * 10) / 10:g}{unit}"
+
+
+def _cpu(value: Any) -> float:
+    match = re.fullmatch(rf"({_NUMBER})(m?)", _spelling(value))
+    if not match:
+        raise refuse(f"Expected a number of CPUs, found {describe(value)}.", "Write 4, 0.5 or 500m.")
+    cpus = Decimal(match[1]) / (1000 if match[2] else 1)
+    if not 0 < cpus <= 10_000 or (cpus * 1000) % 1:
+        raise refuse(f"A process cannot have {cpus} CPUs.", "Use 1m to 10000, in steps of 1m.")
+    return float(cpus)
+
+
+def _duration(value: Any) -> float:
+    text = _spelling(value)
+    if not re.fullmatch(rf"(?:{_DURATION_PART}){{1,4}}", text):
+        raise refuse(f"Expected a duration, found {describe(value)}.", "Give a unit: 250ms, 90s, 10m, 1h30m.")
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, Respelt):
+        raise refuse(f"YAML reads {value} as the number {value.number:g}.", f'Quote it: "{value}".')
+    if isinstance(value, SecretStr):
+        raise refuse("This value cannot be a secret.", "Only `env` values and `kubeconfig` can be.")
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str | int | float):
+        raise refuse(f"Expected text, found {describe(value)}.", 'Write it in quotes; "" is empty text.')
+    if "\0" in str(value):
+        raise refuse("The text holds a NUL character.", "Remove it: no process can receive one.")
+    return str(value)
+
+
+def _secret_or_text(value: Any) -> str | SecretStr:
+    return value if isinstance(value, SecretStr) else _text(value)
+
+
+def shaped(pattern: str, what: str, fix: str) -> AfterValidator:
+    def validate(value: str) -> str:
+        if not re.fullmatch(pattern, value, re.ASCII):
+            raise refuse(f"{describe(value)} is not {what}.", fix)
+        return value
+
+    return AfterValidator(validate)
+
+
+def _name(longest: int) -> AfterValidator:
+    return shaped(
+        rf"[a-z]([-a-z0-9]{{0,{longest - 2}}}[a-z0-9])?",
+        "a valid name",
+        f"Use at most {longest} lower-case letters, digits and '-', starting with a letter.",
+    )
+
+
+def _schema(pattern: str, *types: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": list(types), "pattern": f"^{pattern}$"})
+
+
+_SCALAR = {"type": ["string", "number", "boolean"]}
+_SECURE = {"type": "object", "properties": {"secure": {"type": "string"}}, "required": ["secure"]}
+_LABEL = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
+
+Bytes = Annotated[
+    int, PlainValidator(parse_bytes), _schema(rf"{_NUMBER}({'|'.join(_UNITS)})?", "string", "integer")
+]
+Cpu = Annotated[float, PlainValidator(_cpu), _schema(rf"{_NUMBER}m?", "string", "number")]
+Duration = Annotated[float, PlainValidator(_duration), _schema(f"({_DURATION_PART})+", "string")]
+"""In seconds."""
+
+Count = Annotated[int, Field(ge=0, le=10_000_000), BeforeValidator(_number)]
+Amount = Annotated[float, Field(gt=0, le=1e12), BeforeValidator(_number)]
+Fraction = Annotated[float, Field(gt=0, le=1), BeforeValidator(_number)]
+Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(_number)]
+
+Text = Annotated[str, BeforeValidator(_text), WithJsonSchema(_SCALAR)]
+SecretOrText = Annotated[
+    str | SecretStr, PlainValidator(_secret_or_text), WithJsonSchema({"anyOf": [_SCALAR, _SECURE]})
+]
+ClusterName = Annotated[Text, _name(53)]
+Name = Annotated[Text, _name(63)]
+Namespace = Annotated[
+    Text,
+    shaped(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "a namespace", "Use lower-case letters, digits and '-'."),
+]
+ObjectName = Annotated[
+    Text,
+    shaped(
+        r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?",
+        "the name of a Kubernetes object",
+        "Use lower-case letters, digits, '-' and '.'.",
+    ),
+]
+AbsolutePath = Annotated[Text, shaped(r"/[^\n]*", "an absolute path", "Start it with '/'.")]
+Image = Annotated[
+    Text, shaped(r"\w[-\w./:@]*", "an image reference", "Write it like registry.example.com/train:1.4.")
+]
+Version = Annotated[Text, shaped(r"\d{1,4}\.\d{1,4}\.\d{1,4}", "a version", "Write all three parts: 2.61.0.")]
+EnvName = Annotated[
+    Text, shaped(r"[A-Za-z_][-\w.]*", "a variable name", "Use letters, digits and '_', with no digit first.")
+]
+LabelKey = Annotated[
+    Text,
+    shaped(
+        rf"([a-z0-9]([-.a-z0-9]{{0,251}}[a-z0-9])?/)?{_LABEL}",
+        "a label key",
+        "Use at most 63 letters, digits, '-', '_' and '.', after an optional `domain/`.",
+    ),
+]
+LabelValue = Annotated[
+    Text, shaped(f"({_LABEL})?", "a label value", "Use at most 63 letters, digits, '-', '_' and '.'.")
+]

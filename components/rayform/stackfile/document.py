@@ -1,0 +1,134 @@
+"""Reads a YAML file the way Pulumi does, and remembers the line of every key."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from pathlib import Path as FilePath
+from typing import Any
+
+import yaml
+from pydantic import SecretStr
+
+from rayform.findings import Finding, InvalidStack, Path
+from rayform.spec.values import Respelt
+
+MAX_BYTES = 2**20
+MAX_DEPTH = 40
+MAX_VALUES = 100_000
+
+# Pulumi reads YAML with Go's yaml.v3. Unlike PyYAML, that keeps `no`, `on` and `1:30` as text.
+_WORDS: dict[str, bool | None] = {"": None, "~": None}
+for _word, _value in {"null": None, "true": True, "false": False}.items():
+    _WORDS |= dict.fromkeys((_word, _word.title(), _word.upper()), _value)
+_INTEGER = re.compile(r"[-+]?(0x[\da-fA-F]{1,15}|0o[0-7]{1,20}|0b[01]{1,62}|\d{1,18})", re.ASCII)
+_FLOAT = re.compile(r"[-+]?(\.\d+|\d+(\.\d*)?)([eE][-+]?\d+)?", re.ASCII)
+
+
+@dataclass
+class Document:
+    name: str
+    """The file's path as messages show it."""
+    values: Any = None
+    lines: dict[Path, int] = field(default_factory=dict)
+
+    def refuse(self, line: int | None, message: str, fix: str) -> InvalidStack:
+        return InvalidStack([Finding("unreadable", (), message, fix, file=self.name, line=line)])
+
+
+def read(file: FilePath, name: str) -> Document:
+    document = Document(name)
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise document.refuse(None, "The file is larger than 1 MiB.", "Check that it is a stack file.")
+        _limit_depth(document, content)
+        roots = [_convert(document, root, ()) for root in yaml.compose_all(content, yaml.CSafeLoader)]
+    except OSError as error:
+        raise document.refuse(None, f"{error.strerror}.", "Check the path and its permissions.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        fix = "Indent with spaces, close each bracket and quote, and quote text that holds ': '."
+        raise document.refuse(line, f"This is not valid YAML: {error.problem}.", fix) from None
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise document.refuse(line, f"This is not UTF-8 text: {error.reason}.", "Save it as UTF-8.") from None
+    if any(root is not None for root in roots[1:]):
+        fix = "Remove the `---`: Pulumi reads only the first document."
+        raise document.refuse(None, "The file holds more than one YAML document.", fix)
+    document.values = roots[0] if roots else None
+    return document
+
+
+def _too_deep(document: Document, line: int) -> InvalidStack:
+    return document.refuse(line, f"Values nest more than {MAX_DEPTH} deep.", "Flatten them.")
+
+
+def _limit_depth(document: Document, content: bytes) -> None:
+    """Runs before composing, which recurses in C."""
+    depth = 0
+    for event in yaml.parse(content, yaml.CSafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise _too_deep(document, event.start_mark.line + 1)
+
+
+def _convert(document: Document, root: yaml.Node, start: Path) -> Any:
+    budget = MAX_VALUES
+
+    def convert(node: yaml.Node, path: Path, depth: int) -> Any:
+        nonlocal budget
+        budget -= 1
+        line = node.start_mark.line + 1
+        if budget < 0:
+            message = f"The file holds more than {MAX_VALUES:,} values once its aliases are expanded."
+            raise document.refuse(line, message, "Use fewer aliases.")
+        if depth > MAX_DEPTH:
+            raise _too_deep(document, line)
+        if isinstance(node, yaml.ScalarNode):
+            return _scalar(node)
+        if isinstance(node, yaml.SequenceNode):
+            document.lines |= {(*path, i): item.start_mark.line + 1 for i, item in enumerate(node.value)}
+            return [convert(item, (*path, i), depth + 1) for i, item in enumerate(node.value)]
+
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in sorted(node.value, key=lambda pair: pair[0].value != "<<"):
+            line = key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise document.refuse(line, "A key is a map or a list.", "Quote text that holds braces.")
+            if key.value in own:
+                raise document.refuse(line, f"The key {key.value!r} is given twice.", "Keep one of them.")
+            if key.value != "<<":
+                document.lines[(*path, key.value)] = line
+                own[key.value] = convert(value, (*path, key.value), depth + 1)
+                continue
+            for source in reversed(value.value) if isinstance(value, yaml.SequenceNode) else [value]:
+                if not isinstance(entries := convert(source, path, depth + 1), dict):
+                    raise document.refuse(line, "`<<` merges only maps.", "Point it at a map's anchor.")
+                merged |= entries
+        # What Pulumi encrypted is not known without the engine, and need not be.
+        return SecretStr("") if list(own) == ["secure"] and isinstance(own["secure"], str) else merged | own
+
+    return convert(root, start, 0)
+
+
+def _scalar(node: yaml.ScalarNode) -> Any:
+    text: str = node.value
+    if node.style or (
+        node.tag.endswith(":str") and node.end_mark.column - node.start_mark.column > len(text)
+    ):
+        return text
+    if text in _WORDS:
+        return _WORDS[text]
+    digits = text.replace("_", "") if text[0] != "_" else text
+    number: float
+    if _INTEGER.fullmatch(digits):
+        octal = re.fullmatch(r"[-+]?0[0-7]+", digits)
+        number = int(digits, 8 if octal else 10 if digits.lstrip("+-").isdigit() else 0)
+    elif _FLOAT.fullmatch(digits) and math.isfinite(float(digits)):
+        # Pulumi hands 1.0 on as 1.
+        number = int(float(digits)) if float(digits).is_integer() else float(digits)
+    else:
+        return text
+    return number if str(number) == text else Respelt(text, number)

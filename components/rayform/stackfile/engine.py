@@ -1,0 +1,53 @@
+"""A stack's configuration inside a Pulumi program.
+
+The values are the engine's, which has decrypted them and applied environments and `--config`. The files add
+what the engine does not pass on: line numbers, which values are secret, and how numbers were spelt.
+"""
+
+import dataclasses
+import json
+from typing import Any
+
+import pulumi
+from pulumi.runtime.config import get_config_env, is_config_secret
+from pydantic import SecretStr
+
+from rayform.spec.values import Respelt
+from rayform.stackfile.project import NAMESPACE, NoSuchStack, StackSource, from_values, load, project_root
+
+
+def from_engine() -> StackSource:
+    try:
+        source = load(pulumi.get_stack(), shown_from=project_root())
+    except NoSuchStack:
+        source = from_values({})
+
+    values = {}
+    for key, text in get_config_env().items():
+        namespace, _, name = key.partition(":")
+        if namespace != NAMESPACE:
+            continue
+        try:
+            value = json.loads(text)
+        except ValueError:
+            value = text
+        values[name] = _annotate(value, source.values.get(name), is_config_secret(key), ())
+    return dataclasses.replace(source, values=values)
+
+
+def _annotate(value: Any, written: Any, key_is_secret: bool, path: tuple[str, ...]) -> Any:
+    if isinstance(written, SecretStr):
+        return SecretStr(value if isinstance(value, str) else json.dumps(value))
+    if isinstance(written, Respelt) and value in (written.number, written.text):
+        return written
+    if isinstance(value, dict):
+        entries = written if isinstance(written, dict) else {}
+        return {k: _annotate(item, entries.get(k), key_is_secret, (*path, k)) for k, item in value.items()}
+    if isinstance(value, list):
+        items = dict(enumerate(written)) if isinstance(written, list) else {}
+        return [_annotate(item, items.get(i), key_is_secret, path) for i, item in enumerate(value)]
+    # The engine says only that the key holds a secret somewhere. What the file does not show may be it.
+    may_be_secret = path[-2:-1] == ("env",) or path == ("kubeconfig",)
+    if key_is_secret and may_be_secret and isinstance(value, str) and value and value != written:
+        return SecretStr(value)
+    return value

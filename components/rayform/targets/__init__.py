@@ -1,0 +1,58 @@
+"""Where clusters run. Each target is one module with the functions of `Target`; only this file picks one.
+
+Importing a target loads neither Pulumi nor a provider's SDK, which take seconds: `declare` does that.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+from rayform.findings import Finding
+from rayform.plan import ClusterPlan, Plan, rules
+from rayform.plan.pool_rules import pool_findings
+
+if TYPE_CHECKING:
+    import pulumi
+
+    from rayform.plan.expectation import Expectation
+    from rayform.targets.deployed import DeployedCluster
+    from rayform.verify.access import Access
+
+
+class Target(Protocol):
+    def findings(self, plan: Plan) -> Iterator[Finding]:
+        """What cannot work on this target."""
+
+    def render(self, plan: Plan) -> list[dict[str, Any]]:
+        """The Kubernetes objects, less the Secrets."""
+
+    def expectation(self, cluster: ClusterPlan) -> Expectation:
+        """What the gate must find."""
+
+    def declare(
+        self, name: str, plan: Plan, root: Path, parent: pulumi.Resource
+    ) -> dict[str, DeployedCluster]:
+        """Registers the resources. Relative paths start from `root`."""
+
+    def access(self, stored: Mapping[str, Any]) -> Access:
+        """The way in that a cluster's `access` output describes."""
+
+
+def of(kind: str) -> Target:
+    return cast(Target, importlib.import_module(f"{__name__}.{kind}"))
+
+
+def findings(plan: Plan) -> list[Finding]:
+    return [
+        *(finding for cluster in plan.clusters for finding in rules.cluster_findings(cluster)),
+        *pool_findings(plan.clusters, plan.target.pools),
+        *rules.pipeline_findings(plan),
+        *of(plan.target.kind).findings(plan),
+    ]
+
+
+def access(stored: Mapping[str, Any]) -> Access:
+    return of(stored["kind"]).access(stored)

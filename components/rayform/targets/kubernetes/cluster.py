@@ -1,0 +1,165 @@
+"""A RayCluster with its Secrets, claims and Services."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import cast
+
+import pulumi
+from pulumi import Input, Output, ResourceOptions, dynamic
+from pulumi_kubernetes.apiextensions import CustomResource
+from pulumi_kubernetes.core import v1 as core
+
+from rayform import spec
+from rayform.dynamic import Token, encode
+from rayform.findings import errors
+from rayform.plan import ClusterPlan, Plan, manifests, pods, resolve_cluster
+from rayform.plan.merge import merge
+from rayform.plan.pods import Json
+from rayform.targets import findings
+from rayform.targets.deployed import DeployedCluster
+from rayform.targets.kubernetes import expectation
+from rayform.targets.kubernetes.rollout import RolloutProvider
+
+
+class _Rollout(dynamic.Resource, module="rayform", name="Rollout"):
+    pass
+
+
+def _annotated(manifest: Json, **annotations: str) -> Json:
+    added = {f"pulumi.com/{key}": value for key, value in annotations.items()}
+    return cast(Json, merge(manifest["metadata"], {"annotations": added}))
+
+
+class RayCluster(DeployedCluster):
+    """A Ray cluster in a namespace that a KubeRay operator watches.
+
+    `name` is the RayCluster's name too. Objects are made through the provider in `opts`; `kubeconfig` (a path
+    or its content) and `context` must lead to the same Kubernetes, for rollouts and the gate.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        cluster: spec.Cluster | ClusterPlan,
+        *,
+        namespace: Input[str],
+        pools: Mapping[str, spec.Pool] | None = None,
+        kubeconfig: Input[str] | None = None,
+        context: Input[str] | None = None,
+        rollout_timeout: float = spec.Verify.model_fields["timeout"].default,
+        opts: ResourceOptions | None = None,
+    ) -> None:
+        plan = cluster if isinstance(cluster, ClusterPlan) else _checked(name, cluster, dict(pools or {}))
+        super().__init__("rayform:index:RayCluster", name, None, opts)
+        # Manifests only place the namespace, so an Output can stand in for the text.
+        self._namespace = cast(str, namespace)
+        self.token = Token(name, self).value if plan.auth else None
+        manifest = manifests.ray_cluster(plan, self._namespace)
+        ray_cluster = self._ray_cluster(
+            name, plan, manifest, [*self._secrets(name, plan), *self._claims(name, plan)]
+        )
+        for service in manifests.services(plan, self._namespace):
+            core.Service(
+                f"{name}.{service['spec']['ports'][0]['name']}",
+                metadata=cast(pulumi.Output[Json], _annotated(service, skipAwait="true")),
+                spec=service["spec"],
+                opts=ResourceOptions(parent=self),
+            )
+
+        ports = plan.head.ports
+        self.access = Output.from_input(
+            {
+                "kind": "kubernetes",
+                "name": plan.name,
+                "namespace": namespace,
+                "ports": ports,
+                "dashboard": plan.dashboard,
+                **pods.compact(kubeconfig=kubeconfig, context=context),
+            }
+        )
+        revisions = {
+            key: manifests.revision_of(g["template"]) for key, g in manifests.groups_of(manifest).items()
+        }
+        props = {
+            "access": self.access.apply(encode),
+            "revisions": revisions,
+            "manifest": hashlib.sha256(encode(manifests.cluster_objects(plan, "")).encode()).hexdigest()[:12],
+            "timeout": rollout_timeout,
+        }
+        after = ResourceOptions(parent=self, depends_on=[ray_cluster], protect=False)
+        self.revision = _Rollout(RolloutProvider(), name, props, after).id
+        head_service = (
+            manifest["spec"]["headGroupSpec"].get("headService", {}).get("metadata", {}).get("name")
+        )
+        host = Output.format("{}.{}.svc", head_service or f"{plan.name}-head-svc", namespace)
+        self.address = Output.format("{}:{}", host, ports["gcs"])
+        self.dashboard_url = (
+            Output.format("http://{}:{}", host, ports["dashboard"]) if plan.dashboard else None
+        )
+        self.expectation = expectation(plan)
+        self.record(plan.name)
+
+    def _secrets(self, name: str, plan: ClusterPlan) -> list[pulumi.Resource]:
+        env: dict[str, Input[str]] = {
+            pods.env_secret_key(group, variable): secret.get_secret_value()
+            for group in plan.groups
+            for variable, secret in group.secret_env.items()
+        }
+        token: dict[str, Input[str]] = {} if self.token is None else {"auth_token": self.token}
+        wanted = {
+            "token": (manifests.token_secret_name(plan), token),
+            "env": (pods.env_secret_name(plan), env),
+        }
+        return [
+            core.Secret(
+                f"{name}.{key}",
+                metadata=cast(pulumi.Output[Json], manifests.metadata(secret_name, self._namespace)),
+                string_data=Output.secret(data),
+                opts=ResourceOptions(parent=self),
+            )
+            for key, (secret_name, data) in wanted.items()
+            if data
+        ]
+
+    def _claims(self, name: str, plan: ClusterPlan) -> list[pulumi.Resource]:
+        claims: list[pulumi.Resource] = []
+        for claim_name, new in manifests.created_claims(plan).items():
+            claim = manifests.claim(claim_name, new, self._namespace)
+            claims.append(
+                core.PersistentVolumeClaim(
+                    f"{name}.{claim_name}",
+                    # A claim may bind only once a pod uses it.
+                    metadata=cast(pulumi.Output[Json], _annotated(claim, skipAwait="true")),
+                    spec=claim["spec"],
+                    opts=ResourceOptions(parent=self, retain_on_delete=new.retain),
+                )
+            )
+        return claims
+
+    def _ray_cluster(
+        self, name: str, plan: ClusterPlan, manifest: Json, needs: list[pulumi.Resource]
+    ) -> pulumi.Resource:
+        # The autoscaler writes into the list of groups too, and so takes it over. Take it back, with its counts.
+        scaled = [
+            index for index, group in enumerate(plan.workers) if group.replicas.min != group.replicas.max
+        ]
+        return CustomResource(
+            name,
+            api_version=manifest["apiVersion"],
+            kind=manifest["kind"],
+            metadata=_annotated(manifest, patchForce="true") if scaled else manifest["metadata"],
+            spec=manifest["spec"],
+            opts=ResourceOptions(
+                parent=self,
+                depends_on=needs,
+                ignore_changes=[f"spec.workerGroupSpecs[{index}].replicas" for index in scaled],
+            ),
+        )
+
+
+def _checked(name: str, cluster: spec.Cluster, pools: dict[str, spec.Pool]) -> ClusterPlan:
+    plan = resolve_cluster(name, cluster, pools)
+    found = findings(Plan(spec.KubernetesTarget(kind="kubernetes", pools=pools), (plan,), spec.Verify()))
+    if errors(found):
+        raise pulumi.RunError("\n\n".join(map(str, found)))
+    return plan

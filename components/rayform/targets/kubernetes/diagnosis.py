@@ -1,0 +1,175 @@
+"""Tells a pod that is not ready yet from one that never will be."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rayform.plan.pods import Json
+from rayform.targets.kubernetes.api import Api, Refused, event_time
+
+# How long a symptom that can pass by itself must last before it counts, in seconds.
+PULL_GRACE = 45
+SCHEDULING_GRACE = 30
+CONFIG_GRACE = 20
+VOLUME_GRACE = 75
+OPERATOR_GRACE = 45
+
+_NO_SUCH_IMAGE = re.compile(
+    "not found|manifest unknown|denied|unauthorized|forbidden|no match for platform", re.I
+)
+_IMAGE_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_CONFIG_REASONS = ("CreateContainerConfigError", "CreateContainerError")
+# Cluster Autoscaler and Karpenter say with these that a node is on its way.
+_NODE_COMING = ("TriggeredScaleUp", "Nominated")
+_MOUNT_FIX = "Check the claim or server in `mounts`, and that the node can reach it."
+_STUCK_FIXES = {
+    "FailedMount": _MOUNT_FIX,
+    "FailedCreatePodSandBox": "Check the group's `runtimeClass`, and the node's container runtime and network.",
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    cause: str
+    fix: str
+    grace: float = 0
+
+
+def is_ready(pod: Json) -> bool:
+    return _condition(pod, "Ready").get("status") == "True" and not is_leaving(pod)
+
+
+def is_leaving(pod: Json) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def _condition(item: Json, kind: str) -> Json:
+    return next((c for c in item.get("status", {}).get("conditions", []) if c["type"] == kind), {})
+
+
+class Diagnosis:
+    """Looks at the same cluster again and again, and remembers how long each symptom has lasted."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._since: dict[tuple[str, str], float] = {}
+        self._exits: dict[str, set[tuple[str, int]]] = defaultdict(set)
+
+    def _certain(self, subject: Json, problems: list[Problem]) -> Problem | None:
+        now, uid = time.monotonic(), subject["metadata"]["uid"]
+        fixes = {problem.fix for problem in problems}
+        self._since = {key: at for key, at in self._since.items() if key[0] != uid or key[1] in fixes}
+        return next((p for p in problems if now - self._since.setdefault((uid, p.fix), now) >= p.grace), None)
+
+    def of_pod(self, group: str, pod: Json, room_is_coming: bool) -> Problem | None:
+        problems = [*self._containers(group, pod)]
+        if _condition(pod, "PodScheduled").get("status") == "False":
+            problems += self._unscheduled(pod, room_is_coming)
+        elif not problems and _condition(pod, "PodReadyToStartContainers").get("status") != "True":
+            problems += self._stuck(pod)
+        return self._certain(pod, problems)
+
+    def of_spec(self, cluster: Json) -> Problem | None:
+        """The API server takes an invalid RayCluster. The operator then only writes an event."""
+        writes = [
+            field["time"] for field in cluster["metadata"]["managedFields"] if "f:spec" in field["fieldsV1"]
+        ]
+        for event in reversed(self._api.events(cluster)):
+            if event["reason"].startswith("InvalidRayCluster") and event_time(event) >= max(writes)[:19]:
+                fix = "Correct the field, most likely in `overrides` or a `podTemplate`."
+                return Problem(f"the operator refuses the RayCluster: {event['message']}", fix)
+        return None
+
+    def of_missing_pods(self, cluster: Json) -> Problem | None:
+        problems = [problem] if (problem := self.of_spec(cluster)) else []
+        if (failure := _condition(cluster, "ReplicaFailure")).get("status") == "True":
+            fix = "Change the group to meet the rule quoted, or create what it names."
+            problems.append(Problem(f"Kubernetes refuses the pod: {failure['message']}", fix, CONFIG_GRACE))
+        return self._certain(cluster, [*problems, *self._operator(cluster)])
+
+    def _operator(self, cluster: Json) -> Iterator[Problem]:
+        fix = "Check the target's `operator`: it must run, and watch this namespace."
+        try:
+            pods = self._api.items(
+                "/api/v1/pods", labelSelector="app.kubernetes.io/component=kuberay-operator"
+            )
+        except Refused:  # A user may see only their own namespace.
+            pods = []
+        if pods and not any(map(is_ready, pods)):
+            statuses = pods[0]["status"].get("containerStatuses", [])
+            waiting = next((status["state"].get("waiting", {}) for status in statuses), {})
+            if waiting.get("reason", "ContainerCreating") != "ContainerCreating":
+                said = f"{waiting['reason']}: {waiting.get('message', '')}"
+                yield Problem(f"the KubeRay operator does not start: {said}", fix, OPERATOR_GRACE)
+        elif "status" not in cluster:
+            yield Problem("no KubeRay operator has taken up the RayCluster", fix, OPERATOR_GRACE)
+
+    def _containers(self, group: str, pod: Json) -> Iterator[Problem]:
+        status = pod["status"]
+        for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
+            waiting = container["state"].get("waiting", {})
+            said = waiting.get("message", waiting.get("reason"))
+            if waiting.get("reason") in _IMAGE_REASONS:
+                for_good = "Pull" not in waiting["reason"] or _NO_SUCH_IMAGE.search(said)
+                cause = f"the image {container['image']} cannot be pulled: {said}"
+                yield Problem(cause, "Correct `image`, or add `pullSecrets`.", 0 if for_good else PULL_GRACE)
+            elif waiting.get("reason") in _CONFIG_REASONS:
+                fix = "Create what is named, or correct the group's `podTemplate`."
+                yield Problem(f"its container cannot be created: {said}", fix, CONFIG_GRACE)
+            elif not container["ready"]:
+                yield from self._crash(group, pod, container)
+
+    def _crash(self, group: str, pod: Json, container: Json) -> Iterator[Problem]:
+        """One exit can be a race with the head's start. Two are a loop, in one pod or in its successors."""
+        now = container["state"].get("terminated")
+        ended = now or container["lastState"].get("terminated")
+        if not ended or "running" in container["state"]:
+            return
+        restarts = container["restartCount"]
+        self._exits[group] |= {(pod["metadata"]["uid"], number) for number in range(restarts + 1)}
+        if len(self._exits[group]) < 2:
+            return
+        log = self._api.log_tail(pod, container["name"], previous=False) or ended.get("message", "")
+        fix = "Correct what the log names: the group's `rayStartParams`, `env` or `image`."
+        if ended.get("reason") == "OOMKilled":
+            fix = "Raise the group's `memory`."
+        how = f"exit code {ended['exitCode']}, {ended.get('reason', 'Error')}"
+        yield Problem(f"container {container['name']} keeps exiting ({how})\n{log}".strip(), fix)
+
+    def _unscheduled(self, pod: Json, room_is_coming: bool) -> Iterator[Problem]:
+        condition = _condition(pod, "PodScheduled")
+        said = condition.get("message", "").partition(" preemption:")[0]
+        if condition.get("reason") != "Unschedulable":
+            return
+        if missing := re.search(r'persistentvolumeclaim "([^"]+)" not found', said):
+            cause = f"the claim {missing[1]} does not exist in namespace {self._api.namespace}: {missing[0]}"
+            yield Problem(cause, "Create the claim, correct its name, or add `create` to the mount.", 3)
+        elif "unbound immediate PersistentVolumeClaims" in said:
+            yield from self._unbound(pod)
+        elif not (room_is_coming or pod["status"].get("nominatedNodeName") or self._node_is_coming(pod)):
+            fix = "Lower the group's cpu, memory or gpus, correct its nodeSelector or tolerations, or add a node."
+            yield Problem(f"no node can hold it: {said}", fix, SCHEDULING_GRACE)
+
+    def _node_is_coming(self, pod: Json) -> bool:
+        reasons = [event["reason"] for event in self._api.events(pod)]
+        return next(
+            (r in _NODE_COMING for r in reversed(reasons) if r in (*_NODE_COMING, "NotTriggerScaleUp")), False
+        )
+
+    def _unbound(self, pod: Json) -> Iterator[Problem]:
+        """A provisioner may take minutes, so only a complaint about the claim counts."""
+        for volume in pod["spec"]["volumes"]:
+            name = volume.get("persistentVolumeClaim", {}).get("claimName")
+            claim = name and self._api.get("persistentvolumeclaims", name)
+            events = self._api.events(claim) if claim and claim["status"]["phase"] != "Bound" else []
+            for event in events[-1:]:
+                if event["reason"] in ("FailedBinding", "ProvisioningFailed"):
+                    fix = "Give the claim a `storageClass` that exists, or a volume to bind to."
+                    yield Problem(f"the claim {name} gets no volume: {event['message']}", fix, VOLUME_GRACE)
+
+    def _stuck(self, pod: Json) -> Iterator[Problem]:
+        for event in self._api.events(pod)[-1:]:
+            if fix := _STUCK_FIXES.get(event["reason"]):
+                yield Problem(f"{event['reason']}: {event['message']}", fix, VOLUME_GRACE)

@@ -1,0 +1,112 @@
+"""The way into a RayCluster: through the API server, so it needs nothing exposed."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+from pydantic import BaseModel
+
+from rayform.findings import RayformError
+from rayform.plan.expectation import Expectation
+from rayform.plan.pods import Json
+from rayform.targets.kubernetes.api import Api
+from rayform.targets.kubernetes.diagnosis import Diagnosis, is_leaving
+from rayform.targets.kubernetes.tunnel import tunnel
+from rayform.targets.kubernetes.watch import POLL_SECONDS, look
+from rayform.verify.access import Endpoint, Progress, Route
+from rayform.verify.report import Check
+
+# A new load balancer's name takes a few minutes to resolve and to find its target healthy.
+LOAD_BALANCER_SECONDS = 300
+
+
+class KubernetesAccess(BaseModel):
+    name: str
+    namespace: str
+    kubeconfig: str | None = None
+    context: str | None = None
+    ports: dict[str, int]
+    dashboard: bool
+
+    @cached_property
+    def api(self) -> Api:
+        return Api(self.kubeconfig, self.context, self.namespace)
+
+    def wait(self, expectation: Expectation, deadline: float, progress: Progress) -> Check:
+        check = Check(
+            name="started", outcome="fail", expected="every pod is ready and every Service exists", seen=""
+        )
+        diagnosis, said = Diagnosis(self.api), ""
+        while True:
+            snapshot, services = look(self.api, self.name), self._services(expectation)
+            if missing := [key for key, service in services.items() if service is None]:
+                seen = f"the Service {self.name}-{missing[0]} does not exist"
+                return check.model_copy(update={"seen": seen, "fix": "Run `pulumi up --refresh`."})
+            if stale := [group.name for group in snapshot.groups if group.stale]:
+                seen = f"group {stale[0]} still runs pods from before the last change"
+                return check.model_copy(update={"seen": seen, "fix": "Run `pulumi up`, which replaces them."})
+            short = [group for group in snapshot.groups if group.ready < group.needed]
+            if problem := snapshot.problem(diagnosis, short):
+                return check.model_copy(update={"seen": problem.cause, "fix": problem.fix})
+
+            unaddressed = [key for key, service in services.items() if service and not _has_address(service)]
+            status = f"pods ready: {snapshot.census()}"
+            status += "".join(f"; the load balancer for {key} has no address" for key in unaddressed)
+            if not (short or unaddressed or snapshot.leaving):
+                return check.model_copy(update={"outcome": "pass", "seen": status})
+            if time.monotonic() > deadline:
+                fix = f"See `kubectl -n {self.namespace} get events`. If it only needs longer, raise `verify.timeout`."
+                return check.model_copy(update={"seen": f"time ran out with {status}", "fix": fix})
+            if status != said:
+                progress(said := status)
+            time.sleep(POLL_SECONDS)
+
+    def _services(self, expectation: Expectation) -> dict[str, Json | None]:
+        return {key: self.api.get("services", f"{self.name}-{key}") for key in expectation.exposed}
+
+    def _head(self) -> Json:
+        for pod in self.api.pods(self.name):
+            is_head = pod["metadata"]["labels"]["ray.io/node-type"] == "head"
+            if is_head and pod["status"]["phase"] == "Running" and not is_leaving(pod):
+                return pod
+        raise RayformError(f"Cluster {self.name} has no running head in namespace {self.namespace}.")
+
+    @contextlib.contextmanager
+    def open(self, expectation: Expectation) -> Iterator[Endpoint]:
+        head = self._head()
+        dial = partial(self.api.dial, head["metadata"]["name"])
+        jobs_port = self.ports["dashboard" if self.dashboard else "dashboardAgent"]
+        try:
+            dial(jobs_port).close()
+        except ConnectionError as error:
+            raise RayformError(
+                f"The API server will not forward to the head ({error}): allow pods/portforward."
+            ) from None
+        with tunnel(partial(dial, jobs_port)) as jobs, tunnel(partial(dial, self.ports["client"])) as client:
+            url, client_url = f"http://127.0.0.1:{jobs}", f"ray://127.0.0.1:{client}"
+            env = {"RAY_ADDRESS": url if self.dashboard else client_url, "RAY_CLIENT_ADDRESS": client_url}
+            if self.dashboard:
+                env["RAY_API_SERVER_ADDRESS"] = url
+            yield Endpoint(url, not self.dashboard, env, tuple(self._routes(expectation, head)))
+
+    def _routes(self, expectation: Expectation, head: Json) -> Iterator[Route]:
+        for key, service in self._services(expectation).items():
+            if service is None:
+                continue
+            route = partial(Route, stand_in=self.ports[key] if key == "serve" else None)
+            port = service["spec"]["ports"][0]
+            yield route(key, service["spec"]["clusterIP"], port["port"])
+            if node_port := expectation.exposed[key] or port.get("nodePort"):
+                yield route(f"{key} on the node", head["status"]["hostIP"], node_port)
+            for ingress in _ingress(service)[:1]:
+                host = ingress.get("ip") or ingress["hostname"]
+                yield route(f"{key} on the load balancer", host, port["port"], LOAD_BALANCER_SECONDS)
+
+
+def _ingress(service: Json) -> list[Json]:
+    return list(service["status"].get("loadBalancer", {}).get("ingress", []))
+
+
+def _has_address(service: Json) -> bool:
+    return service["spec"]["type"] != "LoadBalancer" or bool(_ingress(service))

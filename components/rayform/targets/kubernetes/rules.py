@@ -1,0 +1,116 @@
+"""What cannot work on Kubernetes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from packaging.version import Version
+
+from rayform import spec
+from rayform.catalog import versions
+from rayform.findings import Finding, Path
+from rayform.plan import ClusterPlan, Plan, manifests, pods
+
+
+def findings(plan: Plan, target: spec.KubernetesTarget) -> Iterator[Finding]:
+    if isinstance(target.kubeconfig, str) and "\n" in target.kubeconfig:
+        yield Finding(
+            "plain-kubeconfig",
+            ("target", "kubeconfig"),
+            "This is a kubeconfig's content, in plain text.",
+            "Give its path, or store it with `pulumi config set --secret --path target.kubeconfig`.",
+        )
+    oldest = versions.KUBERAY_WITH_TOKEN_SECRET
+    if Version(target.operator.version) < oldest:
+        path = ("target", "operator", "version")
+        yield Finding("old-operator", path, f"rayform needs KubeRay {oldest} or later.", "Raise the version.")
+    node_ports: dict[int, str] = {}
+    claims: dict[str, str] = {}
+    for cluster in plan.clusters:
+        yield from cluster_findings(cluster)
+        for key, exposure in cluster.spec.expose.items():
+            here = f"{cluster.name}'s {key}"
+            if exposure.node_port and (owner := node_ports.setdefault(exposure.node_port, here)) != here:
+                path_ = (*cluster.path, "expose", key, "nodePort")
+                yield Finding("port-clash", path_, f"This node port is {owner} too.", "Choose another.")
+        for at, mount in cluster.spec.mounts.items():
+            here = f"{at} in cluster {cluster.name}"
+            if mount.claim and mount.create and (owner := claims.setdefault(mount.claim, here)) != here:
+                message = f"The mount {owner} creates this claim too."
+                yield Finding("claim-twice", (*cluster.path, "mounts", at, "create"), message, "Remove one.")
+
+
+def cluster_findings(cluster: ClusterPlan) -> Iterator[Finding]:
+    yield from _exposure(cluster)
+    yield from _escape_hatches(cluster)
+
+
+def _exposure(cluster: ClusterPlan) -> Iterator[Finding]:
+    for key, exposure in cluster.spec.expose.items():
+        path = (*cluster.path, "expose", key)
+        if key == "dashboard" and not cluster.dashboard:
+            yield Finding(
+                "dashboard-off", path, "The dashboard is off.", "Switch it on, or do not expose it."
+            )
+        if exposure.node_port and not 30000 <= exposure.node_port <= 32767:
+            yield Finding(
+                "node-port-range",
+                (*path, "nodePort"),
+                f"{exposure.node_port} is outside 30000 to 32767, the node ports that Kubernetes allows.",
+                "Choose one in that range, unless your API server has another.",
+                "warning",
+            )
+        if key in ("dashboard", "client") and exposure.service_type != "ClusterIP" and not cluster.auth:
+            yield Finding(
+                "exposed-without-auth",
+                path,
+                "Anyone who reaches this port can run code on the cluster.",
+                "Switch `auth` on, or use `rayform connect` instead of exposing it.",
+                "warning",
+            )
+
+
+def _escape_hatches(cluster: ClusterPlan) -> Iterator[Finding]:
+    """The hatches may say anything, as long as what rayform itself reads keeps its shape."""
+    found = []
+    for group in cluster.groups:
+        path = (*group.path, "podTemplate")
+        for key in sorted(group.spec.pod_template.keys() - {"metadata", "spec"}):
+            fix = "Put it under `spec` or `metadata`."
+            found.append(Finding("escape-hatch", (*path, key), "A pod template has no such key.", fix))
+        found += _template(path, pods.pod_template(cluster, group), pods.container_name(group))
+    yield from found
+    if found or not cluster.spec.overrides:
+        return
+
+    path = (*cluster.path, "overrides")
+    manifest = manifests.unstamped_ray_cluster(cluster, "")
+    identity = (_at(manifest, "metadata", "name"), _at(manifest, "metadata", "namespace"))
+    workers = _at(manifest, "spec", "workerGroupSpecs") or []
+    if identity != (cluster.name, ""):
+        fix = "Rename the cluster, or set the target's `namespace`."
+        yield Finding("escape-hatch", path, "The name and the namespace cannot be overridden.", fix)
+    elif not isinstance(workers, list) or not all(isinstance(_at(w, "groupName"), str) for w in workers):
+        fix = "Write it as a list in which each item has a `groupName`."
+        yield Finding("escape-hatch", path, "`workerGroupSpecs` cannot be matched to the groups.", fix)
+    else:
+        yield from _template(path, _at(manifest, "spec", "headGroupSpec", "template"), "ray-head")
+        for worker in workers:
+            yield from _template(path, worker.get("template"), "ray-worker")
+
+
+def _template(path: Path, template: Any, ray_container: str) -> Iterator[Finding]:
+    containers = _at(template, "spec", "containers")
+    if not isinstance(containers, list) or not containers or not all(_at(c, "name") for c in containers):
+        fix = f"Give `spec.containers` as a list of named containers; Ray's is {ray_container}."
+        yield Finding("escape-hatch", path, "This leaves a pod without its containers.", fix)
+        return
+    for container in containers:
+        if not container.get("image"):
+            fix = f"To change Ray's container, name it {ray_container}. A sidecar needs an `image`."
+            yield Finding("escape-hatch", path, f"The container {container['name']} has no image.", fix)
+
+
+def _at(node: Any, *keys: str) -> Any:
+    for key in keys:
+        node = node.get(key) if isinstance(node, dict) else None
+    return node

@@ -1,0 +1,91 @@
+"""One look at a RayCluster and its pods."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+from rayform import spec
+from rayform.findings import RayformError
+from rayform.plan import manifests
+from rayform.plan.manifests import HEAD_GROUP
+from rayform.plan.pods import Json
+from rayform.targets.kubernetes.api import Api
+from rayform.targets.kubernetes.diagnosis import Diagnosis, Problem, is_leaving, is_ready
+
+POLL_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class GroupState:
+    name: str
+    """As the stack file has it."""
+    needed: int
+    """How many pods must be ready. An autoscaler's further ones come and go."""
+    desired: int
+    current: list[Json]
+    stale: list[Json]
+    """Pods made from an earlier template, or of a group that is gone."""
+
+    @property
+    def ready(self) -> int:
+        return sum(map(is_ready, self.current))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    cluster: Json
+    groups: list[GroupState]
+    """The head first."""
+    leaving: list[Json]
+
+    @property
+    def settled(self) -> bool:
+        return all(group.ready >= group.needed and not group.stale for group in self.groups)
+
+    def census(self) -> str:
+        ready = ", ".join(
+            f"{group.name} {group.ready}/{group.needed}" for group in self.groups if group.needed
+        )
+        return ready + (f"; {len(self.leaving)} stopping" if self.leaving else "")
+
+    def problem(self, diagnosis: Diagnosis, groups: list[GroupState]) -> Problem | None:
+        """The first certain reason why one of these groups will not become ready."""
+        lacking = []
+        for group in groups:
+            for pod in [pod for pod in group.current if not is_ready(pod)][:3]:
+                if problem := diagnosis.of_pod(group.name, pod, room_is_coming=bool(self.leaving)):
+                    return replace(problem, cause=f"group {group.name}: {problem.cause}")
+            if len(group.current) < max(group.needed, 1):
+                lacking.append(group.name)
+        if lacking and (problem := diagnosis.of_missing_pods(self.cluster)):
+            return replace(problem, cause=f"group {', '.join(lacking[:5])}: {problem.cause}")
+        return None
+
+
+def look(api: Api, name: str) -> Snapshot:
+    cluster = api.get("rayclusters", name)
+    if cluster is None:
+        raise RayformError(
+            f"There is no RayCluster {name} in namespace {api.namespace}. "
+            "Check the kubeconfig's context; if it is right, run `pulumi up --refresh`."
+        )
+    everything = api.pods(name)
+    pods: dict[str, list[Json]] = defaultdict(list)
+    for pod in everything:
+        if not is_leaving(pod):
+            pods[pod["metadata"]["labels"]["ray.io/group"]].append(pod)
+
+    groups = []
+    for key, group in manifests.groups_of(cluster).items():
+        least = 1 if key == HEAD_GROUP else group.get("minReplicas", 0)
+        desired = min(max(least, group.get("replicas", 0)), group.get("maxReplicas", 1))
+        hosts = 0 if cluster["spec"].get("suspend") or group.get("suspend") else group.get("numOfHosts", 1)
+        revision, own = manifests.revision_of(group["template"]), pods.pop(key, [])
+        current = [pod for pod in own if manifests.revision_of(pod) == revision]
+        stale = [pod for pod in own if manifests.revision_of(pod) != revision]
+        groups.append(
+            GroupState(
+                spec.HEAD if key == HEAD_GROUP else key, least * hosts, desired * hosts, current, stale
+            )
+        )
+    groups += [GroupState(key, 0, 0, [], orphans) for key, orphans in pods.items()]
+    return Snapshot(cluster, groups, list(filter(is_leaving, everything)))

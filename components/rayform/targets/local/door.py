@@ -1,0 +1,47 @@
+"""The way into a local cluster."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from pydantic import BaseModel
+
+from rayform.plan.expectation import Expectation
+from rayform.targets.local import node, processes
+from rayform.verify.access import Endpoint, Progress
+from rayform.verify.report import Check
+
+
+class LocalAccess(BaseModel):
+    home: str
+    ports: dict[str, int]
+    dashboard: bool
+    bin: str
+
+    def wait(self, expectation: Expectation, deadline: float, progress: Progress) -> Check:
+        """There is nothing to wait for: a node's resource exists once the node is up."""
+        running = {raylet.info["environ"][processes.MARK] for raylet in processes.raylets(self.home)}
+        expected = "a raylet runs for every replica"
+        for name, group in expectation.groups.items():
+            for index in range(group.min):
+                if node.mark(self.home, name, index) not in running:
+                    seen = f"replica {index} of group {name} is not running\n{node.log_tail(self.home, name, index)}"
+                    fix = "Run `pulumi up`, which starts it."
+                    return Check(
+                        name="started", outcome="fail", expected=expected, seen=seen.strip(), fix=fix
+                    )
+        return Check(
+            name="started", outcome="pass", expected=expected, seen=f"raylets running: {len(running)}"
+        )
+
+    @contextlib.contextmanager
+    def open(self, expectation: Expectation) -> Iterator[Endpoint]:
+        url = f"http://{node.LOOPBACK}:{self.ports['dashboard' if self.dashboard else 'dashboardAgent']}"
+        env = {
+            "RAY_ADDRESS": f"{node.LOOPBACK}:{self.ports['gcs']}",
+            # A driver must run on the cluster's own Python and Ray.
+            "PATH": os.pathsep.join((self.bin, os.environ.get("PATH", os.defpath))),
+            **node.LOOPBACK_ONLY,
+            **({"RAY_API_SERVER_ADDRESS": url} if self.dashboard else {}),
+        }
+        yield Endpoint(url, via_agent=not self.dashboard, env=env)

@@ -1,0 +1,167 @@
+"""Starts one Ray node on loopback."""
+
+import fcntl
+import os
+import socket
+import subprocess
+import time
+import zlib
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from rayform.findings import RayformError, printable
+from rayform.plan import ports as port_names
+from rayform.targets.local import processes
+
+LOOPBACK = "127.0.0.1"
+# Ray binds to loopback only with multi-node clusters switched off. It then keeps 127.0.0.1 as it is,
+# where otherwise it would swap in this machine's network address.
+LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+START_SECONDS = 180
+
+# With that switch off `ray start` refuses to add a worker, so this one process is told otherwise.
+_LAUNCHER = f"""
+from ray._private import ray_constants, services
+from ray.scripts.scripts import main
+ray_constants.ENABLE_RAY_CLUSTER = True
+services.get_node_ip_address = lambda address=None: "{LOOPBACK}"
+main()
+"""
+_VALUED_BOOLEANS = ("include-dashboard", "include-log-monitor", "log-color")
+_HEAD_PORTS = ("gcs", "dashboard", "client", "dashboardAgent")
+
+
+class NodeSpec(BaseModel):
+    cluster: str
+    group: str
+    index: int
+    python: str
+    ray_version: str
+    directory: str
+    """Where the node's jobs start."""
+    options: dict[str, str]
+    env: dict[str, str]
+
+
+def home_folder(home: str) -> Path:
+    # Not TMPDIR, which on macOS is too long for the sockets that Ray puts here.
+    return Path("/tmp") / f"rayform-{home}"
+
+
+def mark(home: str, group: str, index: int) -> str:
+    return f"{home}/{group}/{index}"
+
+
+def log_tail(home: str, group: str, index: int) -> str:
+    log = _log_file(home, group, index)
+    lines = log.read_text(errors="replace").strip().splitlines() if log.exists() else []
+    return printable("\n".join(line[:300] for line in lines[-8:] if line.strip()))
+
+
+def _log_file(home: str, group: str, index: int) -> Path:
+    return home_folder(home) / f"{group}-{index}.log"
+
+
+def start(home: str, node: NodeSpec, secret_env: dict[str, str], head_address: str | None) -> dict[str, int]:
+    """Starts the node and waits for it to be up. Returns a head's ports."""
+    own_mark = mark(home, node.group, node.index)
+    processes.stop(own_mark)
+    folder = home_folder(home)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.lstat().st_uid != os.getuid():
+        raise RayformError(f"{folder} belongs to another user. Have it removed.")
+
+    # Port 0 has the system choose, so that nodes and stacks share the machine.
+    options = dict.fromkeys((*port_names.WORKER_OPTIONS, "dashboard-agent-listen-port"), "0")
+    options["temp-dir"] = str(folder / f"{node.group[:6]}-{zlib.crc32(own_mark.encode()):08x}")
+    options |= node.options | {"node-ip-address": LOOPBACK, "block": "true"}
+    _require_free(node)
+    ports = {}
+    if head_address:
+        options["address"] = head_address
+    else:
+        ports = _head_ports(home, node.options)
+        options |= {"head": "true", "dashboard-host": LOOPBACK}
+        options |= {port_names.OPTIONS[key]: str(port) for key, port in ports.items()}
+    env = _environment(node) | secret_env | LOOPBACK_ONLY | {processes.MARK: own_mark}
+    with (folder / "start.lock").open("w") as lock:
+        # Nodes that start at once in one temporary directory choose the same names for their sockets.
+        if "temp-dir" in node.options:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        _launch(home, node, options, env)
+    return ports
+
+
+def _launch(home: str, node: NodeSpec, options: dict[str, str], env: dict[str, str]) -> None:
+    with _log_file(home, node.group, node.index).open("w") as log:
+        process = subprocess.Popen(
+            [node.python, "-P", "-u", "-c", _LAUNCHER, "start", "--log-color=false", *_arguments(options)],
+            cwd=node.directory,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    deadline = time.monotonic() + START_SECONDS
+    while b"Ray runtime started" not in Path(log.name).read_bytes():
+        if process.poll() is not None or time.monotonic() > deadline:
+            what = f"did not start in {START_SECONDS} s" if process.poll() is None else "exited at start"
+            processes.stop(env[processes.MARK])
+            raise RayformError(
+                f"Group {node.group} of cluster {node.cluster} {what}:\n{log_tail(home, node.group, node.index)}\n"
+                "Correct the group's `rayStartParams`, `env` or sizes."
+            )
+        time.sleep(0.1)
+
+
+def _arguments(options: dict[str, str]) -> list[str]:
+    """As KubeRay reads `rayStartParams`: true is a bare flag and false leaves it out."""
+    arguments = []
+    for option, value in options.items():
+        if value.lower() not in ("true", "false") or option in _VALUED_BOOLEANS:
+            arguments.append(f"--{option}={value}")
+        elif value.lower() == "true":
+            arguments.append(f"--{option}")
+    return arguments
+
+
+def _environment(node: NodeSpec) -> dict[str, str]:
+    """The user's own, less Pulumi's credentials and any settings meant for another Ray."""
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith(("PULUMI_", "RAY_"))
+    }
+    return {
+        **inherited,
+        "PATH": os.pathsep.join((str(Path(node.python).parent), os.environ.get("PATH", os.defpath))),
+        **node.env,
+        "RAY_NODE_TYPE_NAME": node.group,
+        # Keeps Ray from overwriting a worker's environment, and so its mark, with the process's title.
+        "SPT_NOENV": "1",
+    }
+
+
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def _require_free(node: NodeSpec) -> None:
+    for key, option in port_names.OPTIONS.items():
+        if (port := int(node.options.get(option, 0))) and not _is_free(port):
+            raise RayformError(
+                f"Group {node.group} of cluster {node.cluster} cannot have port {port}: it is in use or "
+                f"privileged.\nChoose another `ports.{key}`, or leave it out to get a free one."
+            )
+
+
+def _head_ports(home: str, options: dict[str, str]) -> dict[str, int]:
+    """Below the system's own range, and from a start that is the cluster's own, so a restart keeps them."""
+    fixed = {key: int(options.get(port_names.OPTIONS[key], 0)) for key in _HEAD_PORTS}
+    first = 20000 + zlib.crc32(home.encode()) % 1000 * 10
+    free = (port for port in range(first, 32000) if port not in fixed.values() and _is_free(port))
+    return {key: port or next(free) for key, port in fixed.items()}

@@ -1,0 +1,45 @@
+"""The dynamic resources of a local cluster."""
+
+import json
+import secrets
+import shutil
+
+from pulumi import dynamic
+
+from rayform.dynamic import Props, Provider, encode
+from rayform.targets.local import node, processes
+
+
+class HomeProvider(Provider):
+    """A cluster's identity and folder. It is in the state before any process starts, and outlives them all."""
+
+    def make(self, props: Props) -> Props:
+        return {"home": secrets.token_hex(5)}
+
+    def delete(self, _id: str, _props: Props) -> None:
+        processes.stop(_props["home"])
+        shutil.rmtree(node.home_folder(_props["home"]), ignore_errors=True)
+
+
+class NodeProvider(Provider):
+    inputs = ("home", "spec", "secretEnv", "headAddress", "headRun")
+
+    def make(self, props: Props) -> Props:
+        spec = node.NodeSpec.model_validate_json(props["spec"])
+        ports = node.start(props["home"], spec, json.loads(props["secretEnv"]), props.get("headAddress"))
+        return {"ports": encode(ports)}
+
+    def is_stale(self, state: Props) -> str | None:
+        return None if processes.raylets(_mark(state)) else "ports"
+
+    def read(self, id_: str, props: Props) -> dynamic.ReadResult:
+        # An empty id tells Pulumi that the resource is gone.
+        return dynamic.ReadResult("" if self.is_stale(props) else id_, props)
+
+    def delete(self, _id: str, _props: Props) -> None:
+        processes.stop(_mark(_props))
+
+
+def _mark(state: Props) -> str:
+    spec = json.loads(state["spec"])
+    return node.mark(state["home"], spec["group"], spec["index"])

@@ -1,0 +1,1 @@
+"""The gate: proves that a running cluster is the planned one, and works."""

@@ -1,0 +1,125 @@
+"""Runs a command through Ray's Jobs HTTP API, and removes the job afterwards."""
+
+import contextlib
+import hashlib
+import re
+import shlex
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
+
+from rayform.findings import RayformError
+from rayform.verify.access import Endpoint
+
+POLL_SECONDS = 0.25
+# A job's exit is read from its log, because the agent reports no status.
+_EXIT = re.compile(r"^rayform-exit (\d+)$", re.MULTILINE)
+_START = "rayform-start\n"
+
+
+@dataclass(frozen=True)
+class Ending:
+    problem: str | None
+    log: str
+
+    def tail(self, lines: int = 12) -> str:
+        return "\n".join(line[:300] for line in self.log.strip().splitlines()[-lines:] if line.strip())
+
+
+class Jobs:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self.token: str | None = None
+        self._jobs = "/api/job_agent/jobs/" if endpoint.via_agent else "/api/jobs/"
+        self._session = requests.Session()
+        # A proxy from the environment cannot reach this machine's loopback, and must not see the token.
+        self._session.trust_env = not endpoint.jobs_url.startswith(("http://127.0.0.1:", "http://localhost:"))
+        retry = Retry(total=6, backoff_factor=0.25, status_forcelist=(502, 503))
+        self._session.mount(endpoint.jobs_url, HTTPAdapter(max_retries=retry))
+
+    def _call(self, method: str, path: str, token: str | None, **options: Any) -> requests.Response:
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        try:
+            url = self.endpoint.jobs_url + path
+            return self._session.request(method, url, headers=headers, timeout=(10, 60), **options)
+        except requests.RequestException as error:
+            raise RayformError(f"{self.endpoint.jobs_url} does not answer ({type(error).__name__})") from None
+
+    def _must(self, method: str, path: str, **options: Any) -> requests.Response:
+        response = self._call(method, path, self.token, **options)
+        if not response.ok:
+            reason = response.text.strip().rpartition("\n")[2][:300]
+            raise RayformError(f"{method} {path} gave {response.status_code}: {reason}")
+        return response
+
+    def status_with(self, token: str | None) -> int:
+        """How the API answers a harmless request with this token: 404 if it lets it in."""
+        return self._call("GET", f"{self._jobs}rayform-no-such-job/logs", token).status_code
+
+    def upload(self, archive: bytes) -> str:
+        name = f"_ray_pkg_{hashlib.sha256(archive).hexdigest()[:16]}.zip"
+        self._must("PUT", f"/api/packages/gcs/{name}", data=archive)
+        return f"gcs://{name}"
+
+    def run(
+        self,
+        command: str,
+        deadline: float,
+        runtime_env: dict[str, Any] | None = None,
+        on_log: Callable[[str], None] = lambda log: None,
+    ) -> Ending:
+        job = f"rayform-gate-{uuid.uuid4().hex[:12]}"
+        # The trap keeps the shell alive through a stop, so that Ray waits for the command to clean up.
+        entrypoint = f"trap : TERM; echo {_START.strip()}; bash -c {shlex.quote(command)}; printf '\\nrayform-exit %s\\n' $?"
+        body = {"entrypoint": entrypoint, "submission_id": job, "runtime_env": runtime_env or {}}
+        try:
+            self._must("POST", self._jobs, json=body)
+            return self._follow(self._jobs + job, deadline, on_log)
+        finally:
+            with contextlib.suppress(RayformError):  # A cluster that no longer answers holds no job.
+                self._remove(self._jobs + job)
+
+    def _follow(self, job: str, deadline: float, on_log: Callable[[str], None]) -> Ending:
+        log, next_look = "", time.monotonic() + 2
+        while time.monotonic() < deadline:
+            log = self._log(job)
+            on_log(log)
+            if exited := _EXIT.search(log):
+                return Ending(None if exited[1] == "0" else f"exited with {exited[1]}", log[: exited.start()])
+            if time.monotonic() > next_look:
+                next_look = time.monotonic() + 2
+                if problem := self._killed(job):
+                    return Ending(problem, log)
+            time.sleep(POLL_SECONDS)
+        return Ending("was still running when `verify.timeout` ran out", log)
+
+    def _log(self, job: str) -> str:
+        response = self._must("GET", f"{job}/logs")
+        try:
+            return str(response.json()["logs"]).partition(f"\n{_START}")[2]
+        except (ValueError, KeyError):
+            raise RayformError(f"{self.endpoint.jobs_url} does not answer as Ray does") from None
+
+    def _killed(self, job: str) -> str | None:
+        """Why the job ended without reporting an exit, if it did. The agent cannot say."""
+        if self.endpoint.via_agent:
+            return None
+        info = self._must("GET", job).json()
+        if info["status"] not in ("FAILED", "STOPPED"):
+            return None
+        return f"{info['status'].lower()}: {' '.join(str(info.get('message')).split())[-400:]}"
+
+    def _remove(self, job: str) -> None:
+        """Ray deletes only a job that has ended."""
+        for attempt in range(60):
+            if self._call("DELETE", job, self.token).status_code != 500:
+                return
+            if attempt == 4:
+                self._call("POST", f"{job}/stop", self.token)
+            time.sleep(POLL_SECONDS)

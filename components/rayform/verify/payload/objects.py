@@ -1,0 +1,138 @@
+"""Checks of memory and the object store: pressure, transfer between nodes, and spilling."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import statistics
+import tempfile
+import time
+import zlib
+
+import ray
+
+from .cluster import HEAD, Cluster, Node, available, on
+from .result import Result, count, judge, listed
+
+MIB = 2**20
+TRANSFER_SIZE = 16 * MIB
+PINGS = 9
+
+
+def _store_in_use(node: Node, free: dict[str, dict[str, float]]) -> float:
+    size = node.resources["object_store_memory"]
+    return 1 - free.get(node.id, node.resources).get("object_store_memory", 0) / size
+
+
+def check_memory(cluster: Cluster) -> Result:
+    shares = [(node, node.facts["memory"]) for node in cluster.answering]
+    return _under(cluster.limits["memory"], shares, "Raise the group's `memory`, or end what holds it.")
+
+
+def check_object_store(cluster: Cluster) -> Result:
+    free = available()
+    shares = [(node, _store_in_use(node, free)) for node in cluster.nodes]
+    fix = "Raise the group's `objectStore.size`, or release the objects that `ray memory` lists."
+    return _under(cluster.limits["object_store"], shares, fix)
+
+
+def _under(limit: float, shares: list[tuple[Node, float]], fix: str) -> Result:
+    expected = f"under {limit:.0%} in use on every node"
+    if not shares:
+        return Result("skipped", expected, "no node ran a task")
+    faults = [f"{node} is at {share:.0%}" for node, share in shares if share >= limit]
+    return judge(expected, faults, f"at most {max(share for _, share in shares):.0%}", fix)
+
+
+def _block(seed: int, size: int) -> bytes:
+    return bytes((seed + offset) % 251 for offset in range(1024)) * (size // 1024)
+
+
+def _measure_link(source: str) -> tuple[float, float]:
+    """From this node to `source`: seconds for a task's round trip, and bytes a second for an object."""
+    make = on(source, _block)
+    trips = []
+    for _ in range(PINGS):
+        start = time.perf_counter()
+        ray.get(make.remote(0, 0))
+        trips.append(time.perf_counter() - start)
+    reference = make.remote(7, TRANSFER_SIZE)
+    ray.wait([reference], fetch_local=False)
+    start = time.perf_counter()
+    received = ray.get(reference)
+    seconds = time.perf_counter() - start
+    if received != _block(7, TRANSFER_SIZE):
+        raise RuntimeError("the object arrived changed")
+    return statistics.median(trips), TRANSFER_SIZE / seconds
+
+
+def check_transfer(cluster: Cluster) -> Result:
+    slowest, least = cluster.limits["max_round_trip"], cluster.limits["min_bandwidth"]
+    expected = "objects travel between nodes"
+    expected += f", round trip within {slowest * 1000:g} ms" if slowest else ""
+    expected += f", at {least / 1e6:.0f} MB/s or more" if least else ""
+    ring = cluster.sample()
+    if len(ring) < 2:
+        return Result("skipped", expected, "only one node runs tasks")
+    fix = "Open Ray's ports between these nodes, and check the network that joins them."
+    links, faults = [], []
+    # Each node fetches from the one before it, one link at a time so that they do not share the wire.
+    for source, node in zip([ring[-1], *ring], ring):
+        answers, silent = cluster.gather([(node, on(node.id, _measure_link).remote(source.id))])
+        if silent:
+            return Result("fail", expected, f"fetching from {source} to {silent[0]}", fix)
+        trip, speed = answers[0][1]
+        links.append((trip, speed))
+        if (slowest and trip > slowest) or (least and speed < least):
+            faults.append(f"from {source} to {node}: {trip * 1000:.1f} ms, {speed / 1e6:.0f} MB/s")
+    trips, speeds = zip(*links)
+    seen = f"{len(links)} links, at worst {max(trips) * 1000:.1f} ms and {min(speeds) / 1e6:.0f} MB/s"
+    return judge(expected, faults, seen, fix)
+
+
+def _spill(folder: str, store: int) -> int:
+    """Puts more than `store` bytes, reads them back, and says how many objects went through the disk."""
+    with tempfile.TemporaryFile(dir=folder):
+        disk = shutil.disk_usage(folder)
+    threshold = float(os.environ.get("RAY_local_fs_capacity_threshold", "0.95"))  # noqa: SIM112
+    if 1 - disk.free / disk.total > threshold:
+        raise RuntimeError(
+            f"the disk under {folder} is over {threshold:.0%} full, so Ray will not spill to it"
+        )
+    if not store:
+        return 0
+    size = min(store // 16, 64 * MIB)
+    references = [ray.put(_block(seed, size)) for seed in range(store // size + 1)]
+    spilled = [place["did_spill"] for place in ray.experimental.get_object_locations(references).values()]
+    if not any(spilled):
+        raise RuntimeError(f"the store overflowed, and nothing was spilled to {folder}")
+    # The oldest were spilled first, and have been evicted since.
+    for seed, reference in enumerate(references[:2]):
+        if zlib.crc32(ray.get(reference)) != zlib.crc32(_block(seed, size)):
+            raise RuntimeError("a spilled object came back changed")
+    return sum(spilled)
+
+
+def check_spilling(cluster: Cluster) -> Result:
+    expected = "a full object store spills to disk and restores"
+    nodes = cluster.one_per_group()
+    nodes = [node for node in nodes if node.group != HEAD or node.resources.get("CPU")] or nodes
+    free, calls, reasons = available(), [], []
+    for node in nodes:
+        store = int(node.resources["object_store_memory"])
+        if store > cluster.limits["spill_limit"]:
+            reasons.append(f"group {node.group}'s store is larger than `thresholds.spillLimit`")
+            store = 0
+        elif _store_in_use(node, free) > 0.25:
+            reasons.append(f"group {node.group}'s store is in use")
+            store = 0
+        flags = node.facts["flags"]
+        folder = flags.get("fallback_directory") or flags["session_dir"]
+        calls.append((node, on(node.id, _spill).remote(folder, store)))
+    answers, faults = cluster.gather(calls, 2 * cluster.patience)
+    forced = [f"group {node.group} spilled {count(number, 'object')}" for node, number in answers if number]
+    if not faults and (reasons or not forced):
+        seen = f"the directories are writable, but filling was left out: {listed(reasons or ['no node answers'])}"
+        return Result("skipped", expected, listed([*forced, seen]))
+    fix = "Point `objectStore.spillDirectory` at a writable disk with free space."
+    return judge(expected, faults, listed(forced), fix)

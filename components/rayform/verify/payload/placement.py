@@ -1,0 +1,49 @@
+"""Checks that Ray places groups of bundles together and apart."""
+
+from __future__ import annotations
+
+import ray
+from ray.util.placement_group import placement_group, remove_placement_group
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+from .cluster import SAMPLE, Cluster
+from .result import Result, count
+
+# Every node has this resource, and jobs seldom take all of it, so a busy cluster can still be checked.
+BUNDLE = {"memory": 2**20}
+
+
+def _where() -> str:
+    return str(ray.get_runtime_context().get_node_id())
+
+
+def _place(cluster: Cluster, strategy: str, bundles: int, nodes: int) -> Result:
+    expected = f"{strategy} puts {bundles} bundles on {count(nodes, 'node')}"
+    fix = "`ray status` shows what holds the nodes' memory resource, and which nodes are missing."
+    group = placement_group([BUNDLE] * bundles, strategy=strategy)
+    try:
+        if not group.wait(cluster.patience):
+            return Result("fail", expected, f"not placed within {cluster.patience:g} s", fix)
+        tasks = [
+            ray.remote(num_cpus=0, scheduling_strategy=PlacementGroupSchedulingStrategy(group, index))(
+                _where
+            ).remote()
+            for index in range(bundles)
+        ]
+        used = len(set(ray.get(tasks, timeout=cluster.patience)))
+    finally:
+        remove_placement_group(group)
+    seen = f"their tasks ran on {count(used, 'node')}"
+    return Result("pass", expected, seen) if used == nodes else Result("fail", expected, seen, fix)
+
+
+def check_pack(cluster: Cluster) -> Result:
+    return _place(cluster, "STRICT_PACK", 2, 1)
+
+
+def check_spread(cluster: Cluster) -> Result:
+    # The planned minimum, because a bundle more than there are nodes would have the autoscaler buy one.
+    nodes = min(SAMPLE, len(cluster.nodes), sum(group["min"] for group in cluster.groups.values()) or SAMPLE)
+    if nodes < 2:
+        return Result("skipped", "STRICT_SPREAD puts each bundle on its own node", "there is only one node")
+    return _place(cluster, "STRICT_SPREAD", nodes, nodes)

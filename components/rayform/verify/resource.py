@@ -1,0 +1,85 @@
+"""The gate as a Pulumi resource, whose creation fails when the cluster does."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+
+import pulumi
+from pulumi import dynamic
+
+from rayform import spec, targets
+from rayform.dynamic import Props, Provider, encode, say
+from rayform.findings import RayformError
+from rayform.stackfile.project import project_root
+from rayform.targets.deployed import DeployedCluster
+from rayform.verify.bundle import zip_folder
+from rayform.verify.gate import Demands, Gate
+from rayform.verify.report import Check, Report
+
+
+class GateProvider(Provider):
+    inputs = ("cluster", "access", "token", "demands", "revision", "folders", "when")
+
+    def make(self, props: Props) -> Props:
+        access, demands = (
+            targets.access(json.loads(props["access"])),
+            Demands.model_validate_json(props["demands"]),
+        )
+        report = Report(
+            checks=Gate(props["cluster"], access, props.get("token"), demands, project_root(), say).run()
+        )
+        if report.outcome == "fail":
+            raise RayformError("\n".join([report.summary(), *report.explanations()]))
+        for text in (*report.explanations(), report.summary()):
+            say(text)
+        return {"report": report.model_dump_json()}
+
+    def is_stale(self, state: Props) -> str | None:
+        return "when" if state["when"] == "always" else None
+
+
+class _Gate(dynamic.Resource, module="rayform", name="Gate"):
+    report: pulumi.Output[str]
+
+
+class Verification(pulumi.ComponentResource):
+    """Verifies each cluster after it is deployed or changed, and fails the update unless all pass."""
+
+    report: pulumi.Output[dict[str, object]]
+
+    def __init__(
+        self,
+        name: str,
+        clusters: Mapping[str, DeployedCluster],
+        verify: spec.Verify | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("rayform:index:Verification", name, None, opts)
+        verify = verify or spec.Verify()
+        reports = [
+            self._gate(f"{name}-{key}", key, cluster, verify) for key, cluster in sorted(clusters.items())
+        ]
+        self.report = pulumi.Output.all(*reports).apply(lambda stored: Report.joined(stored).model_dump())
+        self.register_outputs({})
+
+    def _gate(self, name: str, key: str, cluster: DeployedCluster, verify: spec.Verify) -> pulumi.Input[str]:
+        if verify.when == "never":
+            reason = "`verify.when` is never"
+            skipped = Check(cluster=key, name="gate", outcome="skipped", expected="every check", seen=reason)
+            return Report(checks=[skipped]).model_dump_json()
+        demands = Demands.of(key, cluster.expectation, verify)
+        folders = sorted({pipeline.folder for pipeline in demands.pipelines.values() if pipeline.folder})
+        props = {
+            "cluster": key,
+            "access": cluster.access.apply(encode),
+            "token": cluster.token,
+            "demands": encode(demands.model_dump(exclude_defaults=True)),
+            "revision": cluster.revision,
+            "folders": encode(
+                {f: hashlib.sha256(zip_folder(project_root() / f)).hexdigest() for f in folders}
+            ),
+            "when": verify.when,
+            "report": None,
+        }
+        opts = pulumi.ResourceOptions(parent=self, depends_on=[cluster], protect=False)
+        return _Gate(GateProvider(), name, props, opts).report

@@ -1,0 +1,127 @@
+"""Starts and stops the testbed from outside, or stands for a cluster that the contributor brought."""
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from tests.testbed.chart import make_chart
+from tools import images, install, toolchain
+
+
+@dataclass
+class Testbed:
+    __test__ = False
+
+    target: dict
+    """The value of `rayform:target` that deploys here."""
+    programs: list
+    """Folders to put on the PATH."""
+
+    def kubectl(self, *arguments, stdin=None, check=True):
+        program = shutil.which("kubectl", path=os.pathsep.join([*self.programs, os.environ["PATH"]]))
+        command = [program, "--kubeconfig", self.target["kubeconfig"], *arguments]
+        result = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=180)
+        assert not (check and result.returncode), result.stderr
+        return result.stdout
+
+    def get(self, *arguments):
+        return json.loads(self.kubectl("get", *arguments, "-o", "json"))["items"]
+
+    def apply(self, *objects):
+        self.kubectl("apply", "-f-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+
+
+def _make_cgroups(name):
+    """A child of this process's cgroup in every hierarchy."""
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    made = []
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        for _, root, kind, options, *_ in mounts:
+            if kind == "cgroup" and controllers.split(",")[0] in options.split(","):
+                break
+            if kind == "cgroup2" and not controllers:
+                break
+        else:
+            continue
+        child = Path(root + path) / name
+        child.mkdir()
+        made.append(child)
+        if "cpuset" in controllers:
+            for file in ("cpuset.cpus", "cpuset.mems"):
+                (child / file).write_text((child.parent / file).read_text())
+    return made
+
+
+def _remove_cgroups(cgroups):
+    for cgroup in cgroups:
+        for folder, _, _ in os.walk(cgroup, topdown=False):
+            Path(folder).rmdir()
+
+
+def _wait_until_ready(testbed, process, home):
+    deadline = time.monotonic() + 240
+    ready = "jsonpath={.items[*].status.conditions[?(@.type=='Ready')].status}"
+    while testbed.kubectl("get", "nodes", "-o", ready, check=False) != "True":
+        if process.poll() is not None or time.monotonic() > deadline:
+            logs = "\n".join(f"{log.name}:\n{log.read_text()[-1500:]}" for log in home.glob("*.log"))
+            raise RuntimeError(f"the testbed did not start\n{logs}")
+        time.sleep(1)
+
+
+def _stop(process):
+    inside = psutil.Process(process.pid).children() if process.poll() is None else []
+    for first in inside:
+        first.kill()
+    process.wait()
+    process.stdin.close()
+
+
+@contextlib.contextmanager
+def running():
+    """The cluster in RAYFORM_TEST_KUBECONFIG, or else a new testbed that ends with the block."""
+    if kubeconfig := os.environ.get("RAYFORM_TEST_KUBECONFIG"):
+        toolchain.need("kubectl")
+        extra = json.loads(os.environ.get("RAYFORM_TEST_TARGET", "{}"))
+        yield Testbed({"kind": "kubernetes", "kubeconfig": str(Path(kubeconfig).resolve()), **extra}, [])
+        return
+
+    archives = install.testbed_files()
+    if not Path("/sys/fs/cgroup/memory").is_dir():
+        raise toolchain.Unavailable("it needs cgroup v1; set RAYFORM_TEST_KUBECONFIG to use another cluster")
+    prefix = toolchain.kubernetes()
+    with contextlib.ExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="testbed-")))
+        cgroups = _make_cgroups(home.name)
+        stack.callback(_remove_cgroups, cgroups)
+        namespaces = ("--net", "--mount", "--pid", "--cgroup", "--uts", "--ipc")
+        with socket.create_server(("127.0.0.1", 0)) as listener, (home / "node.log").open("w") as log:
+            node = (sys.executable, "-m", "tests.testbed.node", home, prefix, str(listener.fileno()))
+            process = subprocess.Popen(
+                ["unshare", *namespaces, "--fork", "--kill-child", "--mount-proc", *node, *archives],
+                cwd=toolchain.ROOT,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[listener.fileno()],
+                start_new_session=True,
+                preexec_fn=lambda: [(cgroup / "cgroup.procs").write_text("0") for cgroup in cgroups],
+            )
+        stack.callback(_stop, process)
+        operator = {"chart": str(make_chart(home / "chart")), "image": images.OPERATOR_IMAGE}
+        testbed = Testbed(
+            {"kind": "kubernetes", "kubeconfig": str(home / "kubeconfig"), "operator": operator},
+            [str(toolchain.kubernetes_provider()), str(prefix / "bin")],
+        )
+        _wait_until_ready(testbed, process, home)
+        yield testbed

@@ -1,0 +1,1 @@
+"""Installs and pins the tools of a checkout. Standard library only: it runs before any environment exists."""

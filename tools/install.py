@@ -1,0 +1,87 @@
+"""`python -m tools.install run|test|lock`: what the Makefile installs into .venv and .tools/bin."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import platform
+import shutil
+import subprocess
+from pathlib import Path
+
+from tools import images, toolchain
+from tools.toolchain import LOCK, ROOT, Unavailable, digest, need, run, uv
+
+VENV = ROOT / ".venv"
+BIN = ROOT / ".tools/bin"
+
+
+def install_packages(*wanted: str) -> None:
+    stamp = VENV / f".installed-{digest(str(ROOT), *wanted, LOCK, ROOT / 'pyproject.toml')}"
+    if stamp.exists():
+        return
+    print("Installing Python packages into .venv")
+    python = VENV / "bin/python"
+    if not python.exists():
+        run(uv(), "venv", "--quiet", "--allow-existing", "--python", ">=3.11,<3.14", VENV)
+    options = ("--quiet", "--compile-bytecode", "--python", str(python))
+    run(uv(), "pip", "install", *options, "--constraints", LOCK, "--editable", ".[local]", *wanted)
+    stamp.touch()
+
+
+def install_pulumi() -> None:
+    """Links a prebuilt CLI into .tools/bin, unless the user has one."""
+    if shutil.which("pulumi") or (BIN / "pulumi").exists():
+        return
+    try:
+        source = toolchain.oldest_pulumi()
+    except Unavailable:
+        source = toolchain.released_pulumi()
+    BIN.mkdir(parents=True, exist_ok=True)
+    for program in source.glob("pulumi*"):
+        (BIN / program.name).unlink(missing_ok=True)
+        (BIN / program.name).symlink_to(program)
+
+
+def testbed_files() -> list[Path]:
+    """Builds what the testbed is made of, and returns its image archives."""
+    if platform.system() != "Linux" or os.geteuid() != 0:
+        raise Unavailable("it needs root on Linux")
+    need("containerd", "ctr", "runc", "nft", "ip", "unshare", "nsenter")
+    toolchain.kubernetes()
+    toolchain.kubernetes_provider()
+    toolchain.kuberay_config()
+    return [images.ray_image(), images.operator_image()]
+
+
+def install_test_tools() -> None:
+    """Builds what this machine can. The tests then name each tier that lacks something."""
+    for build in (toolchain.oldest_pulumi, toolchain.current_pulumi, testbed_files):
+        with contextlib.suppress(Unavailable):
+            build()
+
+
+def lock() -> None:
+    options = ("--quiet", "--universal", "--python-version=3.11", "--no-annotate", "pyproject.toml")
+    command = (str(uv()), "pip", "compile", "--custom-compile-command=make lock", *options)
+    run(*command, "--all-extras", "--group=run", "--group=dev", "-o", LOCK)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("purpose", choices=["run", "test", "lock"])
+    purpose = parser.parse_args().purpose
+    try:
+        if purpose == "lock":
+            return lock()
+        install_packages("--group=run", *(["--group=dev"] if purpose == "test" else []))
+        install_pulumi()
+        if purpose == "test":
+            install_test_tools()
+    except subprocess.CalledProcessError as error:
+        raise SystemExit(f"Installation stopped: {error}") from None
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,151 @@
+"""The pinned programs, each built once into the user's cache folder and shared by every checkout."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+LOCK = ROOT / "requirements.lock"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rayform"
+
+UV = "0.13.15"
+PULUMI_OLDEST = "3.125.0"
+PULUMI_CURRENT = "3.277.0"
+KUBERNETES_PACKAGES = (
+    "kubernetes-server=1.34.3",
+    "kubernetes-node=1.34.3",
+    "kubernetes-client=1.34.3",
+    "etcd=3.4.16",
+    "coredns=1.8.4",
+    "cni-plugins=1.3.0",
+)
+KUBERAY_MODULE = "github.com/ray-project/kuberay/ray-operator"
+
+
+class Unavailable(Exception):
+    """This machine lacks something that a tool is made with."""
+
+
+def need(*programs: str) -> None:
+    missing = [program for program in programs if not shutil.which(program)]
+    if missing:
+        raise Unavailable(f"not installed: {', '.join(missing)}")
+
+
+def run(*command: str | Path, cwd: Path = ROOT, **env: str) -> None:
+    subprocess.run(command, cwd=cwd, env={**os.environ, **env}, check=True, stdout=sys.stderr)
+
+
+def digest(*parts: str | Path) -> str:
+    content = b"\0".join(part.read_bytes() if isinstance(part, Path) else part.encode() for part in parts)
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+def cached(name: str, build: Callable[[Path], None]) -> Path:
+    """The cache folder `name`, which `build` creates unless an earlier call ran to its end."""
+    folder, done = CACHE / name, CACHE / f"{name}.done"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (done.exists() and folder.exists()):
+            shutil.rmtree(folder, ignore_errors=True)
+            build(folder)
+            done.touch()
+    return folder
+
+
+def uv() -> Path:
+    if found := shutil.which("uv"):
+        return Path(found)
+
+    def build(folder: Path) -> None:
+        run(sys.executable, "-m", "venv", folder)
+        run(folder / "bin/python", "-m", "pip", "install", "--quiet", f"uv=={UV}")
+
+    return cached(f"uv-{UV}", build) / "bin/uv"
+
+
+def _conda(name: str, *arguments: str) -> Path:
+    def build(folder: Path) -> None:
+        if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+            raise Unavailable(f"{name} is packaged for Linux on x86-64 only")
+        need("micromamba")
+        run("micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", *arguments)
+
+    return cached(name, build)
+
+
+def oldest_pulumi() -> Path:
+    """The folder that holds the oldest supported CLI and the Python language host."""
+    packages = (f"pulumi-core={PULUMI_OLDEST}", f"pulumi-sdk-python={PULUMI_OLDEST}")
+    return _conda(f"pulumi-{PULUMI_OLDEST}", "--no-deps", *packages) / "bin"
+
+
+def released_pulumi() -> Path:
+    """The folder that holds Pulumi's own release, fetched by its SDK."""
+
+    def build(folder: Path) -> None:
+        script = (
+            "import sys, semver, pulumi.automation as a;"
+            "a.PulumiCommand.install(sys.argv[1], semver.VersionInfo.parse(sys.argv[2]))"
+        )
+        run(ROOT / ".venv/bin/python", "-c", script, folder, PULUMI_CURRENT)
+
+    return cached(f"pulumi-release-{PULUMI_CURRENT}", build) / "bin"
+
+
+def kubernetes() -> Path:
+    """The prefix that holds the control plane, the kubelet, CoreDNS and the CNI plugins."""
+    return _conda(f"kubernetes-{digest(*KUBERNETES_PACKAGES)}", *KUBERNETES_PACKAGES)
+
+
+def _go(module: str, package: str, program: str, stamp: str = "") -> Path:
+    source = ROOT / "tools/go" / module
+
+    def build(folder: Path) -> None:
+        need("go")
+        print(f"Building {program} for the tests. This takes minutes, once.", file=sys.stderr)
+        # Unoptimised code compiles in about half the time, and is fast enough for tests.
+        flags = ("-trimpath", "-gcflags=all=-N -l -dwarf=false", f"-ldflags=-s -w {stamp}")
+        run("go", "build", *flags, "-o", folder / program, package, cwd=source, CGO_ENABLED="0")
+
+    return cached(f"{module}-{digest(stamp, *sorted(source.iterdir()))}", build)
+
+
+def current_pulumi() -> Path:
+    """The folder that holds the current CLI. It uses the language host of `oldest_pulumi`."""
+    stamp = f"-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v{PULUMI_CURRENT}"
+    return _go("pulumi", "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi", "pulumi", stamp)
+
+
+def kubernetes_provider() -> Path:
+    stamp = "-X github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version=v4.24.0"
+    return _go("kubernetes-provider", ".", "pulumi-resource-kubernetes", stamp)
+
+
+def kuberay_operator() -> Path:
+    return _go("kuberay-operator", KUBERAY_MODULE, "manager")
+
+
+def kuberay_config() -> Path:
+    """The operator module's `config` folder, with its CRDs and roles."""
+    source = ROOT / "tools/go/kuberay-operator"
+
+    def build(folder: Path) -> None:
+        need("go")
+        run("go", "mod", "download", KUBERAY_MODULE, cwd=source)
+        query = ("go", "list", "-m", "-f", "{{.Dir}}", KUBERAY_MODULE)
+        module = Path(subprocess.check_output(query, cwd=source, text=True).strip())
+        folder.mkdir()
+        for file in (*module.glob("config/crd/bases/*.yaml"), *module.glob("config/rbac/*role.yaml")):
+            shutil.copyfile(file, folder / file.name)
+
+    return cached(f"kuberay-config-{digest(source / 'go.mod')}", build)
