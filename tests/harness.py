@@ -62,7 +62,7 @@ def eventually(condition, seconds=60):
 
 
 class Project:
-    def __init__(self, folder, programs, stack="test"):
+    def __init__(self, folder, cli, programs, stack):
         self.folder, self.stack = Path(folder), stack
         (self.folder / "stacks").mkdir(parents=True)
         shutil.copy(ROOT / "Pulumi.yaml", self.folder)
@@ -70,13 +70,13 @@ class Project:
         (self.folder / ".venv").symlink_to(sys.prefix)
         self.env = {
             **{name: value for name, value in os.environ.items() if not name.startswith("PULUMI_")},
-            "PATH": os.pathsep.join([*map(str, programs), os.environ["PATH"]]),
+            "PATH": os.pathsep.join([*map(str, (*cli, *programs)), os.environ["PATH"]]),
             "PULUMI_CONFIG_PASSPHRASE": "a passphrase for tests",
             "PULUMI_SKIP_UPDATE_CHECK": "true",
         }
-        if programs:  # They are all here, so nothing is to be downloaded.
+        self.env["PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION"] = "true"
+        if not os.environ.get("RAYFORM_TEST_KUBECONFIG"):  # That needs the contributor's own plugins.
             self.env["PULUMI_HOME"] = str(self.folder / ".home")
-            self.env["PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION"] = "true"
         self.file = self.folder / f"stacks/Pulumi.{stack}.yaml"
         run(["pulumi", "stack", "init", stack], self.folder, self.env).ok()
         self._header = self.file.read_text()
@@ -88,6 +88,9 @@ class Project:
         values = {"target": target or {"kind": "local"}, "clusters": clusters, **others}
         config = {f"rayform:{key}": value for key, value in json.loads(json.dumps(values)).items()}
         self.write(yaml.safe_dump({"config": config}))
+
+    def config(self):
+        return yaml.safe_load(self.file.read_text())["config"]
 
     def pulumi(self, *arguments):
         return run(["pulumi", *arguments, "--non-interactive", "--stack", self.stack], self.folder, self.env)

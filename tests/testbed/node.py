@@ -219,7 +219,8 @@ def start_node(home, programs):
         "--conntrack-tcp-timeout-established=0",
         "--conntrack-tcp-timeout-close-wait=0",
     )
-    zone = f".:53 {{\n kubernetes cluster.local {{\n kubeconfig {kubeconfig} {NODE}\n ttl 1\n }}\n bind {ADDRESS}\n}}"
+    source = f"kubernetes cluster.local {{\n kubeconfig {kubeconfig} {NODE}\n ttl 1\n }}"
+    zone = f".:53 {{\n {source}\n bind {ADDRESS}\n}}"
     start(home, programs / "coredns", "-conf", write(home / "Corefile", zone))
     (home / "registry").mkdir()
     port = EMPTY_REGISTRY.split(":")[1]

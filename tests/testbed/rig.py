@@ -47,14 +47,15 @@ def _make_cgroups(name):
     made = []
     for line in Path("/proc/self/cgroup").read_text().splitlines():
         _, controllers, path = line.split(":", 2)
-        for _, root, kind, options, *_ in mounts:
-            if kind == "cgroup" and controllers.split(",")[0] in options.split(","):
-                break
-            if kind == "cgroup2" and not controllers:
-                break
-        else:
+        roots = [
+            root
+            for _, root, kind, options, *_ in mounts
+            if (kind == "cgroup2" and not controllers)
+            or (kind == "cgroup" and controllers.split(",")[0] in options.split(","))
+        ]
+        if not roots:
             continue
-        child = Path(root + path) / name
+        child = Path(roots[0] + path) / name
         child.mkdir()
         made.append(child)
         if "cpuset" in controllers:

@@ -7,7 +7,7 @@ from pydantic import SecretStr
 from rayform import spec
 from rayform.findings import Path
 from rayform.plan import ports
-from rayform.spec.group import GpuVendor, Placement
+from rayform.spec.group import GpuVendor, Placement, Replicas
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class GroupPlan:
     path: Path
     """Where the group stands in the stack file."""
     spec: spec.Group
-    replicas: spec.Replicas
+    replicas: Replicas
     cpu: float
     memory: int
     gpus: int

@@ -60,7 +60,7 @@ def read(file: FilePath, name: str) -> Document:
     return document
 
 
-def _too_deep(document: Document, line: int) -> InvalidStack:
+def _too_deep(document: Document, line: int | None) -> InvalidStack:
     return document.refuse(line, f"Values nest more than {MAX_DEPTH} deep.", "Flatten them.")
 
 
@@ -70,7 +70,7 @@ def _limit_depth(document: Document, content: bytes) -> None:
     for event in yaml.parse(content, yaml.CSafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
-            raise _too_deep(document, event.start_mark.line + 1)
+            raise _too_deep(document, event.start_mark.line + 1 if event.start_mark else None)
 
 
 def _convert(document: Document, root: yaml.Node, start: Path) -> Any:

@@ -22,9 +22,11 @@ import base64, importlib, importlib.util, json, sys, zlib
 sources, request = json.loads(zlib.decompress(base64.b64decode(sys.argv[1])))
 class Loader:
     def find_spec(self, name, *_):
-        return importlib.util.spec_from_loader(name, self, is_package="." not in name) if name in sources else None
+        if name in sources:
+            return importlib.util.spec_from_loader(name, self, is_package="." not in name)
     def create_module(self, spec): pass
-    def exec_module(self, module): exec(compile(sources[module.__name__], module.__name__, "exec"), vars(module))
+    def exec_module(self, module):
+        exec(compile(sources[module.__name__], module.__name__, "exec"), vars(module))
 sys.meta_path.insert(0, Loader())
 main = importlib.import_module("rayform_gate.main").main
 modules = [sys.modules.pop(name, None) for name in sources]

@@ -20,7 +20,9 @@ from rayform.verify.access import Endpoint
 POLL_SECONDS = 0.25
 # A job's exit is read from its log, because the agent reports no status.
 _EXIT = re.compile(r"^rayform-exit (\d+)$", re.MULTILINE)
-_START = "rayform-start\n"
+_SUPERVISOR_FAILED = re.compile(
+    "(runtime_env setup failed|Job supervisor actor (died|could not)).*", re.DOTALL
+)
 
 
 @dataclass(frozen=True)
@@ -76,25 +78,27 @@ class Jobs:
     ) -> Ending:
         job = f"rayform-gate-{uuid.uuid4().hex[:12]}"
         # The trap keeps the shell alive through a stop, so that Ray waits for the command to clean up.
-        entrypoint = f"trap : TERM; echo {_START.strip()}; bash -c {shlex.quote(command)}; printf '\\nrayform-exit %s\\n' $?"
+        entrypoint = f"trap : TERM; bash -c {shlex.quote(command)}"
+        entrypoint += r"; printf '\nrayform-exit %s\n' $?"
         body = {"entrypoint": entrypoint, "submission_id": job, "runtime_env": runtime_env or {}}
         try:
             self._must("POST", self._jobs, json=body)
-            return self._follow(self._jobs + job, deadline, on_log)
+            echo = f"Running entrypoint for job {job}: {entrypoint}\n"
+            return self._follow(self._jobs + job, echo, deadline, on_log)
         finally:
             with contextlib.suppress(RayformError):  # A cluster that no longer answers holds no job.
                 self._remove(self._jobs + job)
 
-    def _follow(self, job: str, deadline: float, on_log: Callable[[str], None]) -> Ending:
+    def _follow(self, job: str, echo: str, deadline: float, on_log: Callable[[str], None]) -> Ending:
         log, next_look = "", time.monotonic() + 2
         while time.monotonic() < deadline:
-            log = self._log(job)
+            log = self._log(job).replace(echo, "")
             on_log(log)
             if exited := _EXIT.search(log):
                 return Ending(None if exited[1] == "0" else f"exited with {exited[1]}", log[: exited.start()])
             if time.monotonic() > next_look:
                 next_look = time.monotonic() + 2
-                if problem := self._killed(job):
+                if problem := self._killed(job, log):
                     return Ending(problem, log)
             time.sleep(POLL_SECONDS)
         return Ending("was still running when `verify.timeout` ran out", log)
@@ -102,24 +106,28 @@ class Jobs:
     def _log(self, job: str) -> str:
         response = self._must("GET", f"{job}/logs")
         try:
-            return str(response.json()["logs"]).partition(f"\n{_START}")[2]
+            return str(response.json()["logs"])
         except (ValueError, KeyError):
             raise RayformError(f"{self.endpoint.jobs_url} does not answer as Ray does") from None
 
-    def _killed(self, job: str) -> str | None:
-        """Why the job ended without reporting an exit, if it did. The agent cannot say."""
+    def _killed(self, job: str, log: str) -> str | None:
+        """Why the job ended without reporting an exit, if it did."""
         if self.endpoint.via_agent:
-            return None
+            reason = _SUPERVISOR_FAILED.search(log)
+            return reason and f"failed: {' '.join(reason[0].split())[:400]}"
         info = self._must("GET", job).json()
         if info["status"] not in ("FAILED", "STOPPED"):
             return None
-        return f"{info['status'].lower()}: {' '.join(str(info.get('message')).split())[-400:]}"
+        return f"{info['status'].lower()}: {' '.join(str(info.get('message')).split())[-600:]}"
 
     def _remove(self, job: str) -> None:
         """Ray deletes only a job that has ended."""
         for attempt in range(60):
             if self._call("DELETE", job, self.token).status_code != 500:
-                return
+                break
             if attempt == 4:
                 self._call("POST", f"{job}/stop", self.token)
             time.sleep(POLL_SECONDS)
+        # Ray looks at each job once a second. If it missed the end of this one, it records it anew as failed.
+        time.sleep(2.5)
+        self._call("DELETE", job, self.token)

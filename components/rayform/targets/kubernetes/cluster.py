@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import cast
+from typing import Any, cast
 
 import pulumi
 from pulumi import Input, Output, ResourceOptions, dynamic
@@ -25,9 +25,9 @@ class _Rollout(dynamic.Resource, module="rayform", name="Rollout"):
     pass
 
 
-def _annotated(manifest: Json, **annotations: str) -> Json:
+def _annotated(manifest: Json, **annotations: str) -> Any:
     added = {f"pulumi.com/{key}": value for key, value in annotations.items()}
-    return cast(Json, merge(manifest["metadata"], {"annotations": added}))
+    return merge(manifest["metadata"], {"annotations": added})
 
 
 class RayCluster(DeployedCluster):
@@ -61,7 +61,7 @@ class RayCluster(DeployedCluster):
         for service in manifests.services(plan, self._namespace):
             core.Service(
                 f"{name}.{service['spec']['ports'][0]['name']}",
-                metadata=cast(pulumi.Output[Json], _annotated(service, skipAwait="true")),
+                metadata=_annotated(service, skipAwait="true"),
                 spec=service["spec"],
                 opts=ResourceOptions(parent=self),
             )
@@ -113,7 +113,7 @@ class RayCluster(DeployedCluster):
         return [
             core.Secret(
                 f"{name}.{key}",
-                metadata=cast(pulumi.Output[Json], manifests.metadata(secret_name, self._namespace)),
+                metadata=cast(Any, manifests.metadata(secret_name, self._namespace)),
                 string_data=Output.secret(data),
                 opts=ResourceOptions(parent=self),
             )
@@ -129,7 +129,7 @@ class RayCluster(DeployedCluster):
                 core.PersistentVolumeClaim(
                     f"{name}.{claim_name}",
                     # A claim may bind only once a pod uses it.
-                    metadata=cast(pulumi.Output[Json], _annotated(claim, skipAwait="true")),
+                    metadata=_annotated(claim, skipAwait="true"),
                     spec=claim["spec"],
                     opts=ResourceOptions(parent=self, retain_on_delete=new.retain),
                 )
@@ -139,7 +139,7 @@ class RayCluster(DeployedCluster):
     def _ray_cluster(
         self, name: str, plan: ClusterPlan, manifest: Json, needs: list[pulumi.Resource]
     ) -> pulumi.Resource:
-        # The autoscaler writes into the list of groups too, and so takes it over. Take it back, with its counts.
+        # The autoscaler takes over the list of groups by writing to it. Take it back, with its counts.
         scaled = [
             index for index, group in enumerate(plan.workers) if group.replicas.min != group.replicas.max
         ]

@@ -26,7 +26,7 @@ _NODE_COMING = ("TriggeredScaleUp", "Nominated")
 _MOUNT_FIX = "Check the claim or server in `mounts`, and that the node can reach it."
 _STUCK_FIXES = {
     "FailedMount": _MOUNT_FIX,
-    "FailedCreatePodSandBox": "Check the group's `runtimeClass`, and the node's container runtime and network.",
+    "FailedCreatePodSandBox": "Check the group's `runtimeClass`, and the node's runtime and network.",
 }
 
 
@@ -99,7 +99,7 @@ class Diagnosis:
             pods = []
         if pods and not any(map(is_ready, pods)):
             statuses = pods[0]["status"].get("containerStatuses", [])
-            waiting = next((status["state"].get("waiting", {}) for status in statuses), {})
+            waiting: Json = next((status["state"].get("waiting", {}) for status in statuses), {})
             if waiting.get("reason", "ContainerCreating") != "ContainerCreating":
                 said = f"{waiting['reason']}: {waiting.get('message', '')}"
                 yield Problem(f"the KubeRay operator does not start: {said}", fix, OPERATOR_GRACE)
@@ -149,7 +149,7 @@ class Diagnosis:
         elif "unbound immediate PersistentVolumeClaims" in said:
             yield from self._unbound(pod)
         elif not (room_is_coming or pod["status"].get("nominatedNodeName") or self._node_is_coming(pod)):
-            fix = "Lower the group's cpu, memory or gpus, correct its nodeSelector or tolerations, or add a node."
+            fix = "Lower its cpu, memory or gpus, correct its nodeSelector or tolerations, or add a node."
             yield Problem(f"no node can hold it: {said}", fix, SCHEDULING_GRACE)
 
     def _node_is_coming(self, pod: Json) -> bool:

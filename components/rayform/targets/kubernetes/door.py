@@ -56,7 +56,7 @@ class KubernetesAccess(BaseModel):
             if not (short or unaddressed or snapshot.leaving):
                 return check.model_copy(update={"outcome": "pass", "seen": status})
             if time.monotonic() > deadline:
-                fix = f"See `kubectl -n {self.namespace} get events`. If it only needs longer, raise `verify.timeout`."
+                fix = f"See `kubectl -n {self.namespace} get events`, or raise `verify.timeout`."
                 return check.model_copy(update={"seen": f"time ran out with {status}", "fix": fix})
             if status != said:
                 progress(said := status)

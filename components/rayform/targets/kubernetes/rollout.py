@@ -23,7 +23,7 @@ class RolloutProvider(Provider):
         return {}
 
     def is_stale(self, state: Props) -> str | None:
-        """Pods that are outdated or not ready call for another rollout, and so for another run of the gate."""
+        """Pods that are outdated or not ready call for a rollout, and with it for the gate."""
         access = KubernetesAccess.model_validate_json(state["access"])
         try:
             return None if look(access.api, access.name).settled else "revisions"

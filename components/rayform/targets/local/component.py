@@ -2,7 +2,6 @@
 
 import json
 import sys
-from importlib import metadata
 from pathlib import Path
 
 import pulumi
@@ -28,30 +27,13 @@ class LocalRayCluster(DeployedCluster):
     def __init__(
         self, name: str, plan: ClusterPlan, expectation: Expectation, root: Path, opts: pulumi.ResourceOptions
     ) -> None:
-        try:
-            ray_version = metadata.version("ray")
-        except metadata.PackageNotFoundError:
-            raise pulumi.RunError(
-                "The local target runs the Ray beside it. Install rayform[local]."
-            ) from None
         super().__init__("rayform:index:LocalRayCluster", name, None, opts)
         child = pulumi.ResourceOptions(parent=self)
         home = _Home(HomeProvider(), name, {"home": None}, child).home
         self.token = Token(name, self).value if plan.auth else None
 
         def declare(group: GroupPlan, index: int, **head: Output[str]) -> _Node:
-            labels = ",".join(f"{key}={value}" for key, value in sorted(group.spec.labels.items()))
-            spec = NodeSpec(
-                cluster=plan.name,
-                group=group.name,
-                index=index,
-                # One interpreter has several names, and a change of name must not restart the node.
-                python=str(Path(sys.executable).with_name("python3")),
-                ray_version=ray_version,
-                directory=str(root),
-                options=group.start_params | ({"labels": labels} if labels else {}),
-                env=group.env,
-            )
+            spec = NodeSpec.of(plan.name, group, index, root)
             secret_env: dict[str, pulumi.Input[str]] = {
                 k: v.get_secret_value() for k, v in group.secret_env.items()
             }

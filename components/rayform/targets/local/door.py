@@ -25,7 +25,8 @@ class LocalAccess(BaseModel):
         for name, group in expectation.groups.items():
             for index in range(group.min):
                 if node.mark(self.home, name, index) not in running:
-                    seen = f"replica {index} of group {name} is not running\n{node.log_tail(self.home, name, index)}"
+                    log = node.log_tail(self.home, name, index)
+                    seen = f"replica {index} of group {name} is not running\n{log}"
                     fix = "Run `pulumi up`, which starts it."
                     return Check(
                         name="started", outcome="fail", expected=expected, seen=seen.strip(), fix=fix

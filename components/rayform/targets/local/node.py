@@ -4,13 +4,16 @@ import fcntl
 import os
 import socket
 import subprocess
+import sys
 import time
 import zlib
+from importlib import metadata
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from rayform.findings import RayformError, printable
+from rayform.plan import GroupPlan
 from rayform.plan import ports as port_names
 from rayform.targets.local import processes
 
@@ -42,6 +45,25 @@ class NodeSpec(BaseModel):
     """Where the node's jobs start."""
     options: dict[str, str]
     env: dict[str, str]
+
+    @classmethod
+    def of(cls, cluster: str, group: GroupPlan, index: int, directory: Path) -> "NodeSpec":
+        try:
+            ray_version = metadata.version("ray")
+        except metadata.PackageNotFoundError:
+            raise RayformError("The local target runs the Ray beside it. Install rayform[local].") from None
+        labels = ",".join(f"{key}={value}" for key, value in sorted(group.spec.labels.items()))
+        return cls(
+            cluster=cluster,
+            group=group.name,
+            index=index,
+            # One interpreter has several names, and a change of name must not restart the node.
+            python=str(Path(sys.executable).with_name("python3")),
+            ray_version=ray_version,
+            directory=str(directory),
+            options=group.start_params | ({"labels": labels} if labels else {}),
+            env=group.env,
+        )
 
 
 def home_folder(home: str) -> Path:
@@ -109,8 +131,9 @@ def _launch(home: str, node: NodeSpec, options: dict[str, str], env: dict[str, s
         if process.poll() is not None or time.monotonic() > deadline:
             what = f"did not start in {START_SECONDS} s" if process.poll() is None else "exited at start"
             processes.stop(env[processes.MARK])
+            log_end = log_tail(home, node.group, node.index)
             raise RayformError(
-                f"Group {node.group} of cluster {node.cluster} {what}:\n{log_tail(home, node.group, node.index)}\n"
+                f"Group {node.group} of cluster {node.cluster} {what}:\n{log_end}\n"
                 "Correct the group's `rayStartParams`, `env` or sizes."
             )
         time.sleep(0.1)

@@ -11,7 +11,7 @@ from rayform.targets.local import node, processes
 
 
 class HomeProvider(Provider):
-    """A cluster's identity and folder. It is in the state before any process starts, and outlives them all."""
+    """A cluster's identity and folder. It is in the state before any process starts, and goes last."""
 
     def make(self, props: Props) -> Props:
         return {"home": secrets.token_hex(5)}

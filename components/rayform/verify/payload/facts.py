@@ -12,13 +12,12 @@ from typing import Any
 import ray
 
 
-def describe(variables: dict[str, list[str]]) -> dict[str, Any]:
-    """`variables` names, for each group, the plain variables whose values are wanted."""
+def describe(info: dict[str, Any], wanted: set[str]) -> dict[str, Any]:
+    """`info` is the node's entry in `ray.nodes()`. Of the variables not `wanted`, only the names leave it."""
     import psutil  # Ray brings its own copy, and puts it on the path.
 
     raylet = next(parent for parent in psutil.Process().parents() if parent.name() == "raylet")
     environment = raylet.environ()
-    wanted = {name for names in variables.values() for name in names}
     return {
         "group": environment.get("RAY_NODE_TYPE_NAME", ""),
         "ray": ray.__version__,
@@ -29,6 +28,7 @@ def describe(variables: dict[str, list[str]]) -> dict[str, Any]:
         "env": {name: value if name in wanted else None for name, value in environment.items()},
         "ignored": _ignored(raylet.exe(), [name for name in environment if name in wanted]),
         "memory": _memory(),
+        "object_store": _object_store(info),
     }
 
 
@@ -37,6 +37,14 @@ def _ignored(raylet: str, names: list[str]) -> list[str]:
     with Path(raylet).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as binary:
         settings = [name for name in names if re.match("RAY_[a-z]", name)]
         return [name for name in settings if binary.find(name[4:].encode() + b"\0") < 0]
+
+
+def _object_store(node: dict[str, Any]) -> float:
+    """The share of the store in use. Ray's resource count would miss objects that are spilled but held."""
+    from ray._private.internal_api import node_stats
+
+    store = node_stats(node["NodeManagerAddress"], node["NodeManagerPort"], False).store_stats
+    return float(store.object_store_bytes_used / node["Resources"]["object_store_memory"])
 
 
 def _memory() -> float:

@@ -21,9 +21,9 @@ def _survey(cluster: Cluster, only_unlabelled: bool) -> None:
     new = [node for node in cluster.nodes if not node.facts]
     if only_unlabelled:  # An older Ray has no label for the group, so the node must be asked.
         new = [node for node in new if node.group == "workers"]
-    variables = {name: list(group["env"]) for name, group in cluster.groups.items()}
+    variables = {name for group in cluster.groups.values() for name in group["env"]}
     answers, cluster.silent = cluster.gather(
-        [(node, on(node.id, describe).remote(variables)) for node in new]
+        [(node, on(node.id, describe).remote(node.info, variables)) for node in new]
     )
     for node, facts in answers:
         node.facts = facts

@@ -11,17 +11,12 @@ import zlib
 
 import ray
 
-from .cluster import HEAD, Cluster, Node, available, on
+from .cluster import HEAD, Cluster, Node, on
 from .result import Result, count, judge, listed
 
 MIB = 2**20
 TRANSFER_SIZE = 16 * MIB
 PINGS = 9
-
-
-def _store_in_use(node: Node, free: dict[str, dict[str, float]]) -> float:
-    size = node.resources["object_store_memory"]
-    return 1 - free.get(node.id, node.resources).get("object_store_memory", 0) / size
 
 
 def check_memory(cluster: Cluster) -> Result:
@@ -30,8 +25,7 @@ def check_memory(cluster: Cluster) -> Result:
 
 
 def check_object_store(cluster: Cluster) -> Result:
-    free = available()
-    shares = [(node, _store_in_use(node, free)) for node in cluster.nodes]
+    shares = [(node, node.facts["object_store"]) for node in cluster.answering]
     fix = "Raise the group's `objectStore.size`, or release the objects that `ray memory` lists."
     return _under(cluster.limits["object_store"], shares, fix)
 
@@ -117,13 +111,13 @@ def check_spilling(cluster: Cluster) -> Result:
     expected = "a full object store spills to disk and restores"
     nodes = cluster.one_per_group()
     nodes = [node for node in nodes if node.group != HEAD or node.resources.get("CPU")] or nodes
-    free, calls, reasons = available(), [], []
+    calls, reasons = [], []
     for node in nodes:
         store = int(node.resources["object_store_memory"])
         if store > cluster.limits["spill_limit"]:
             reasons.append(f"group {node.group}'s store is larger than `thresholds.spillLimit`")
             store = 0
-        elif _store_in_use(node, free) > 0.25:
+        elif node.facts["object_store"] > 0.25:
             reasons.append(f"group {node.group}'s store is in use")
             store = 0
         flags = node.facts["flags"]
@@ -132,7 +126,7 @@ def check_spilling(cluster: Cluster) -> Result:
     answers, faults = cluster.gather(calls, 2 * cluster.patience)
     forced = [f"group {node.group} spilled {count(number, 'object')}" for node, number in answers if number]
     if not faults and (reasons or not forced):
-        seen = f"the directories are writable, but filling was left out: {listed(reasons or ['no node answers'])}"
+        seen = f"writable, but not filled: {listed(reasons or ['no node answers'])}"
         return Result("skipped", expected, listed([*forced, seen]))
     fix = "Point `objectStore.spillDirectory` at a writable disk with free space."
     return judge(expected, faults, listed(forced), fix)

@@ -14,16 +14,32 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from .cluster import HEAD, Cluster, Node, available
-from .corpus import ORIGINALS, Row, generate, is_prose, mark_repeats, minhash_bands, with_exact_key
+from .corpus import (
+    ORIGINALS,
+    PARTITIONS,
+    Row,
+    generate,
+    is_prose,
+    mark_repeats,
+    minhash_bands,
+    with_exact_key,
+)
 from .result import Result, cause, judge
 
 FIX = "Read the error. The image needs `ray[data]`; `verify.smoke: false` leaves the pipeline out."
 RAYS_OWN_DRIVERS = re.compile(r"^ray(::|-dashboard)|/ray/dashboard/")
 
 
-def _filter(row: Row) -> list[Row]:
-    node = ray.get_runtime_context().get_node_id()
-    return [with_exact_key({**row, "node": node})] if is_prose(row["text"]) else []
+def _filter(record: Row) -> list[Row]:
+    row = {**json.loads(record["item"]), "node": ray.get_runtime_context().get_node_id()}
+    return [with_exact_key(row)] if is_prose(row["text"]) else []
+
+
+def _pinned(node: Node) -> dict[str, Any]:
+    """Ray Data's options for a step on this node. It takes no CPU, so it runs on a busy group too."""
+    if "ray.io/node-id" in node.info.get("Labels", {}):
+        return {"num_cpus": 0, "label_selector": {"ray.io/node-id": node.id}}
+    return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node.id, soft=False)}
 
 
 def _curate(folder: Path, nodes: list[Node]) -> tuple[list[Row], set[str], list[int]]:
@@ -38,23 +54,28 @@ def _curate(folder: Path, nodes: list[Node]) -> tuple[list[Row], set[str], list[
     ):  # The hash shuffle would start actors that small nodes cannot hold.
         context.shuffle_strategy = ray.data.context.ShuffleStrategy.SORT_SHUFFLE_PULL_BASED
 
-    # Only the head sees these files, so it reads and writes them, on no CPU of its own.
-    documents, parts = generate(), []
-    for index, node in enumerate(nodes):
-        file = folder / f"{index}.jsonl"
-        file.write_text("\n".join(json.dumps(document) for document in documents[index :: len(nodes)]))
-        source = ray.data.read_json(f"local://{file}", ray_remote_args={"num_cpus": 0})
-        there = NodeAffinitySchedulingStrategy(node.id, soft=True)
-        parts.append(source.flat_map(_filter, num_cpus=0, scheduling_strategy=there))
+    # No storage is known to be shared, so the files are the head's and their lines travel as objects.
+    source, result = folder / "corpus.jsonl", folder / "curated.jsonl"
+    source.write_text("\n".join(map(json.dumps, generate())))
+    documents = source.read_text().splitlines()
+    parts = [
+        ray.data.from_items(documents[index :: len(nodes)], override_num_blocks=1).flat_map(
+            _filter, **_pinned(node)
+        )
+        for index, node in enumerate(nodes)
+    ]
     prose = (parts[0].union(*parts[1:]) if parts[1:] else parts[0]).materialize()
-    unique = prose.groupby("partition").map_groups(mark_repeats, batch_format="numpy")
+    unique = prose.repartition(PARTITIONS).groupby("partition").map_groups(mark_repeats, batch_format="numpy")
     unique = unique.filter(lambda row: not row["repeat"]).materialize()
     bands = unique.flat_map(minhash_bands).groupby("partition").map_groups(mark_repeats, batch_format="numpy")
     near_copies = {row["id"] for row in bands.filter(lambda row: row["repeat"]).take_all()}
     kept = unique.filter(lambda row: row["id"] not in near_copies)
-    kept.write_json(f"local://{folder / 'out'}", ray_remote_args={"num_cpus": 0})
+    with result.open("w") as file:
+        file.writelines(
+            f"{json.dumps({'id': int(row['id']), 'text': row['text']})}\n" for row in kept.iter_rows()
+        )
 
-    lines = [line for file in (folder / "out").iterdir() for line in file.read_text().splitlines()]
+    lines = result.read_text().splitlines()
     used = {row["node"] for row in prose.take_all()}
     return list(map(json.loads, lines)), used, [len(documents), prose.count(), unique.count(), len(lines)]
 

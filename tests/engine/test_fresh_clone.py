@@ -1,0 +1,58 @@
+"""The README's first commands, in a copy of the checkout that has nothing installed."""
+
+import os
+import shutil
+
+import psutil
+import pytest
+
+from rayform.targets.local import processes
+from tests.harness import BIN, ROOT, run
+
+pytestmark = pytest.mark.engine
+
+
+def test_make_up_connect_and_make_down(tmp_path):
+    clone = tmp_path / "a clone"
+    installed = {ROOT / name for name in (".venv", ".tools", ".pulumi", ".git", ".mypy_cache")}
+    shutil.copytree(
+        ROOT, clone, symlinks=True, ignore=lambda at, names: [n for n in names if ROOT / at / n in installed]
+    )
+    dev = clone / "stacks/Pulumi.dev.yaml"
+    dev.write_text("".join(line for line in dev.read_text().splitlines(True) if "encryptionsalt" not in line))
+    (clone / "job.py").write_text(
+        "import ray\nprint('answer', ray.get(ray.remote(lambda: 6 * 7).remote()))\n"
+    )
+    ours = (str(BIN), str(ROOT / ".tools/bin"))
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("PULUMI_", "MAKE"))} | {
+        "PATH": os.pathsep.join(part for part in os.environ["PATH"].split(os.pathsep) if part not in ours),
+        "PULUMI_HOME": str(tmp_path / "home"),
+        # Packages and the CLI come from the caches that setting up this checkout filled.
+        "UV_OFFLINE": "1",
+        "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+    }
+
+    def shell(command):
+        return run(["sh", "-c", command], clone, env)
+
+    try:
+        up = shell("make up").ok()
+        assert up.stdout.endswith("Verified: 14 passed, 3 skipped.\n")
+        assert "400 written; on cpu" in up.stdout.rpartition("cluster main")[2]
+        started = [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(clone)]
+        assert len([process for process in started if process.name() == "raylet"]) == 3
+        home = started[0].environ()[processes.MARK].partition("/")[0]
+
+        assert (
+            "answer 42"
+            in shell(".venv/bin/rayform connect dev -- ray job submit -- python job.py").ok().stdout
+        )
+        assert "answer 42" in shell(".venv/bin/rayform connect dev -- python job.py").ok().stdout
+        assert shell(".venv/bin/rayform connect dev -- sh -c 'exit 7'").status == 7
+        shell(". tools/env && pulumi up -s dev --yes --expect-no-changes").ok()
+    finally:
+        shell("make down").ok()
+
+    assert processes.marked(home) == []
+    assert not [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(clone)]
+    shell(".venv/bin/rayform connect dev -- true").failed("Stack dev is not deployed")

@@ -1,0 +1,150 @@
+"""The local target under the real Pulumi engine. The tests of this module share a stack, in order."""
+
+import copy
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from rayform.targets.local import node, processes
+from tests.harness import eventually
+
+pytestmark = pytest.mark.engine
+
+SMALL = {"memory": "1Gi", "objectStore": {"size": "100Mi"}}
+AWKWARD = 'it\'s "$(touch pwned)" $HOME `id`\nsecond line, é ☃'
+SECRET = "hf_s3cr3t-value"
+QUICK = {"smoke": False, "thresholds": {"spillLimit": "10Mi"}}
+
+
+@pytest.fixture(scope="module")
+def clusters():
+    return {"main": {"workers": {"a": {**SMALL, "env": {"NOTE": AWKWARD}}, "b": copy.deepcopy(SMALL)}}}
+
+
+@pytest.fixture(scope="module")
+def project(new_project, clusters):
+    project = new_project("current")
+    project.configure(clusters, verify=QUICK)
+    project.pulumi("config", "set", "--secret", "--path", "clusters.main.workers.b.env.HF_TOKEN", SECRET).ok()
+    clusters["main"]["workers"]["b"] = project.config()["rayform:clusters"]["main"]["workers"]["b"]
+    project.first_up = project.up().ok()
+    return project
+
+
+def home(project):
+    return project.resources(":Home")[0]["outputs"]["home"]
+
+
+def raylets(project):
+    found = processes.raylets(home(project))
+    return {raylet.info["environ"][processes.MARK].split("/", 1)[1]: raylet.pid for raylet in found}
+
+
+def test_the_outputs_are_those_of_the_contract(project):
+    outputs = project.outputs()
+    main = outputs["clusters"]["main"]
+    assert main.keys() == {"address", "dashboardUrl", "token"}
+    assert main["address"].startswith("127.0.0.1:")
+    assert main["dashboardUrl"].startswith("http://127.0.0.1:")
+    assert outputs["verification"]["outcome"] == "pass"
+    assert "pass    main/settings" in project.first_up.output
+    assert raylets(project).keys() == {"head/0", "a/0", "b/0"}
+
+
+def test_text_arrives_unchanged_and_secrets_arrive_unseen(project):
+    environments = {name: psutil.Process(pid).environ() for name, pid in raylets(project).items()}
+    assert environments["a/0"]["NOTE"] == AWKWARD
+    assert environments["b/0"]["HF_TOKEN"] == SECRET
+    assert not [name for name in environments["head/0"] if name.startswith(("PULUMI", "HF_"))]
+
+    refresh = project.pulumi("refresh", "--yes", "--diff").ok()
+    arguments = str([process.info for process in psutil.process_iter(["cmdline"])])
+    for secret in (SECRET, project.outputs()["clusters"]["main"]["token"]):
+        assert secret not in project.stored_text() + project.first_up.output + refresh.output + arguments
+
+
+def test_a_second_up_changes_nothing(project):
+    project.up("--expect-no-changes").ok()
+
+
+def test_a_changed_group_restarts_alone(project, clusters):
+    before = raylets(project)
+    clusters["main"]["workers"]["a"]["env"]["NOTE"] = "changed"
+    project.configure(clusters, verify=QUICK)
+
+    project.up().ok()
+
+    after = raylets(project)
+    assert [name for name in before if before[name] != after[name]] == ["a/0"]
+
+
+def test_refresh_notices_a_dead_node_and_up_brings_it_back(project):
+    before = raylets(project)
+    psutil.Process(before["b/0"]).terminate()
+    eventually(lambda: "b/0" not in raylets(project))
+    project.verify().failed("replica 0 of group b is not running")
+    assert "ray-main.b.0 replace" in project.pulumi("preview").ok().output
+
+    project.pulumi("refresh", "--yes").ok()
+    assert len(project.resources(":Node")) == 2
+
+    project.up().ok()
+    assert raylets(project).keys() == before.keys()
+    assert raylets(project)["a/0"] == before["a/0"]
+
+
+def test_a_failed_gate_fails_every_up_until_its_cause_is_gone(project, clusters):
+    flag = project.folder / "ready"
+    pipelines = {"mine": {"entrypoint": f"echo {SECRET}; test -e {flag}"}}
+    project.configure(clusters, verify={**QUICK, "pipelines": pipelines})
+
+    first = project.up().failed("FAIL main/pipeline:mine", "exited with 1")
+    assert "Traceback" not in first.output
+    project.up().failed("FAIL main/pipeline:mine")
+    project.rayform("verify", project.stack, "--last").failed("did not verify")
+    assert project.verify().failed().checks()["pipeline:mine"]["seen"].endswith("[secret]")
+
+    flag.touch()
+    project.up().ok()
+
+
+def test_when_decides_whether_the_gate_runs(project, clusters):
+    project.configure(clusters, verify={**QUICK, "when": "always"})
+    project.up().ok()
+    assert "Gate ray-main replace" in project.pulumi("preview").ok().output
+
+    project.configure(clusters, verify={"when": "never"})
+    project.up().ok()
+    assert project.outputs()["verification"]["outcome"] == "skipped"
+
+
+def test_a_worker_that_exits_at_start_is_named_with_its_log(project, clusters):
+    broken = copy.deepcopy(clusters)
+    broken["main"]["workers"]["c"] = {**SMALL, "rayStartParams": {"no-such-option": "1"}}
+    project.configure(broken, verify={"when": "never"})
+
+    project.up().failed("Group c of cluster main exited at start", "No such option", "rayStartParams")
+
+
+def test_destroy_ends_its_own_processes_and_no_other(project, new_project):
+    other = new_project("oldest")
+    other.configure({"main": {"head": {"runTasks": True, **SMALL}}}, verify=QUICK)
+    other.up().ok()
+    mine, theirs = home(project), raylets(other)
+    started = processes.marked(mine)
+    project.job("import time; time.sleep(6000)", "--no-wait").ok()
+    # A stranger's process, with the name and the arguments of one of ours.
+    bystander = subprocess.Popen([sys.executable, "-c", "input()", "raylet", mine], stdin=subprocess.PIPE)
+    project.write("")  # Destroy needs the state alone.
+
+    project.destroy().ok()
+
+    assert not [p for p in started if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+    assert processes.marked(mine) == []
+    assert not node.home_folder(mine).exists()
+    assert bystander.poll() is None
+    bystander.communicate(b"\n")
+    assert raylets(other) == theirs
+    assert "42" in other.job("print(6 * 7)").ok().stdout

@@ -1,0 +1,27 @@
+"""Plans and findings from a few lines of YAML, with no files."""
+
+import yaml
+
+from rayform import stackfile
+from rayform.stackfile.project import from_values
+
+
+def _source(cluster, target, **others):
+    values = {"target": target, "clusters": {"main": cluster}, **others}
+    if isinstance(cluster, str):
+        values["clusters"]["main"] = yaml.safe_load(cluster)
+    if isinstance(target, str):
+        values["target"] = yaml.safe_load(target)
+    return from_values(values)
+
+
+def plan_of(cluster, target="kind: kubernetes", **others):
+    return stackfile.valid_plan(_source(cluster, target, **others))
+
+
+def cluster_of(cluster, target="kind: kubernetes"):
+    return plan_of(cluster, target).clusters[0]
+
+
+def findings_of(cluster, target="kind: kubernetes", **others):
+    return stackfile.review(_source(cluster, target, **others))[1]

@@ -1,0 +1,118 @@
+"""The gate on a healthy cluster of real Ray processes."""
+
+import os
+from xml.etree import ElementTree
+
+import psutil
+import pytest
+
+from rayform.targets.local import processes
+from tests.harness import BIN, eventually, run
+
+pytestmark = pytest.mark.ray
+
+LEFTOVERS = """
+from ray._private.state import actors
+print([a["ActorClassName"] for a in actors().values() if a["State"] != "DEAD"],
+      [g["name"] for g in ray.util.placement_group_table().values() if g["state"] != "REMOVED"])
+"""
+
+
+def outcomes(checks, outcome):
+    return {name for name, check in checks.items() if check.outcome == outcome}
+
+
+def assert_nothing_is_left(cluster):
+    assert cluster.job_records() == []
+    eventually(lambda: cluster.python(LEFTOVERS) == "[] []", 20)
+    assert not list(cluster.folder.glob("tmp/rayform*"))
+    assert not list(cluster.folder.glob("shared/*"))
+    eventually(lambda: not [file for file in cluster.folder.glob("spill/**/*") if file.is_file()], 20)
+
+
+def test_a_healthy_cluster_passes_and_is_left_as_it_was(healthy):
+    (healthy.folder / "code").mkdir()
+    (healthy.folder / "code/job.py").write_text(
+        "import os, ray; ray.init(); assert os.environ['WHO'] == 'me'"
+    )
+    mine = {
+        "entrypoint": "python job.py",
+        "workingDir": str(healthy.folder / "code"),
+        "runtimeEnv": {"env_vars": {"WHO": "me"}},
+    }
+
+    checks = healthy.verify(pipelines={"mine": mine})
+
+    assert outcomes(checks, "skipped") == {"gpus", "ports"}, checks
+    assert len(outcomes(checks, "pass")) == len(checks) - 2 == 16, checks
+    assert checks["resources"].seen == "2 CPU, 0 GPU, 10 amd_cpu"
+    assert checks["smoke"].seen == "620 read, 560 filtered, 460 distinct, 400 written; on a, b"
+    assert_nothing_is_left(healthy)
+
+
+def test_every_process_listens_on_loopback_only(healthy):
+    listening = {
+        connection.laddr.ip
+        for process in processes.marked(healthy.home)
+        if process.is_running()
+        for connection in process.net_connections()
+        if connection.status == psutil.CONN_LISTEN
+    }
+    assert listening
+    assert listening <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+
+
+def test_failing_and_hanging_pipelines_are_quoted_and_removed(healthy):
+    pipelines = {
+        "a-fails": {"entrypoint": 'echo "it\'s $RAY_AUTH_TOKEN"; exit 3'},
+        "b-cannot-start": {"entrypoint": "true", "runtimeEnv": {"working_dir": "gcs://_ray_pkg_absent.zip"}},
+        "c-hangs": {"entrypoint": "sleep 6000"},
+    }
+
+    checks = healthy.verify(
+        pipelines=pipelines, smoke=False, timeout="45s", thresholds={"spillLimit": "50Mi"}
+    )
+
+    assert checks["pipeline:a-fails"].seen == "on group head, it exited with 3\nit's [secret]"
+    assert "_ray_pkg_absent" in checks["pipeline:b-cannot-start"].seen
+    assert "still running when `verify.timeout` ran out" in checks["pipeline:c-hangs"].seen
+    assert outcomes(checks, "fail") == {f"pipeline:{name}" for name in pipelines}
+    assert checks["spilling"].outcome == "skipped"
+    assert not [process for process in processes.marked(healthy.home) if process.info["name"] == "sleep"]
+    assert_nothing_is_left(healthy)
+
+
+def test_a_cluster_made_by_other_means_is_verified_by_its_address(healthy):
+    def verify(*arguments, **env):
+        command = [BIN / "rayform", "verify", "--address", healthy.url, *arguments]
+        return run(command, healthy.folder, {"PATH": os.environ["PATH"], **env})
+
+    result = verify("--junit", "report.xml", RAY_AUTH_TOKEN=healthy.token).ok()
+
+    assert "no stack file to compare with; found a: 1, b: 1, head: 1" in result.stdout
+    assert result.stdout.endswith("Verified: 10 passed, 7 skipped.\n")
+    assert "pass    ray/smoke: 620 read" in result.stderr
+    suite = ElementTree.parse(healthy.folder / "report.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("17", "0", "7")
+    verify().failed("it wants a token: set RAY_AUTH_TOKEN")
+    verify(RAY_AUTH_TOKEN="wrong").failed("it refuses the token")
+
+
+def test_with_the_dashboard_off_the_gate_goes_through_the_agent(ray_cluster):
+    cluster = ray_cluster("head: {dashboard: false, runTasks: true, objectStore: {size: 100Mi}}")
+    pipelines = {
+        "fine": {"entrypoint": "true"},
+        "unstartable": {"entrypoint": "true", "runtimeEnv": {"working_dir": "gcs://_ray_pkg_absent.zip"}},
+    }
+
+    checks = cluster.verify(pipelines=pipelines)
+
+    assert not [p for p in processes.marked(cluster.home) if "JobHead" in p.info["name"]]
+    assert {"auth", "smoke", "spilling", "pipeline:fine"} <= outcomes(checks, "pass"), checks
+    assert outcomes(checks, "fail") == {"pipeline:unstartable"}
+    assert "runtime_env setup failed" in checks["pipeline:unstartable"].seen
+    eventually(lambda: cluster.python(LEFTOVERS) == "[] []", 20)
+    keys = (
+        "print(ray.experimental.internal_kv._internal_kv_list(b'_ray_internal_job_info', namespace=b'job'))"
+    )
+    assert cluster.python(keys) == "[]"
