@@ -36,29 +36,23 @@ def pytest_terminal_summary(terminalreporter, config):
             terminalreporter.line(f"{tier}: {reason}")
 
 
-@pytest.fixture(scope="session")
-def cannot_run(pytestconfig):
-    def give_up(tier, reason):
-        if os.environ.get("CI"):
-            pytest.fail(f"{tier}: {reason}")
-        pytestconfig.stash[NOT_RUN][tier] = reason
-        pytest.skip(f"{tier}: {reason}")
-
-    return give_up
+def note_missing(config, tier, reason):
+    if os.environ.get("CI"):
+        pytest.fail(f"{tier}: {reason}")
+    config.stash[NOT_RUN][tier] = reason
 
 
 @pytest.fixture(scope="session")
-def pulumi_programs(cannot_run):
-    """The folders of a Pulumi CLI: the `oldest` or the `current` one, or `any` that this machine has."""
+def pulumi_programs(pytestconfig):
+    """The folders of the `oldest` or `newest` supported CLI; none, for the one on the PATH, if it cannot be had."""
 
     def find(which):
         try:
             oldest = [toolchain.oldest_pulumi()]
-            return [toolchain.current_pulumi(), *oldest] if which == "current" else oldest
+            return [toolchain.current_pulumi(), *oldest] if which == "newest" else oldest
         except toolchain.Unavailable as reason:
-            if which == "any" and shutil.which("pulumi") and not os.environ.get("CI"):
-                return []
-            cannot_run(f"{which} Pulumi CLI", reason)
+            note_missing(pytestconfig, f"the {which} Pulumi CLI (the one on the PATH stood in)", reason)
+            return []
 
     return find
 
@@ -68,7 +62,7 @@ def new_project(tmp_path_factory, pulumi_programs):
     """Makes projects, and destroys whatever they hold after the module's last test."""
     made = []
 
-    def make(cli="any", programs=(), stack="test"):
+    def make(cli="oldest", programs=(), stack="test"):
         made.append(Project(tmp_path_factory.mktemp("project"), pulumi_programs(cli), programs, stack))
         return made[-1]
 
@@ -78,9 +72,10 @@ def new_project(tmp_path_factory, pulumi_programs):
 
 
 @pytest.fixture(scope="session")
-def testbed(cannot_run):
+def testbed(pytestconfig):
     try:
         with rig.running() as testbed:
             yield testbed
     except toolchain.Unavailable as reason:
-        cannot_run("testbed", reason)
+        note_missing(pytestconfig, "the Kubernetes testbed", reason)
+        pytest.skip(f"the Kubernetes testbed: {reason}")

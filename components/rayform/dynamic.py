@@ -30,8 +30,8 @@ def say(text: str) -> None:
 class Provider(dynamic.ResourceProvider):
     """A resource that is only ever made anew.
 
-    The old one goes first. So after a failure nothing is left in the state that an unchanged or a reverted
-    stack could match, and the next `pulumi up` tries again.
+    The old one goes first. So after a failure the state says that it is gone, and the next `pulumi up` tries
+    again, also when the stack is unchanged or has been reverted.
     """
 
     serialize_as_secret_always = False

@@ -38,7 +38,7 @@ config:
 """
 
 
-@pytest.fixture(scope="module", params=["any", "current"])
+@pytest.fixture(scope="module", params=["oldest", "newest"])
 def project(new_project, request):
     return new_project(request.param)
 

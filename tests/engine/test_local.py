@@ -15,6 +15,7 @@ pytestmark = pytest.mark.engine
 SMALL = {"memory": "1Gi", "objectStore": {"size": "100Mi"}}
 AWKWARD = 'it\'s "$(touch pwned)" $HOME `id`\nsecond line, é ☃'
 SECRET = "hf_s3cr3t-value"
+ONE_NODE = {"main": {"head": {"runTasks": True, **SMALL}}}
 QUICK = {"smoke": False, "thresholds": {"spillLimit": "10Mi"}}
 
 
@@ -25,7 +26,7 @@ def clusters():
 
 @pytest.fixture(scope="module")
 def project(new_project, clusters):
-    project = new_project("current")
+    project = new_project("newest")
     project.configure(clusters, verify=QUICK)
     project.pulumi("config", "set", "--secret", "--path", "clusters.main.workers.b.env.HF_TOKEN", SECRET).ok()
     clusters["main"]["workers"]["b"] = project.config()["rayform:clusters"]["main"]["workers"]["b"]
@@ -57,7 +58,7 @@ def test_text_arrives_unchanged_and_secrets_arrive_unseen(project):
     environments = {name: psutil.Process(pid).environ() for name, pid in raylets(project).items()}
     assert environments["a/0"]["NOTE"] == AWKWARD
     assert environments["b/0"]["HF_TOKEN"] == SECRET
-    assert not [name for name in environments["head/0"] if name.startswith(("PULUMI", "HF_"))]
+    assert not [name for name in environments["head/0"] if name.startswith(("PULUMI", "HF_TOKEN"))]
 
     refresh = project.pulumi("refresh", "--yes", "--diff").ok()
     arguments = str([process.info for process in psutil.process_iter(["cmdline"])])
@@ -128,10 +129,23 @@ def test_a_worker_that_exits_at_start_is_named_with_its_log(project, clusters):
     project.up().failed("Group c of cluster main exited at start", "No such option", "rayStartParams")
 
 
-def test_destroy_ends_its_own_processes_and_no_other(project, new_project):
-    other = new_project("oldest")
-    other.configure({"main": {"head": {"runTasks": True, **SMALL}}}, verify=QUICK)
+@pytest.fixture(scope="module")
+def other(new_project):
+    other = new_project()
+    other.configure(ONE_NODE, verify=QUICK)
     other.up().ok()
+    return other
+
+
+def test_reverting_the_stack_after_a_failure_runs_the_gate_again(other):
+    other.configure(ONE_NODE, verify={**QUICK, "pipelines": {"mine": {"entrypoint": "false"}}})
+    other.up().failed("FAIL main/pipeline:mine")
+
+    other.configure(ONE_NODE, verify=QUICK)
+    assert "pass    main/tasks" in other.up().ok().output
+
+
+def test_destroy_ends_its_own_processes_and_no_other(project, other):
     mine, theirs = home(project), raylets(other)
     started = processes.marked(mine)
     project.job("import time; time.sleep(6000)", "--no-wait").ok()

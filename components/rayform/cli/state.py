@@ -56,7 +56,9 @@ class State:
             )
 
     def _outputs(self, type_prefix: str) -> list[dict[str, Any]]:
-        return [item.get("outputs", {}) for item in self._resources if item["type"].startswith(type_prefix)]
+        # A resource whose replacement failed stays in the state with this mark, though it was deleted.
+        alive = (item for item in self._resources if not item.get("pendingReplacement"))
+        return [item.get("outputs", {}) for item in alive if item["type"].startswith(type_prefix)]
 
     def cluster(self, name: str) -> dict[str, Any]:
         if name not in self.clusters:

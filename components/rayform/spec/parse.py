@@ -90,7 +90,9 @@ def _finding(error: ErrorDetails) -> Finding:
             return Finding("invalid-value", (*path, "kind"), message, suggest(context["tag"], _KINDS))
         case "literal_error":
             choices = context["expected"].split("'")[1::2]
-            return Finding("invalid-value", path, f"{found} is not allowed here.", suggest(found, choices))
+            return Finding(
+                "invalid-value", path, f"{found} is not allowed here.", suggest(found.strip("'"), choices)
+            )
     for bound, words in _BOUNDS.items():
         if bound in context:
             fix = f"Make it {words} {context[bound]:g}."

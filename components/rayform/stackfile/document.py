@@ -42,12 +42,14 @@ def read(file: FilePath, name: str) -> Document:
             content = stream.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise document.refuse(None, "The file is larger than 1 MiB.", "Check that it is a stack file.")
-        _limit_depth(document, content)
+        _scan(document, content)
         roots = [_convert(document, root, ()) for root in yaml.compose_all(content, yaml.CSafeLoader)]
     except OSError as error:
         raise document.refuse(None, f"{error.strerror}.", "Check the path and its permissions.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
+        if "nesting" in str(error.problem):  # The parser's own limit, which it can meet first.
+            raise _too_deep(document, line) from None
         fix = "Indent with spaces, close each bracket and quote, and quote text that holds ': '."
         raise document.refuse(line, f"This is not valid YAML: {error.problem}.", fix) from None
     except yaml.reader.ReaderError as error:
@@ -64,13 +66,17 @@ def _too_deep(document: Document, line: int | None) -> InvalidStack:
     return document.refuse(line, f"Values nest more than {MAX_DEPTH} deep.", "Flatten them.")
 
 
-def _limit_depth(document: Document, content: bytes) -> None:
-    """Runs before composing, which recurses in C."""
+def _scan(document: Document, content: bytes) -> None:
+    """Runs before composing, which recurses in C and would report a no-break space as bad indentation."""
     depth = 0
     for event in yaml.parse(content, yaml.CSafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        line = event.start_mark.line + 1 if event.start_mark else None
         if depth > MAX_DEPTH:
-            raise _too_deep(document, event.start_mark.line + 1 if event.start_mark else None)
+            raise _too_deep(document, line)
+        if isinstance(event, yaml.ScalarEvent) and not event.style and "\xa0" in event.value:
+            fix = "Retype it as a plain space, or quote the text."
+            raise document.refuse(line, "There is a no-break space here, as in text copied from a page.", fix)
 
 
 def _convert(document: Document, root: yaml.Node, start: Path) -> Any:

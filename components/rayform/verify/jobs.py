@@ -20,6 +20,7 @@ from rayform.verify.access import Endpoint
 POLL_SECONDS = 0.25
 # A job's exit is read from its log, because the agent reports no status.
 _EXIT = re.compile(r"^rayform-exit (\d+)$", re.MULTILINE)
+_SETTING_UP = re.compile(r"^.* -- Runtime env is setting up\.\n", re.MULTILINE)
 _SUPERVISOR_FAILED = re.compile(
     "(runtime_env setup failed|Job supervisor actor (died|could not)).*", re.DOTALL
 )
@@ -92,7 +93,7 @@ class Jobs:
     def _follow(self, job: str, echo: str, deadline: float, on_log: Callable[[str], None]) -> Ending:
         log, next_look = "", time.monotonic() + 2
         while time.monotonic() < deadline:
-            log = self._log(job).replace(echo, "")
+            log = _SETTING_UP.sub("", self._log(job).replace(echo, ""))
             on_log(log)
             if exited := _EXIT.search(log):
                 return Ending(None if exited[1] == "0" else f"exited with {exited[1]}", log[: exited.start()])

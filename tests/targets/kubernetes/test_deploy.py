@@ -48,7 +48,7 @@ class Stack:
 
 @pytest.fixture(scope="module")
 def stack(testbed, new_project):
-    stack = Stack(new_project("current", testbed.programs), testbed)
+    stack = Stack(new_project("newest", testbed.programs), testbed)
     stack.first_up = stack.up().ok()
     return stack
 

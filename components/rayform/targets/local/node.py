@@ -1,5 +1,6 @@
 """Starts one Ray node on loopback."""
 
+import contextlib
 import fcntl
 import os
 import socket
@@ -106,6 +107,7 @@ def start(home: str, node: NodeSpec, secret_env: dict[str, str], head_address: s
         ports = _head_ports(home, node.options)
         options |= {"head": "true", "dashboard-host": LOOPBACK}
         options |= {port_names.OPTIONS[key]: str(port) for key, port in ports.items()}
+    node = _without_spaces(node, folder)
     env = _environment(node) | secret_env | LOOPBACK_ONLY | {processes.MARK: own_mark}
     with (folder / "start.lock").open("w") as lock:
         # Nodes that start at once in one temporary directory choose the same names for their sockets.
@@ -113,6 +115,17 @@ def start(home: str, node: NodeSpec, secret_env: dict[str, str], head_address: s
             fcntl.flock(lock, fcntl.LOCK_EX)
         _launch(home, node, options, env)
     return ports
+
+
+def _without_spaces(node: NodeSpec, folder: Path) -> NodeSpec:
+    """The raylet splits its children's commands at spaces, so Python is run through a link that has none."""
+    if " " not in node.python:
+        return node
+    python = Path(node.python)
+    link = folder / f"python-{zlib.crc32(node.python.encode()):08x}"
+    with contextlib.suppress(FileExistsError):
+        link.symlink_to(python.parents[1])
+    return node.model_copy(update={"python": str(link / python.parent.name / python.name)})
 
 
 def _launch(home: str, node: NodeSpec, options: dict[str, str], env: dict[str, str]) -> None:

@@ -1,0 +1,67 @@
+"""Waiting against failing, for what the testbed cannot stage: a node autoscaler, a slow registry or volume."""
+
+import pytest
+
+from rayform.targets.kubernetes import diagnosis
+
+
+class Api:
+    namespace = "ray"
+
+    def __init__(self, *reasons):
+        self.reasons = reasons
+
+    def events(self, item):
+        return [{"reason": reason, "message": "as the event says"} for reason in self.reasons]
+
+    def get(self, kind, name):
+        return {"status": {"phase": "Pending"}}
+
+
+def pod(**status):
+    volumes = [{"persistentVolumeClaim": {"claimName": "data"}}]
+    return {"metadata": {"uid": "1"}, "spec": {"volumes": volumes}, "status": status}
+
+
+def unschedulable(message):
+    return pod(
+        conditions=[
+            {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}
+        ]
+    )
+
+
+def waiting(reason, message):
+    state = {"waiting": {"reason": reason, "message": message}}
+    return pod(containerStatuses=[{"image": "i", "ready": False, "state": state, "lastState": {}}])
+
+
+FULL = unschedulable("0/3 nodes are available: 3 Insufficient cpu.")
+UNBOUND = unschedulable("pod has unbound immediate PersistentVolumeClaims")
+
+
+@pytest.mark.parametrize(
+    ("subject", "events", "certain_after"),
+    [
+        (FULL, [], 30),
+        (FULL, ["TriggeredScaleUp", "FailedScheduling"], None),
+        (FULL, ["Nominated"], None),
+        (FULL, ["TriggeredScaleUp", "NotTriggerScaleUp"], 30),
+        (UNBOUND, ["Provisioning"], None),
+        (UNBOUND, ["ProvisioningFailed"], 75),
+        (waiting("ErrImagePull", "manifest unknown"), [], 0),
+        (waiting("ImagePullBackOff", "i/o timeout"), [], 45),
+        (waiting("InvalidImageName", "bad"), [], 0),
+        (waiting("CreateContainerConfigError", 'secret "s" not found'), [], 20),
+        (waiting("ContainerCreating", ""), ["Pulling"], None),
+        (waiting("ContainerCreating", ""), ["FailedMount"], 75),
+    ],
+)
+def test_not_yet_is_told_from_never(monkeypatch, subject, events, certain_after):
+    doctor = diagnosis.Diagnosis(Api(*events))
+
+    def is_certain(second):
+        monkeypatch.setattr(diagnosis.time, "monotonic", lambda: second)
+        return doctor.of_pod("a", subject, room_is_coming=False)
+
+    assert next(filter(is_certain, range(900)), None) == certain_after
