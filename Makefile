@@ -22,7 +22,7 @@ setup-tests:
 	@$(PYTHON) -m tools.install test
 
 test: setup-tests lint
-	$(RUN) pytest $(ARGS)
+	$(RUN) pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: setup-tests
 	$(RUN) ruff check && ruff format --check && mypy

@@ -1,7 +1,7 @@
 """The tiers. One that this machine cannot run is skipped and named at the end; in CI it fails."""
 
 import os
-import shutil
+import warnings
 
 import pytest
 from hypothesis import settings
@@ -16,42 +16,41 @@ os.environ.update(
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
-NOT_RUN = pytest.StashKey[dict]()
+NOT_RUN = "could not run "
 
 
-def pytest_configure(config):
-    config.stash[NOT_RUN] = {}
-
-
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The quick tiers first."""
+    """Two lanes, each in order: what shares the testbed, and everything else with its quick tiers first."""
     tiers = ("testbed", "engine", "ray")
     items.sort(key=lambda item: [bool(item.get_closest_marker(tier)) for tier in tiers])
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("testbed" if item.get_closest_marker("testbed") else "host"))
 
 
-def pytest_terminal_summary(terminalreporter, config):
-    if config.stash[NOT_RUN]:
+def pytest_terminal_summary(terminalreporter):
+    said = (warning.message.partition(NOT_RUN)[2] for warning in terminalreporter.stats.get("warnings", []))
+    if tiers := sorted({text.partition("\n")[0] for text in said if text}):
         terminalreporter.section("tiers that could not run here")
-        for tier, reason in config.stash[NOT_RUN].items():
-            terminalreporter.line(f"{tier}: {reason}")
+        terminalreporter.line("\n".join(tiers))
 
 
-def note_missing(config, tier, reason):
+def note_missing(tier, reason):
     if os.environ.get("CI"):
-        pytest.fail(f"{tier}: {reason}")
-    config.stash[NOT_RUN][tier] = reason
+        pytest.fail(f"{NOT_RUN}{tier}: {reason}")
+    warnings.warn(f"{NOT_RUN}{tier}: {reason}", stacklevel=1)
 
 
 @pytest.fixture(scope="session")
-def pulumi_programs(pytestconfig):
-    """The folders of the `oldest` or `newest` supported CLI; none, for the one on the PATH, if it cannot be had."""
+def pulumi_programs():
+    """The folders of the `oldest` or `newest` CLI. If it cannot be had, the one on the PATH stands in."""
 
     def find(which):
         try:
             oldest = [toolchain.oldest_pulumi()]
             return [toolchain.current_pulumi(), *oldest] if which == "newest" else oldest
         except toolchain.Unavailable as reason:
-            note_missing(pytestconfig, f"the {which} Pulumi CLI (the one on the PATH stood in)", reason)
+            note_missing(f"the {which} Pulumi CLI (the one on the PATH stood in)", reason)
             return []
 
     return find
@@ -72,10 +71,10 @@ def new_project(tmp_path_factory, pulumi_programs):
 
 
 @pytest.fixture(scope="session")
-def testbed(pytestconfig):
+def testbed():
     try:
         with rig.running() as testbed:
             yield testbed
     except toolchain.Unavailable as reason:
-        note_missing(pytestconfig, "the Kubernetes testbed", reason)
+        note_missing("the Kubernetes testbed", reason)
         pytest.skip(f"the Kubernetes testbed: {reason}")

@@ -73,6 +73,7 @@ class Project:
             "PATH": os.pathsep.join([*map(str, (*cli, *programs)), os.environ["PATH"]]),
             "PULUMI_CONFIG_PASSPHRASE": "a passphrase for tests",
             "PULUMI_SKIP_UPDATE_CHECK": "true",
+            "HELM_CACHE_HOME": str(self.folder / ".helm"),
         }
         self.env["PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION"] = "true"
         if not os.environ.get("RAYFORM_TEST_KUBECONFIG"):  # That needs the contributor's own plugins.

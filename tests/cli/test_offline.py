@@ -64,7 +64,8 @@ def test_check_reports_every_mistake_with_its_line(rayform, tmp_path, monkeypatc
 
     assert result.exit_code == 1
     assert result.stdout.startswith(
-        "stacks/Pulumi.dev.yaml:8  clusters.main.workers.cpu.replcas\n  Unknown key.\n  Did you mean replicas?\n\n"
+        "stacks/Pulumi.dev.yaml:8  clusters.main.workers.cpu.replcas\n"
+        "  Unknown key.\n  Did you mean replicas?\n\n"
         "stacks/Pulumi.dev.yaml:9  clusters.main.workers.cpu.memory\n"
     )
     findings = json.loads(rayform("check", "stacks/Pulumi.dev.yaml", "--json").stdout)["findings"]

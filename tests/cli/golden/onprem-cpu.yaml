@@ -72,56 +72,6 @@ spec:
         annotations:
           rayform.io/revision: ef36710b773c
   workerGroupSpecs:
-  - groupName: amd-128
-    replicas: 1
-    minReplicas: 1
-    maxReplicas: 1
-    rayStartParams:
-      memory: '800000000000'
-      num-cpus: '128'
-      num-gpus: '0'
-      object-store-memory: '199999094784'
-      resources: '''{"amd_cpu": 10.0}'''
-    template:
-      spec:
-        containers:
-        - name: ray-worker
-          image: rayproject/ray:2.61.0
-          resources:
-            requests:
-              cpu: '128'
-              memory: 800G
-            limits:
-              cpu: '128'
-              memory: 800G
-          env:
-          - name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S
-            value: '30'
-          - name: RAY_AUTH_MODE
-            value: token
-          - name: RAY_USAGE_STATS_ENABLED
-            value: '0'
-          ports:
-          - name: metrics
-            containerPort: 8080
-          volumeMounts:
-          - name: shared-mem
-            mountPath: /dev/shm
-          - name: ray-logs
-            mountPath: /tmp/ray
-        volumes:
-        - name: shared-mem
-          emptyDir:
-            medium: Memory
-            sizeLimit: 209872Mi
-        - name: ray-logs
-          emptyDir: {}
-        nodeSelector:
-          feature.node.kubernetes.io/cpu-model.vendor_id: AMD
-        terminationGracePeriodSeconds: 40
-      metadata:
-        annotations:
-          rayform.io/revision: 8f2c7ef37891
   - groupName: amd-256
     replicas: 1
     minReplicas: 1
@@ -221,3 +171,53 @@ spec:
       metadata:
         annotations:
           rayform.io/revision: 68309a59a4e0
+  - groupName: amd-128
+    replicas: 1
+    minReplicas: 1
+    maxReplicas: 1
+    rayStartParams:
+      memory: '800000000000'
+      num-cpus: '128'
+      num-gpus: '0'
+      object-store-memory: '199999094784'
+      resources: '''{"amd_cpu": 10.0}'''
+    template:
+      spec:
+        containers:
+        - name: ray-worker
+          image: rayproject/ray:2.61.0
+          resources:
+            requests:
+              cpu: '128'
+              memory: 800G
+            limits:
+              cpu: '128'
+              memory: 800G
+          env:
+          - name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S
+            value: '30'
+          - name: RAY_AUTH_MODE
+            value: token
+          - name: RAY_USAGE_STATS_ENABLED
+            value: '0'
+          ports:
+          - name: metrics
+            containerPort: 8080
+          volumeMounts:
+          - name: shared-mem
+            mountPath: /dev/shm
+          - name: ray-logs
+            mountPath: /tmp/ray
+        volumes:
+        - name: shared-mem
+          emptyDir:
+            medium: Memory
+            sizeLimit: 209872Mi
+        - name: ray-logs
+          emptyDir: {}
+        nodeSelector:
+          feature.node.kubernetes.io/cpu-model.vendor_id: AMD
+        terminationGracePeriodSeconds: 40
+      metadata:
+        annotations:
+          rayform.io/revision: 8f2c7ef37891

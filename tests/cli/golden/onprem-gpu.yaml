@@ -86,66 +86,6 @@ spec:
         annotations:
           rayform.io/revision: ee6f48f0188d
   workerGroupSpecs:
-  - groupName: amd
-    replicas: 1
-    minReplicas: 1
-    maxReplicas: 1
-    rayStartParams:
-      memory: '100000000000'
-      num-cpus: '10'
-      num-gpus: '1'
-      object-store-memory: '29999759360'
-    template:
-      spec:
-        containers:
-        - name: ray-worker
-          image: registry.example.com/ray-rocm:2.61.0
-          resources:
-            requests:
-              cpu: '10'
-              memory: 100G
-              amd.com/gpu: '1'
-            limits:
-              cpu: '10'
-              memory: 100G
-              amd.com/gpu: '1'
-          env:
-          - name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S
-            value: '30'
-          - name: RAY_AUTH_MODE
-            value: token
-          - name: RAY_USAGE_STATS_ENABLED
-            value: '0'
-          ports:
-          - name: metrics
-            containerPort: 8080
-          volumeMounts:
-          - name: models-8452a4
-            mountPath: /models
-          - name: shared-mem
-            mountPath: /dev/shm
-          - name: ray-logs
-            mountPath: /tmp/ray
-        volumes:
-        - name: models-8452a4
-          persistentVolumeClaim:
-            claimName: nfs-pvc
-        - name: shared-mem
-          emptyDir:
-            medium: Memory
-            sizeLimit: 31536Mi
-        - name: ray-logs
-          emptyDir: {}
-        tolerations:
-        - key: amd.com/gpu
-          operator: Exists
-          effect: NoSchedule
-        imagePullSecrets:
-        - name: registry-credentials
-        terminationGracePeriodSeconds: 40
-      metadata:
-        annotations:
-          rayform.io/revision: 3161b2b9ac9c
   - groupName: nvidia
     replicas: 2
     minReplicas: 2
@@ -207,6 +147,66 @@ spec:
       metadata:
         annotations:
           rayform.io/revision: e16839fc313c
+  - groupName: amd
+    replicas: 1
+    minReplicas: 1
+    maxReplicas: 1
+    rayStartParams:
+      memory: '100000000000'
+      num-cpus: '10'
+      num-gpus: '1'
+      object-store-memory: '29999759360'
+    template:
+      spec:
+        containers:
+        - name: ray-worker
+          image: registry.example.com/ray-rocm:2.61.0
+          resources:
+            requests:
+              cpu: '10'
+              memory: 100G
+              amd.com/gpu: '1'
+            limits:
+              cpu: '10'
+              memory: 100G
+              amd.com/gpu: '1'
+          env:
+          - name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S
+            value: '30'
+          - name: RAY_AUTH_MODE
+            value: token
+          - name: RAY_USAGE_STATS_ENABLED
+            value: '0'
+          ports:
+          - name: metrics
+            containerPort: 8080
+          volumeMounts:
+          - name: models-8452a4
+            mountPath: /models
+          - name: shared-mem
+            mountPath: /dev/shm
+          - name: ray-logs
+            mountPath: /tmp/ray
+        volumes:
+        - name: models-8452a4
+          persistentVolumeClaim:
+            claimName: nfs-pvc
+        - name: shared-mem
+          emptyDir:
+            medium: Memory
+            sizeLimit: 31536Mi
+        - name: ray-logs
+          emptyDir: {}
+        tolerations:
+        - key: amd.com/gpu
+          operator: Exists
+          effect: NoSchedule
+        imagePullSecrets:
+        - name: registry-credentials
+        terminationGracePeriodSeconds: 40
+      metadata:
+        annotations:
+          rayform.io/revision: 3161b2b9ac9c
 ---
 apiVersion: v1
 kind: Service

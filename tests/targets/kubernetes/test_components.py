@@ -69,7 +69,9 @@ class Busy:
     def ping(self): pass
 ray.get(Busy.options(lifetime="detached").remote().ping.remote())
 """
-    project.rayform("connect", project.stack, "--", "python", "-c", actor).ok()
+    testbed.kubectl(
+        "-n", namespace, "exec", "service/main-head-svc", "-c", "ray-head", "--", "python", "-c", actor
+    )
     grown = eventually(workers)
     clusters = project.config()["rayform:clusters"]
     clusters["main"]["workers"]["a"]["replicas"]["max"] = 3

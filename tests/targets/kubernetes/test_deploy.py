@@ -177,7 +177,11 @@ def test_faults_of_memory_mounts_ports_and_the_network(stack):
     worker["memoryMonitor"] = {"refresh": "0s"}
     own_folder = [{"name": "ray-worker", "volumeMounts": [{"mountPath": "/models", "name": "ray-logs"}]}]
     worker["podTemplate"] = {"spec": {"containers": own_folder}}
+    stack.main["expose"]["client"] = {"type": "LoadBalancer"}
     stack.up(when="never").ok()
+    stack.project.verify("--timeout=1s").failed("the load balancer for client has no address")
+    address = {"status": {"loadBalancer": {"ingress": [{"ip": "10.77.0.50"}]}}}
+    stack.kubectl("patch", "service", "main-client", "--subresource=status", "-p", json.dumps(address))
     stack.kubectl("wait", "--for=condition=Ready", "pods", "--all", "--timeout=150s")
     stack.project.job("""
 import ray
@@ -204,6 +208,7 @@ ray.get(Hog.options(lifetime="detached").remote().fill.remote())
     assert "a file that the head wrote to /models is not there" in failed["mounts"]
     assert "serve on the node" in failed["ports"]
     assert "dashboard" not in failed["ports"]
+    assert "client" not in failed["ports"]
     assert "no answer in 20 s" in failed["transfer"]
 
 

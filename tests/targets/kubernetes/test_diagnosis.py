@@ -1,4 +1,4 @@
-"""Waiting against failing, for what the testbed cannot stage: a node autoscaler, a slow registry or volume."""
+"""Waiting against failing, for what the testbed cannot stage: a node autoscaler, a slow volume."""
 
 import pytest
 

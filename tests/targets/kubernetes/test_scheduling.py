@@ -1,4 +1,4 @@
-"""The real operator makes the pods of the shipped stacks, and the real scheduler places them on Node objects."""
+"""The real operator makes the shipped stacks' pods, and the real scheduler places them on Node objects."""
 
 import json
 
