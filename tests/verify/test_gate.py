@@ -99,9 +99,9 @@ def test_a_cluster_made_by_other_means_is_verified_by_its_address(healthy):
 
 
 def test_with_the_dashboard_off_the_gate_goes_through_the_agent(ray_cluster):
-    cluster = ray_cluster("head: {dashboard: false, runTasks: true, objectStore: {size: 100Mi}}")
+    cluster = ray_cluster("{head: {dashboard: false}, workers: {a: {objectStore: {size: 100Mi}}}}")
     pipelines = {
-        "fine": {"entrypoint": "true"},
+        "fine": {"entrypoint": 'test "$RAY_NODE_TYPE_NAME" = head'},
         "unstartable": {"entrypoint": "true", "runtimeEnv": {"working_dir": "gcs://_ray_pkg_absent.zip"}},
     }
 

@@ -86,19 +86,19 @@ def resolve_cluster(name: str, cluster: spec.Cluster, pools: Mapping[str, spec.P
     head_cpu, head_memory = head_size(1 + sum(worker.replicas.max for worker in workers))
     head = group(spec.HEAD, ("clusters", name, "head"), cluster.head, (head_cpu, head_memory))
     return ClusterPlan(
-        name, cluster, version, bool(stated or not image), auth, head, tuple(sorted(workers, key=_rank))
+        name,
+        cluster,
+        version,
+        bool(stated or not image),
+        auth,
+        head,
+        tuple(sorted(workers, key=_largest_first)),
     )
 
 
-def _rank(group: GroupPlan) -> tuple[object, ...]:
-    """The order of the groups, in which the operator makes their pods and the scheduler places them.
-
-    The largest go first, or a small pod could take the only machine that holds a large one. Autoscaled groups
-    stand before them all, by name, because Pulumi finds their live counts by position.
-    """
-    if group.replicas.min != group.replicas.max:
-        return (0, group.name)
-    return (1, -group.gpus, -group.cpu, -group.memory, group.name)
+def _largest_first(group: GroupPlan) -> tuple[float, float, float, str]:
+    """Pods are made and placed in this order, or a small one could take the only machine for a large one."""
+    return (-group.gpus, -group.cpu, -group.memory, group.name)
 
 
 def _replicas(group: spec.Group, pool: spec.Pool | None) -> spec.Replicas:

@@ -81,7 +81,14 @@ class Jobs:
         # The trap keeps the shell alive through a stop, so that Ray waits for the command to clean up.
         entrypoint = f"trap : TERM; bash -c {shlex.quote(command)}"
         entrypoint += r"; printf '\nrayform-exit %s\n' $?"
-        body = {"entrypoint": entrypoint, "submission_id": job, "runtime_env": runtime_env or {}}
+        body: dict[str, Any] = {
+            "entrypoint": entrypoint,
+            "submission_id": job,
+            "runtime_env": runtime_env or {},
+        }
+        if self.endpoint.via_agent:
+            # Without the dashboard Ray does not know its head, and would put the job and its log anywhere.
+            body["entrypoint_resources"] = {"node:__internal_head__": 0.001}
         try:
             self._must("POST", self._jobs, json=body)
             echo = f"Running entrypoint for job {job}: {entrypoint}\n"

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, cast
 
 import pulumi
@@ -11,13 +12,14 @@ from pulumi_kubernetes.core import v1 as core
 
 from rayform import spec
 from rayform.dynamic import Token, encode
-from rayform.findings import errors
+from rayform.findings import RayformError, errors
 from rayform.plan import ClusterPlan, Plan, manifests, pods, resolve_cluster
 from rayform.plan.merge import merge
 from rayform.plan.pods import Json
 from rayform.targets import findings
 from rayform.targets.deployed import DeployedCluster
 from rayform.targets.kubernetes import expectation
+from rayform.targets.kubernetes.door import KubernetesAccess
 from rayform.targets.kubernetes.rollout import RolloutProvider
 
 
@@ -54,6 +56,17 @@ class RayCluster(DeployedCluster):
         # Manifests only place the namespace, so an Output can stand in for the text.
         self._namespace = cast(str, namespace)
         self.token = Token(name, self).value if plan.auth else None
+        ports = plan.head.ports
+        self.access = Output.from_input(
+            {
+                "kind": "kubernetes",
+                "name": plan.name,
+                "namespace": namespace,
+                "ports": ports,
+                "dashboard": plan.dashboard,
+                **pods.compact(kubeconfig=kubeconfig, context=context),
+            }
+        )
         manifest = manifests.ray_cluster(plan, self._namespace)
         ray_cluster = self._ray_cluster(
             name, plan, manifest, [*self._secrets(name, plan), *self._claims(name, plan)]
@@ -66,17 +79,6 @@ class RayCluster(DeployedCluster):
                 opts=ResourceOptions(parent=self),
             )
 
-        ports = plan.head.ports
-        self.access = Output.from_input(
-            {
-                "kind": "kubernetes",
-                "name": plan.name,
-                "namespace": namespace,
-                "ports": ports,
-                "dashboard": plan.dashboard,
-                **pods.compact(kubeconfig=kubeconfig, context=context),
-            }
-        )
         revisions = {
             key: manifests.revision_of(g["template"]) for key, g in manifests.groups_of(manifest).items()
         }
@@ -139,22 +141,46 @@ class RayCluster(DeployedCluster):
     def _ray_cluster(
         self, name: str, plan: ClusterPlan, manifest: Json, needs: list[pulumi.Resource]
     ) -> pulumi.Resource:
-        # The autoscaler takes over the list of groups by writing to it. Take it back, with its counts.
-        scaled = [
-            index for index, group in enumerate(plan.workers) if group.replicas.min != group.replicas.max
-        ]
+        metadata, body = manifest["metadata"], manifest["spec"]
+        if plan.autoscaled:
+            # The autoscaler takes over the list of groups by writing to it. Take it back, with its counts.
+            live = Output.unsecret(self.access.apply(_live_replicas))
+            groups = [
+                group | {"replicas": live.apply(partial(_replicas, group))}
+                for group in body["workerGroupSpecs"]
+            ]
+            metadata, body = _annotated(manifest, patchForce="true"), body | {"workerGroupSpecs": groups}
         return CustomResource(
             name,
             api_version=manifest["apiVersion"],
             kind=manifest["kind"],
-            metadata=_annotated(manifest, patchForce="true") if scaled else manifest["metadata"],
-            spec=manifest["spec"],
-            opts=ResourceOptions(
-                parent=self,
-                depends_on=needs,
-                ignore_changes=[f"spec.workerGroupSpecs[{index}].replicas" for index in scaled],
-            ),
+            metadata=metadata,
+            spec=body,
+            opts=ResourceOptions(parent=self, depends_on=needs),
         )
+
+
+def _live_replicas(stored: Json) -> dict[str, int]:
+    access = KubernetesAccess.model_validate(stored)
+    try:
+        running = access.api.get("rayclusters", access.name)
+    except RayformError as error:
+        if pulumi.runtime.is_dry_run():
+            return {}
+        raise pulumi.RunError(f"The autoscaler's counts for {access.name} cannot be read. {error}") from None
+    return (
+        {key: group.get("replicas", 0) for key, group in manifests.groups_of(running).items()}
+        if running
+        else {}
+    )
+
+
+def _replicas(group: Json, live: dict[str, int]) -> int:
+    return int(
+        min(
+            max(live.get(group["groupName"], 0), group.get("minReplicas", 0)), group.get("maxReplicas", 2**31)
+        )
+    )
 
 
 def _checked(name: str, cluster: spec.Cluster, pools: dict[str, spec.Pool]) -> ClusterPlan:
