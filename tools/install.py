@@ -26,7 +26,7 @@ def install_packages(*wanted: str) -> None:
     if not python.exists():
         run(uv(), "venv", "--quiet", "--allow-existing", "--python", ">=3.11,<3.14", VENV)
     options = ("--quiet", "--compile-bytecode", "--python", str(python))
-    run(uv(), "pip", "install", *options, "--constraints", LOCK, "--editable", ".[local]", *wanted)
+    run(uv(), "pip", "install", *options, "--constraints", LOCK, "--editable", ".[local,aws]", *wanted)
     stamp.touch()
 
 

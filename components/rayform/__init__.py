@@ -5,14 +5,28 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rayform.environment import Environment
+    from rayform.targets.aws.eks import EksCluster
+    from rayform.targets.aws.network import Network
+    from rayform.targets.aws.node_pool import NodePool
     from rayform.targets.kubernetes.cluster import RayCluster
     from rayform.targets.kubernetes.operator import KubeRayOperator
     from rayform.verify.resource import Verification
 
-__all__ = ["Environment", "KubeRayOperator", "RayCluster", "Verification"]
+__all__ = [
+    "EksCluster",
+    "Environment",
+    "KubeRayOperator",
+    "Network",
+    "NodePool",
+    "RayCluster",
+    "Verification",
+]
 
 # Loaded on first use: Pulumi's SDKs take seconds to import, and `rayform check` needs none of them.
 _MODULES = {
+    "EksCluster": "rayform.targets.aws.eks",
+    "Network": "rayform.targets.aws.network",
+    "NodePool": "rayform.targets.aws.node_pool",
     "Environment": "rayform.environment",
     "KubeRayOperator": "rayform.targets.kubernetes.operator",
     "RayCluster": "rayform.targets.kubernetes.cluster",

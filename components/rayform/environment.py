@@ -6,7 +6,7 @@ from typing import Any
 import pulumi
 
 from rayform import spec, stackfile, targets
-from rayform.findings import RayformError, errors
+from rayform.findings import InvalidStack, RayformError, errors
 from rayform.stackfile.engine import from_engine
 from rayform.stackfile.project import from_values
 from rayform.targets.deployed import DeployedCluster
@@ -39,7 +39,10 @@ class Environment(pulumi.ComponentResource):
             for warning in findings:
                 pulumi.log.warn(str(warning))
             super().__init__("rayform:index:Environment", name, None, opts)
-            self.clusters = targets.of(plan.target.kind).declare(name, plan, source.root, self)
+            try:
+                self.clusters = targets.of(plan.target.kind).declare(name, plan, source.root, self)
+            except InvalidStack as error:  # What only the account can show.
+                raise InvalidStack(map(source.locate, error.findings)) from None
             self.verification = Verification(
                 name, self.clusters, plan.verify, pulumi.ResourceOptions(parent=self)
             )

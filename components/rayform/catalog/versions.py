@@ -16,3 +16,20 @@ RAY_WITH_TOKEN_AUTH = Version("2.52")
 RAY_WITH_DRAIN_ON_SIGTERM = Version("2.61")
 # The first operator that takes the token from a Secret of our naming.
 KUBERAY_WITH_TOKEN_SECRET = Version("1.6")
+
+EKS = "1.36"
+# For that version of EKS only.
+EKS_ADDONS = {
+    "coredns": "v1.14.3-eksbuild.14",
+    "eks-pod-identity-agent": "v1.4.0-eksbuild.3",
+    "kube-proxy": "v1.36.0-eksbuild.17",
+    "vpc-cni": "v1.23.2-eksbuild.1",
+}
+# By chart: its repository and version.
+CHARTS = {
+    "aws-efa-k8s-device-plugin": ("https://aws.github.io/eks-charts", "v0.5.30"),
+    "aws-efs-csi-driver": ("https://kubernetes-sigs.github.io/aws-efs-csi-driver", "4.4.1"),
+    "aws-fsx-csi-driver": ("https://kubernetes-sigs.github.io/aws-fsx-csi-driver", "1.17.0"),
+    "cluster-autoscaler": ("https://kubernetes.github.io/autoscaler", "9.59.0"),
+    "nvidia-device-plugin": ("https://nvidia.github.io/k8s-device-plugin", "0.20.0"),
+}

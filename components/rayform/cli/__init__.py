@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from rayform.cli import offline, online
+from rayform.cli import catalog, offline, online
 from rayform.findings import RayformError
 from rayform.stackfile import NoSuchStack
 
@@ -21,7 +21,16 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[offline.check, offline.render, offline.schema, online.verify, online.connect]
+    cls=_Commands,
+    commands=[
+        catalog.catalog,
+        offline.check,
+        offline.cost,
+        offline.render,
+        offline.schema,
+        online.verify,
+        online.connect,
+    ],
 )
 @click.version_option(package_name="rayform")
 def main() -> None:

@@ -10,6 +10,7 @@ import yaml
 
 from rayform import stackfile, targets
 from rayform.findings import InvalidStack, errors
+from rayform.plan.cost import HOURS_A_MONTH, Line
 from rayform.stackfile.schema import stack_file_schema
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -63,6 +64,48 @@ def render(stack: str, as_json: bool) -> None:
         click.echo(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}, indent=2))
     else:
         click.echo(yaml.dump_all(objects, Dumper=_PlainDumper, sort_keys=False, allow_unicode=True), nl=False)
+
+
+@click.command()
+@click.argument("stack")
+@json_option
+def cost(stack: str, as_json: bool) -> None:
+    """Print the least and the most that STACK costs, by line. Exit with 1 if it is over its budget."""
+    source = stackfile.load(stack)
+    plan, findings = stackfile.review(source, tolerate="over-budget")
+    if plan is None:
+        raise InvalidStack(findings)
+    total = targets.of(plan.target.kind).cost(plan)
+    lines = [*total.lines, Line("total", "", total.floor, total.ceiling)]
+    if as_json:
+        listed = [{"item": line.item, "detail": line.detail, **_spans(line)} for line in total.lines]
+        click.echo(json.dumps({**_spans(lines[-1]), "lines": listed, "notes": total.notes}, indent=2))
+    else:
+        from rich.box import SIMPLE_HEAD
+        from rich.console import Console
+        from rich.table import Column, Table
+
+        amounts = (Column(title, justify="right") for title in ("$ an hour", "$ a month"))
+        table = Table("", "", *amounts, box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for line in lines:
+            table.add_row(line.item, line.detail, _span(line, 1, ".2f"), _span(line, HOURS_A_MONTH, ".0f"))
+        console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 120)
+        console.print(table)
+        click.echo("\n" + "\n".join(total.notes))
+    if errors(findings):
+        raise InvalidStack(errors(findings))
+
+
+def _spans(line: Line) -> dict[str, dict[str, float]]:
+    hours = {"hourly": 1, "monthly": HOURS_A_MONTH}
+    return {
+        key: {"floor": round(line.floor * n, 4), "ceiling": round(line.ceiling * n, 4)}
+        for key, n in hours.items()
+    }
+
+
+def _span(line: Line, hours: int, style: str) -> str:
+    return " to ".join(dict.fromkeys(f"{amount * hours:,{style}}" for amount in (line.floor, line.ceiling)))
 
 
 @click.command()

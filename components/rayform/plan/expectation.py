@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from rayform import spec
 from rayform.plan.model import ClusterPlan, GroupPlan
 from rayform.plan.rules import CUSTOM_RESOURCES
 
@@ -16,6 +17,9 @@ class GroupExpectation(BaseModel):
     env: dict[str, str] = {}
     secret_env: list[str] = []
     start_params: dict[str, str] = {}
+    efas: int = 0
+    zones: list[str] = []
+    all_reduce: bool = False
 
 
 class Expectation(BaseModel):
@@ -43,6 +47,8 @@ def expect(cluster: ClusterPlan) -> Expectation:
 
 def _group(group: GroupPlan) -> GroupExpectation:
     resources = {"CPU": group.number("num-cpus") or 0.0, "GPU": group.number("num-gpus") or 0.0}
+    efas = group.shape.efas if group.shape else 0
+    wanted = group.spec.all_reduce if isinstance(group.spec, spec.Workers) else False
     return GroupExpectation(
         min=group.replicas.min,
         max=group.replicas.max,
@@ -52,4 +58,7 @@ def _group(group: GroupPlan) -> GroupExpectation:
         env=group.env,
         secret_env=list(group.secret_env),
         start_params=group.start_params,
+        efas=efas,
+        zones=list(group.shape.zones) if group.shape else [],
+        all_reduce=bool(efas if wanted is None else wanted),
     )

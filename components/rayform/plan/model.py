@@ -1,12 +1,14 @@
 """The plan's types. Components deploy them and the gate verifies them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from pydantic import SecretStr
 
 from rayform import spec
 from rayform.findings import Path
 from rayform.plan import ports
+from rayform.plan.shape import Shape
 from rayform.spec.group import GpuVendor, Placement, Replicas
 
 
@@ -27,6 +29,10 @@ class GroupPlan:
     secret_env: dict[str, SecretStr]
     start_params: dict[str, str]
     """Options of `ray start`, unquoted, with the user's own applied."""
+    shape: Shape | None
+    """Of the pool that the group is bound to."""
+    pod_additions: dict[str, Any]
+    """What the target lays over the pod template, under the user's `podTemplate`."""
 
     @property
     def is_head(self) -> bool:
@@ -84,6 +90,7 @@ class ClusterPlan:
 
 @dataclass(frozen=True)
 class Plan:
-    target: spec.LocalTarget | spec.KubernetesTarget
+    target: spec.LocalTarget | spec.KubernetesTarget | spec.AwsTarget
     clusters: tuple[ClusterPlan, ...]
     verify: spec.Verify
+    pools: dict[str, Shape]

@@ -50,6 +50,7 @@ def pod_template(cluster: ClusterPlan, group: GroupPlan) -> Json:
     }
     if group.gpus:
         resources[GPU_RESOURCES[group.gpu_vendor]] = str(group.gpus)
+    resources |= group.shape.devices if group.shape else {}
     drains = Version(cluster.ray_version) >= versions.RAY_WITH_DRAIN_ON_SIGTERM
     volumes, mounts = _storage(cluster, group)
     container = compact(
@@ -73,7 +74,7 @@ def pod_template(cluster: ClusterPlan, group: GroupPlan) -> Json:
     template: Json = {"spec": pod}
     if group.secret_env:
         template["metadata"] = {"annotations": {SECRETS_ANNOTATION: _fingerprint(cluster, group)}}
-    merged: Json = merge(template, group.spec.pod_template)
+    merged: Json = merge(merge(template, group.pod_additions), group.spec.pod_template)
     return merged
 
 
@@ -127,7 +128,7 @@ def _storage(cluster: ClusterPlan, group: GroupPlan) -> tuple[list[Json], list[J
     for path, mount in sorted(cluster.spec.mounts.items()):
         source = _source(mount)
         # One volume for each source: the kubelet never finishes mounting a claim that a pod lists twice.
-        name = next((name for name, other in volumes.items() if other == source), _volume_name(path))
+        name = next((name for name, other in volumes.items() if other == source), volume_name(path))
         volumes[name] = source
         mounts.append(
             compact(name=name, mountPath=path, subPath=mount.sub_path, readOnly=mount.read_only or None)
@@ -151,6 +152,6 @@ def _source(mount: spec.Mount) -> Json:
     return {"persistentVolumeClaim": {"claimName": mount.claim}}
 
 
-def _volume_name(path: str) -> str:
+def volume_name(path: str) -> str:
     words = re.findall("[a-z0-9]+", path.lower()[:40])
     return "-".join([*words, hashlib.sha256(path.encode()).hexdigest()[:6]])

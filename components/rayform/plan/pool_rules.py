@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from rayform import spec
 from rayform.findings import Finding, suggest
 from rayform.plan.model import ClusterPlan, GroupPlan
+from rayform.plan.shape import Shape
 from rayform.spec.values import show_bytes
 
 
-def pool_findings(clusters: tuple[ClusterPlan, ...], pools: Mapping[str, spec.Pool]) -> Iterator[Finding]:
+def pool_findings(clusters: tuple[ClusterPlan, ...], pools: Mapping[str, Shape]) -> Iterator[Finding]:
     users: dict[str, list[GroupPlan]] = {name: [] for name in pools}
     for group in (group for cluster in clusters for group in cluster.groups):
         if (name := group.spec.pool) is None:
@@ -21,6 +21,8 @@ def pool_findings(clusters: tuple[ClusterPlan, ...], pools: Mapping[str, spec.Po
         else:
             users[name].append(group)
     for name, groups in users.items():
+        if pools[name].cpu <= 0 or pools[name].memory <= 0:  # The target's own rules refuse such a machine.
+            continue
         if pools[name].free_cpu <= 0 or pools[name].free_memory <= 0:
             path = ("target", "pools", name, "reserve")
             yield Finding("pool-reserve", path, "The reserve takes the whole node.", "Lower it.")
@@ -28,7 +30,7 @@ def pool_findings(clusters: tuple[ClusterPlan, ...], pools: Mapping[str, spec.Po
             yield from _overfull(name, pools[name], groups)
 
 
-def _misfits(group: GroupPlan, name: str, pool: spec.Pool) -> Iterator[Finding]:
+def _misfits(group: GroupPlan, name: str, pool: Shape) -> Iterator[Finding]:
     sizes = (
         ("cpu", group.cpu, pool.free_cpu, pool.cpu, "{:g} CPU".format),
         ("memory", group.memory, pool.free_memory, pool.memory, show_bytes),
@@ -40,7 +42,7 @@ def _misfits(group: GroupPlan, name: str, pool: spec.Pool) -> Iterator[Finding]:
                 "exceeds-node",
                 (*group.path, key),
                 f"{show(asked)} {'does' if asked > whole else 'may'} not fit pool {name}: "
-                f"a node leaves {show(free)} for pods.",
+                f"a {pool.machine} leaves {show(free)} for pods.",
                 "Lower it, or leave it out to take the whole node.",
                 "error" if asked > whole else "warning",
             )
@@ -49,13 +51,13 @@ def _misfits(group: GroupPlan, name: str, pool: spec.Pool) -> Iterator[Finding]:
         yield Finding("gpu-vendor", (*group.path, "gpuVendor"), message, "Leave it out, or use another pool.")
 
 
-def _overfull(name: str, pool: spec.Pool, groups: list[GroupPlan]) -> Iterator[Finding]:
+def _overfull(name: str, pool: Shape, groups: list[GroupPlan]) -> Iterator[Finding]:
     """Only what is certain: one group at its largest, or all of them at their smallest."""
-    node = (round(pool.cpu * 1000), pool.memory, pool.gpus)
-    left = [amount * pool.nodes for amount in node]
+    node = (round(pool.cpu * 1000), pool.memory, pool.gpus, pool.efas)
+    left = [amount * pool.nodes.max for amount in node]
     for group in groups:
-        needs = (round(group.cpu * 1000), group.memory, group.gpus)
-        alone = pool.nodes * min(has // need for has, need in zip(node, needs, strict=True) if need)
+        needs = (round(group.cpu * 1000), group.memory, group.gpus, pool.efas)
+        alone = pool.nodes.max * min(has // need for has, need in zip(node, needs, strict=True) if need)
         beside = min(has // need for has, need in zip(left, needs, strict=True) if need)
         if group.replicas.max > alone:
             message = f"Pool {name} holds {alone} of these, not {group.replicas.max}."

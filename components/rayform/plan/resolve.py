@@ -13,6 +13,7 @@ from rayform.catalog import versions
 from rayform.findings import Path
 from rayform.plan import ports
 from rayform.plan.model import ClusterPlan, GroupPlan, Plan
+from rayform.plan.shape import Shape
 from rayform.spec.group import Placement
 from rayform.spec.values import GI, MI
 
@@ -24,9 +25,11 @@ OBJECT_STORE_SHARE = 0.3
 OBJECT_STORE_CAP = 200 * 10**9
 
 
-def resolve(stack: spec.Stack) -> Plan:
-    clusters = (resolve_cluster(*item, stack.target.pools) for item in sorted(stack.clusters.items()))
-    return Plan(stack.target, tuple(clusters), stack.verify)
+def resolve(stack: spec.Stack, pools: Mapping[str, spec.Pool]) -> Plan:
+    """The plan on a target whose pools are described by hand."""
+    shapes = {name: Shape.of(pool) for name, pool in pools.items()}
+    clusters = (resolve_cluster(*item, shapes) for item in sorted(stack.clusters.items()))
+    return Plan(stack.target, tuple(clusters), stack.verify, shapes)
 
 
 def version_in_tag(image: str | None) -> str | None:
@@ -38,7 +41,7 @@ def head_size(nodes: int) -> tuple[int, int]:
     return next((cpu, memory) for start, cpu, memory in HEAD_SIZES if nodes >= start)
 
 
-def resolve_cluster(name: str, cluster: spec.Cluster, pools: Mapping[str, spec.Pool]) -> ClusterPlan:
+def resolve_cluster(name: str, cluster: spec.Cluster, pools: Mapping[str, Shape]) -> ClusterPlan:
     image = cluster.head.image or cluster.image
     stated = cluster.ray_version or version_in_tag(image)
     version = stated or versions.RAY
@@ -60,7 +63,7 @@ def resolve_cluster(name: str, cluster: spec.Cluster, pools: Mapping[str, spec.P
             cpu, memory = group.cpu or min(cpu, default_size[0]), group.memory or min(memory, default_size[1])
         vendor = group.gpu_vendor or (pool.gpu_vendor if pool else "nvidia")
         build = "-gpu" if gpus and vendor == "nvidia" else ""
-        env = {**shared_env, **_tuning(group), **cluster.env, **group.env}
+        env = {**shared_env, **(pool.env if pool else {}), **_tuning(group), **cluster.env, **group.env}
         return GroupPlan(
             name=name,
             path=path,
@@ -71,7 +74,9 @@ def resolve_cluster(name: str, cluster: spec.Cluster, pools: Mapping[str, spec.P
             gpus=gpus,
             gpu_vendor=vendor,
             image=group.image or cluster.image or f"{versions.RAY_IMAGE_REPOSITORY}:{version}{build}",
-            placement=_placement(group, pool),
+            placement=_placement(group, pool.placement if pool else None),
+            shape=pool,
+            pod_additions=pool.pod_template if pool else {},
             env={key: value for key, value in sorted(env.items()) if isinstance(value, str)},
             secret_env={key: value for key, value in sorted(env.items()) if isinstance(value, SecretStr)},
             start_params=dict(
@@ -101,11 +106,10 @@ def _largest_first(group: GroupPlan) -> tuple[float, float, float, str]:
     return (-group.gpus, -group.cpu, -group.memory, group.name)
 
 
-def _replicas(group: spec.Group, pool: spec.Pool | None) -> spec.Replicas:
+def _replicas(group: spec.Group, pool: Shape | None) -> spec.Replicas:
     if not isinstance(group, spec.Workers):
         return spec.Replicas(min=1, max=1)
-    count = pool.nodes if pool else 1
-    return group.replicas or spec.Replicas(min=count, max=count)
+    return group.replicas or (pool.nodes if pool else spec.Replicas(min=1, max=1))
 
 
 def _placement(group: Placement, pool: Placement | None) -> Placement:

@@ -59,6 +59,8 @@ class Exposure(Model):
     node_port: v.Port | None = None
     port: v.Port | None = None
     """The Service's own port; by default the head's."""
+    public: bool = False
+    """On AWS, whether a load balancer faces the internet."""
     annotations: dict[v.LabelKey, v.Text] = {}
 
     @property

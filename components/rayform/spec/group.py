@@ -173,3 +173,5 @@ class Head(Group):
 class Workers(Group):
     replicas: Replicas | None = None
     """By default one for each node of the pool, or else 1."""
+    all_reduce: bool | None = None
+    """Whether the gate runs an all-reduce across the group. By default it does on EFA."""

@@ -21,7 +21,7 @@ _EXPECTED = {
     "model": _MAP,
 }
 _BOUNDS = {"gt": "above", "ge": "at least", "le": "at most"}
-_KINDS = ("local", "kubernetes")
+_KINDS = ("local", "kubernetes", "aws")
 _REQUIRED_FIX = {
     "target": "Add `rayform:target: {kind: local}` under `config`.",
     "clusters": "Add `rayform:clusters` under `config`, with at least one cluster.",
@@ -88,6 +88,8 @@ def _finding(error: ErrorDetails) -> Finding:
         case "union_tag_invalid":
             message = f"There is no target {describe(context['tag'])}."
             return Finding("invalid-value", (*path, "kind"), message, suggest(context["tag"], _KINDS))
+        case "too_short":
+            return Finding("invalid-value", path, "The list is empty.", "Give at least one.")
         case "literal_error":
             choices = context["expected"].split("'")[1::2]
             return Finding(

@@ -2,12 +2,13 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from rayform.spec import values as v
+from rayform.spec.aws import AwsTarget
 from rayform.spec.cluster import Cluster
 from rayform.spec.model import Model
-from rayform.spec.target import Target
+from rayform.spec.target import KubernetesTarget, LocalTarget
 from rayform.spec.verify import Verify
 
 
@@ -18,6 +19,6 @@ def _some(clusters: dict[str, Cluster]) -> dict[str, Cluster]:
 
 
 class Stack(Model):
-    target: Target
+    target: Annotated[LocalTarget | KubernetesTarget | AwsTarget, Field(discriminator="kind")]
     clusters: Annotated[dict[v.ClusterName, Cluster], AfterValidator(_some)]
     verify: Verify = Verify()

@@ -75,6 +75,3 @@ class KubernetesTarget(Model):
     """Creates it if it is missing. It is never deleted, as it may hold claims and others' work."""
     operator: Operator = Operator()
     pools: dict[v.Name, Pool] = {}
-
-
-Target = Annotated[LocalTarget | KubernetesTarget, Field(discriminator="kind")]

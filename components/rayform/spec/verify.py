@@ -16,6 +16,8 @@ class Thresholds(Model):
     max_round_trip: v.Duration | None = None
     min_bandwidth: v.Bytes | None = None
     """Bytes a second that an object must travel at between two nodes."""
+    min_bus_bandwidth: v.Bytes | None = None
+    """Bytes a second that an all-reduce must reach."""
     spill_limit: v.Bytes = 4 * v.GI
     """The largest object store that the gate fills to make it spill."""
 

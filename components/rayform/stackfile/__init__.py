@@ -5,21 +5,22 @@ from collections.abc import Iterator
 
 from rayform import targets
 from rayform.findings import Finding, InvalidStack, Path, errors
-from rayform.plan import Plan, resolve
+from rayform.plan import Plan
 from rayform.spec.parse import parse
 from rayform.stackfile.project import NoSuchStack, StackSource, load
 
 __all__ = ["NoSuchStack", "StackSource", "load", "review", "valid_plan"]
 
 
-def review(source: StackSource) -> tuple[Plan | None, list[Finding]]:
-    """Every error and warning, and the plan if none of them is an error."""
+def review(source: StackSource, tolerate: str = "") -> tuple[Plan | None, list[Finding]]:
+    """Every error and warning, and the plan if there is no error but of the rule to `tolerate`."""
     stack, mistakes = parse(source.values)
-    plan = resolve(stack) if stack else None
+    plan = targets.of(stack.target.kind).resolve(stack, source.root) if stack else None
     broken_rules = [*targets.findings(plan), *_missing_folders(plan, source)] if plan else []
-    findings = mistakes + [finding for finding in broken_rules if not _follows(finding, mistakes)]
+    causes = mistakes + [finding for finding in broken_rules if finding.rule == "unknown-instance-type"]
+    findings = mistakes + [found for found in broken_rules if found in causes or not _follows(found, causes)]
     located = sorted(map(source.locate, findings), key=lambda finding: (finding.file, finding.line))
-    return (None if errors(findings) else plan), located
+    return (None if errors(f for f in findings if f.rule != tolerate) else plan), located
 
 
 def valid_plan(source: StackSource) -> Plan:
@@ -47,7 +48,8 @@ def _follows(finding: Finding, mistakes: list[Finding]) -> bool:
         return True
     return any(
         overlap(finding.path, mistake.path)
-        or (mistake.path[0] == "target" and finding.rule == "unknown-pool")
+        or (mistake.path[0] == "target" and finding.rule in ("unknown-pool", "needs-pool"))
+        or mistake.path[:3] == finding.path[:3] == ("target", "pools", *finding.path[2:3])
         or (mistake.path[0] == "clusters" and finding.rule == "unknown-cluster")
         for mistake in mistakes
     )

@@ -10,8 +10,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
+from rayform import spec
 from rayform.findings import Finding
 from rayform.plan import ClusterPlan, Plan, rules
+from rayform.plan.cost import Cost
 from rayform.plan.pool_rules import pool_findings
 
 if TYPE_CHECKING:
@@ -23,6 +25,11 @@ if TYPE_CHECKING:
 
 
 class Target(Protocol):
+    def resolve(self, stack: spec.Stack, root: Path) -> Plan:
+        """The plan. Relative paths start from `root`."""
+
+    def cost(self, plan: Plan) -> Cost: ...
+
     def findings(self, plan: Plan) -> Iterator[Finding]:
         """What cannot work on this target."""
 
@@ -35,7 +42,7 @@ class Target(Protocol):
     def declare(
         self, name: str, plan: Plan, root: Path, parent: pulumi.Resource
     ) -> dict[str, DeployedCluster]:
-        """Registers the resources. Relative paths start from `root`."""
+        """Registers the resources."""
 
     def access(self, stored: Mapping[str, Any]) -> Access:
         """The way in that a cluster's `access` output describes."""
@@ -48,7 +55,7 @@ def of(kind: str) -> Target:
 def findings(plan: Plan) -> list[Finding]:
     return [
         *(finding for cluster in plan.clusters for finding in rules.cluster_findings(cluster)),
-        *pool_findings(plan.clusters, plan.target.pools),
+        *pool_findings(plan.clusters, plan.pools),
         *rules.pipeline_findings(plan),
         *of(plan.target.kind).findings(plan),
     ]

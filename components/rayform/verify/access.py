@@ -1,7 +1,7 @@
 """The way into a deployed cluster. Each target has its own."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -38,6 +38,9 @@ class Access(Protocol):
     def wait(self, expectation: Expectation, deadline: float, progress: Progress) -> Check:
         """Waits for the cluster's processes to be up, or until it is certain that they will not be."""
 
+    def inspect(self, expectation: Expectation) -> Iterable[Check]:
+        """The checks that only the target can make, from outside Ray."""
+
     def open(self, expectation: Expectation) -> contextlib.AbstractContextManager[Endpoint]: ...
 
 
@@ -50,6 +53,9 @@ class UrlAccess:
     def wait(self, expectation: Expectation, deadline: float, progress: Progress) -> Check:
         reason = "a dashboard's address shows nothing of the machines or pods behind it"
         return Check(name="started", outcome="skipped", expected="every node is up", seen=reason)
+
+    def inspect(self, expectation: Expectation) -> Iterable[Check]:
+        return ()
 
     @contextlib.contextmanager
     def open(self, expectation: Expectation) -> Iterator[Endpoint]:

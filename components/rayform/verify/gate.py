@@ -75,6 +75,8 @@ class Gate:
         try:
             if not self._timed(lambda: self.access.wait(expectation, self._deadline, self._say)):
                 return self._checks
+            for check in self.access.inspect(expectation):
+                self._add(check)
             with self.access.open(expectation) as endpoint:
                 jobs = Jobs(endpoint)
                 self._timed(lambda: self._auth(jobs))

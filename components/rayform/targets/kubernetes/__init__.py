@@ -6,9 +6,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from rayform import plan as planning
 from rayform import spec
 from rayform.findings import Finding
 from rayform.plan import ClusterPlan, Plan, manifests
+from rayform.plan.cost import Cost
 from rayform.targets.kubernetes import rules
 
 if TYPE_CHECKING:
@@ -25,6 +27,14 @@ def _target(plan: Plan) -> spec.KubernetesTarget:
 
 def findings(plan: Plan) -> Iterator[Finding]:
     return rules.findings(plan, _target(plan))
+
+
+def resolve(stack: spec.Stack, root: Path) -> Plan:
+    return planning.resolve(stack, cast(spec.KubernetesTarget, stack.target).pools)
+
+
+def cost(plan: Plan) -> Cost:
+    return Cost()
 
 
 def render(plan: Plan) -> list[dict[str, Any]]:

@@ -16,6 +16,7 @@ from rayform.findings import RayformError, errors
 from rayform.plan import ClusterPlan, Plan, manifests, pods, resolve_cluster
 from rayform.plan.merge import merge
 from rayform.plan.pods import Json
+from rayform.plan.shape import Shape
 from rayform.targets import findings
 from rayform.targets.deployed import DeployedCluster
 from rayform.targets.kubernetes import expectation
@@ -36,7 +37,8 @@ class RayCluster(DeployedCluster):
     """A Ray cluster in a namespace that a KubeRay operator watches.
 
     `name` is the RayCluster's name too. Objects are made through the provider in `opts`; `kubeconfig` (a path
-    or its content) and `context` must lead to the same Kubernetes, for rollouts and the gate.
+    or its content) and `context` must lead to the same Kubernetes, for rollouts and the gate. With
+    `nodes_boot`, they allow for nodes that have only just started and do not offer their devices yet.
     """
 
     def __init__(
@@ -45,10 +47,11 @@ class RayCluster(DeployedCluster):
         cluster: spec.Cluster | ClusterPlan,
         *,
         namespace: Input[str],
-        pools: Mapping[str, spec.Pool] | None = None,
+        pools: Mapping[str, spec.Pool | Shape] | None = None,
         kubeconfig: Input[str] | None = None,
         context: Input[str] | None = None,
         rollout_timeout: float = spec.Verify.model_fields["timeout"].default,
+        nodes_boot: bool = False,
         opts: ResourceOptions | None = None,
     ) -> None:
         plan = cluster if isinstance(cluster, ClusterPlan) else _checked(name, cluster, dict(pools or {}))
@@ -64,7 +67,7 @@ class RayCluster(DeployedCluster):
                 "namespace": namespace,
                 "ports": ports,
                 "dashboard": plan.dashboard,
-                **pods.compact(kubeconfig=kubeconfig, context=context),
+                **pods.compact(kubeconfig=kubeconfig, context=context, nodes_boot=nodes_boot or None),
             }
         )
         manifest = manifests.ray_cluster(plan, self._namespace)
@@ -168,24 +171,19 @@ def _live_replicas(stored: Json) -> dict[str, int]:
         if pulumi.runtime.is_dry_run():
             return {}
         raise pulumi.RunError(f"The autoscaler's counts for {access.name} cannot be read. {error}") from None
-    return (
-        {key: group.get("replicas", 0) for key, group in manifests.groups_of(running).items()}
-        if running
-        else {}
-    )
+    groups = manifests.groups_of(running) if running else {}
+    return {key: group.get("replicas", 0) for key, group in groups.items()}
 
 
 def _replicas(group: Json, live: dict[str, int]) -> int:
-    return int(
-        min(
-            max(live.get(group["groupName"], 0), group.get("minReplicas", 0)), group.get("maxReplicas", 2**31)
-        )
-    )
+    at_least: int = max(live.get(group["groupName"], 0), group.get("minReplicas", 0))
+    return min(at_least, int(group.get("maxReplicas", at_least)))
 
 
-def _checked(name: str, cluster: spec.Cluster, pools: dict[str, spec.Pool]) -> ClusterPlan:
-    plan = resolve_cluster(name, cluster, pools)
-    found = findings(Plan(spec.KubernetesTarget(kind="kubernetes", pools=pools), (plan,), spec.Verify()))
+def _checked(name: str, cluster: spec.Cluster, pools: dict[str, spec.Pool | Shape]) -> ClusterPlan:
+    shapes = {key: Shape.of(pool) for key, pool in pools.items()}
+    plan = resolve_cluster(name, cluster, shapes)
+    found = findings(Plan(spec.KubernetesTarget(kind="kubernetes"), (plan,), spec.Verify(), shapes))
     if errors(found):
         raise pulumi.RunError("\n\n".join(map(str, found)))
     return plan

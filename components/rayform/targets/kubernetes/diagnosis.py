@@ -12,6 +12,8 @@ from rayform.targets.kubernetes.api import Api, Refused, event_time
 # How long a symptom that can pass by itself must last before it counts, in seconds.
 PULL_GRACE = 45
 SCHEDULING_GRACE = 30
+# A new node offers its GPUs and EFAs only once the device plugins have been pulled and started.
+BOOTING_GRACE = 300
 CONFIG_GRACE = 20
 VOLUME_GRACE = 75
 OPERATOR_GRACE = 45
@@ -52,8 +54,9 @@ def _condition(item: Json, kind: str) -> Json:
 class Diagnosis:
     """Looks at the same cluster again and again, and remembers how long each symptom has lasted."""
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, nodes_boot: bool = False) -> None:
         self._api = api
+        self._scheduling_grace = BOOTING_GRACE if nodes_boot else SCHEDULING_GRACE
         self._since: dict[tuple[str, str], float] = {}
         self._exits: dict[str, set[tuple[str, int]]] = defaultdict(set)
 
@@ -150,7 +153,7 @@ class Diagnosis:
             yield from self._unbound(pod)
         elif not (room_is_coming or pod["status"].get("nominatedNodeName") or self._node_is_coming(pod)):
             fix = "Lower its cpu, memory or gpus, correct its nodeSelector or tolerations, or add a node."
-            yield Problem(f"no node can hold it: {said}", fix, SCHEDULING_GRACE)
+            yield Problem(f"no node can hold it: {said}", fix, self._scheduling_grace)
 
     def _node_is_coming(self, pod: Json) -> bool:
         reasons = [event["reason"] for event in self._api.events(pod)]

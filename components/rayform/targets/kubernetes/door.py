@@ -19,6 +19,7 @@ from rayform.verify.report import Check
 
 # A new load balancer's name takes a few minutes to resolve and to find its target healthy.
 LOAD_BALANCER_SECONDS = 300
+ZONE_LABEL = "topology.k8s.aws/zone-id"
 
 
 class KubernetesAccess(BaseModel):
@@ -28,6 +29,7 @@ class KubernetesAccess(BaseModel):
     context: str | None = None
     ports: dict[str, int]
     dashboard: bool
+    nodes_boot: bool = False
 
     @cached_property
     def api(self) -> Api:
@@ -37,7 +39,7 @@ class KubernetesAccess(BaseModel):
         check = Check(
             name="started", outcome="fail", expected="every pod is ready and every Service exists", seen=""
         )
-        diagnosis, said = Diagnosis(self.api), ""
+        diagnosis, said = Diagnosis(self.api, self.nodes_boot), ""
         while True:
             snapshot, services = look(self.api, self.name), self._services(expectation)
             if missing := [key for key, service in services.items() if service is None]:
@@ -61,6 +63,30 @@ class KubernetesAccess(BaseModel):
             if status != said:
                 progress(said := status)
             time.sleep(POLL_SECONDS)
+
+    def inspect(self, expectation: Expectation) -> Iterator[Check]:
+        wanted = {name: group.zones for name, group in expectation.groups.items() if group.zones}
+        if not wanted:
+            return
+        nodes = {
+            node["metadata"]["name"]: node["metadata"]["labels"] for node in self.api.items("/api/v1/nodes")
+        }
+        found = {
+            (group.name, nodes.get(pod["spec"]["nodeName"], {}).get(ZONE_LABEL, "no known zone"))
+            for group in look(self.api, self.name).groups
+            for pod in group.current
+            if group.name in wanted and "nodeName" in pod["spec"]
+        }
+        strays = [
+            f"group {name} has a node in {zone}" for name, zone in sorted(found) if zone not in wanted[name]
+        ]
+        yield Check(
+            name="zones",
+            outcome="fail" if strays else "pass",
+            expected="; ".join(f"{name} in {' or '.join(zones)}" for name, zones in wanted.items()),
+            seen="; ".join(strays or [f"{name} in {zone}" for name, zone in sorted(found)]),
+            fix="Check which zone the pool's subnet is in." if strays else "",
+        )
 
     def _services(self, expectation: Expectation) -> dict[str, Json | None]:
         return {key: self.api.get("services", f"{self.name}-{key}") for key in expectation.exposed}

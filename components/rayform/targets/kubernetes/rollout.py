@@ -19,7 +19,7 @@ class RolloutProvider(Provider):
 
     def make(self, props: Props) -> Props:
         access = KubernetesAccess.model_validate_json(props["access"])
-        roll(access.api, access.name, time.monotonic() + props["timeout"])
+        roll(access, time.monotonic() + props["timeout"])
         return {}
 
     def is_stale(self, state: Props) -> str | None:
@@ -31,8 +31,9 @@ class RolloutProvider(Provider):
             return "revisions"
 
 
-def roll(api: Api, name: str, deadline: float) -> None:
-    diagnosis, snapshot = Diagnosis(api), look(api, name)
+def roll(access: KubernetesAccess, deadline: float) -> None:
+    api, name = access.api, access.name
+    diagnosis, snapshot = Diagnosis(api, access.nodes_boot), look(api, name)
     if not any(group.stale for group in snapshot.groups):
         return
     # An operator that refuses the new spec would replace none of the pods. Let it have its say first.

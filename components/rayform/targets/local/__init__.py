@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+from rayform import plan as planning
+from rayform import spec
 from rayform.plan import ClusterPlan, Plan
+from rayform.plan.cost import Cost
 from rayform.targets.local.rules import findings
 
 if TYPE_CHECKING:
@@ -16,7 +19,15 @@ if TYPE_CHECKING:
     from rayform.targets.deployed import DeployedCluster
     from rayform.verify.access import Access
 
-__all__ = ["access", "declare", "expectation", "findings", "render"]
+__all__ = ["access", "cost", "declare", "expectation", "findings", "render", "resolve"]
+
+
+def resolve(stack: spec.Stack, root: Path) -> Plan:
+    return planning.resolve(stack, cast(spec.LocalTarget, stack.target).pools)
+
+
+def cost(plan: Plan) -> Cost:
+    return Cost()
 
 
 def render(plan: Plan) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pydantic import BaseModel
 
@@ -34,6 +34,9 @@ class LocalAccess(BaseModel):
         return Check(
             name="started", outcome="pass", expected=expected, seen=f"raylets running: {len(running)}"
         )
+
+    def inspect(self, expectation: Expectation) -> Iterable[Check]:
+        return ()
 
     @contextlib.contextmanager
     def open(self, expectation: Expectation) -> Iterator[Endpoint]:

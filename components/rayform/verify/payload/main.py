@@ -11,6 +11,7 @@ from typing import Any
 import ray
 
 from .cluster import Cluster
+from .fabric import check_all_reduce, check_efas
 from .gpus import check_gpus
 from .inventory import check_nodes, check_resources, check_tasks, check_versions
 from .mounts import check_mounts
@@ -35,13 +36,17 @@ CHECKS = {
     "strict-spread": check_spread,
     "mounts": check_mounts,
     "gpus": check_gpus,
+    "efa": check_efas,
+    "all-reduce": check_all_reduce,
     "ports": check_ports,
     "spilling": check_spilling,
     "smoke": check_smoke,
 }
+# These are part of the gate only where a group declares this.
+ONLY_WITH = {"efa": "efas", "all-reduce": "all_reduce"}
 # After one of these fails, these would only wait out their time on the same fault.
 FOUNDATIONS = ("tasks", "transfer", "spilling")
-NEED_FOUNDATIONS = ("transfer", "strict-pack", "strict-spread", "spilling", "smoke")
+NEED_FOUNDATIONS = ("transfer", "strict-pack", "strict-spread", "all-reduce", "spilling", "smoke")
 
 
 def main(request: dict[str, Any]) -> None:
@@ -53,6 +58,8 @@ def main(request: dict[str, Any]) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     cluster, broken = Cluster(request), ""
     for name, check in CHECKS.items():
+        if name in ONLY_WITH and not any(group[ONLY_WITH[name]] for group in cluster.groups.values()):
+            continue
         tell(name=name)
         start = time.monotonic()
         try:

@@ -1,0 +1,1 @@
+"""The plan of the `aws` target. Pure, like the rest of the plan."""

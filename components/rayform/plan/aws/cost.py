@@ -1,0 +1,84 @@
+"""The cost of an `aws` stack."""
+
+from collections.abc import Iterator
+
+from rayform.plan.aws.pools import PoolPlan
+from rayform.plan.aws.resolve import AwsPlan, nodes_by_zone
+from rayform.plan.cost import HOURS_A_MONTH, Cost, Line
+from rayform.spec.values import GI
+
+# List prices in us-east-1, in dollars an hour.
+CONTROL_PLANE = 0.10
+KMS_KEY = 1 / HOURS_A_MONTH
+NAT_GATEWAY = 0.045 + 0.005  # With its public address.
+ENDPOINT = 0.01
+LOAD_BALANCER = 0.0225
+GP3_GIB = 0.08 / HOURS_A_MONTH
+LUSTRE_GIB = 0.145 / HOURS_A_MONTH
+# The guess at a spot price, as a share of on-demand, until a refreshed catalog has one.
+SPOT_SHARE = 0.35
+
+
+def node_prices(plan: AwsPlan, pool: PoolPlan) -> tuple[float, float] | None:
+    """The least and the most that a node costs an hour. Spot never costs more than on-demand."""
+    if pool.spec.price:
+        return pool.spec.price, pool.spec.price
+    prices, _ = plan.region.catalog.prices(plan.target.region)
+    if not pool.types.keys() <= prices.on_demand.keys():
+        return None
+    full = {name: prices.on_demand[name] for name in pool.types}
+    spot = [prices.spot.get(name, price * SPOT_SHARE) for name, price in full.items()]
+    return min(spot if "spot" in pool.spec.capacity else full.values()), max(full.values())
+
+
+def cost(plan: AwsPlan) -> Cost:
+    return Cost(tuple(line for line in _lines(plan) if line.ceiling), tuple(_notes(plan)))
+
+
+def _fixed(item: str, count: float, what: str, each: float) -> Line:
+    return Line(item, f"{count:g} {what}", count * each, count * each)
+
+
+def _lines(plan: AwsPlan) -> Iterator[Line]:
+    least_disk = most_disk = 0
+    for pool in plan.node_pools.values():
+        nodes = pool.spec.nodes
+        cheapest, dearest = node_prices(plan, pool) or (0, 0)
+        count = f"{nodes.min}" if nodes.min == nodes.max else f"{nodes.min} to {nodes.max}"
+        # Reserved capacity is paid for whether it is used or not.
+        paid = nodes.max if pool.is_reserved and not pool.spec.capacity[1:] else nodes.min
+        detail = f"{count} {' or '.join(pool.types)}, {' then '.join(pool.spec.capacity)}"
+        yield Line(f"nodes {pool.name}", detail, paid * cheapest, nodes.max * dearest)
+        least_disk, most_disk = least_disk + nodes.min * pool.disk_gib, most_disk + nodes.max * pool.disk_gib
+    network, target = plan.network, plan.target
+    yield _fixed(
+        "control plane", not target.eks.existing, "EKS cluster with its key", CONTROL_PLANE + KMS_KEY
+    )
+    yield _fixed("NAT", len(network.nat_zones), "gateway(s)", NAT_GATEWAY)
+    yield _fixed("endpoints", len(network.endpoints) * len(network.control_zones), "interfaces", ENDPOINT)
+    yield Line("disks", f"up to {most_disk} GiB of gp3", least_disk * GP3_GIB, most_disk * GP3_GIB)
+    exposures = [exposure for cluster in plan.clusters for exposure in cluster.spec.expose.values()]
+    yield _fixed(
+        "load balancers", sum(e.service_type == "LoadBalancer" for e in exposures), "NLB", LOAD_BALANCER
+    )
+    lustre = sum(item.size for item in target.filesystems.values() if item.kind == "lustre") / GI
+    yield _fixed("Lustre", lustre, "GiB", LUSTRE_GIB)
+
+
+def _notes(plan: AwsPlan) -> Iterator[str]:
+    prices, are_regional = plan.region.catalog.prices(plan.target.region)
+    pools = list(plan.node_pools.values())
+    yield f"Instance prices are from {prices.source}; the others are list prices in us-east-1."
+    if not are_regional:
+        yield f"This is an estimate: the catalog has no prices for {plan.target.region}, and uses us-east-1's."
+    if any("spot" in pool.spec.capacity for pool in pools):
+        basis = "the spot prices of that day" if prices.spot else f"{SPOT_SHARE:.0%} of on-demand"
+        yield f"Spot is an estimate: the floor takes {basis}, and the ceiling the on-demand price."
+    for pool in pools:
+        if node_prices(plan, pool) is None:
+            yield f"Pool {pool.name} is left out: the catalog has no price for it. Give the pool a `price`."
+        elif "capacity-block" in pool.spec.capacity and not pool.spec.price:
+            yield f"Pool {pool.name} is an estimate: a Capacity Block has its own price. Give the pool a `price`."
+    zones = ", ".join(sorted(nodes_by_zone(pools)))
+    yield f"Traffic between zones ({zones}) costs about $0.01 a GB each way, and is not counted."
+    yield "Nor is what is billed by use: data through NAT and endpoints, S3, EFS and logs."

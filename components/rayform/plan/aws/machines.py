@@ -1,0 +1,113 @@
+"""What an instance type gives to pods, and how it is wired and booted."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from email.message import Message
+from email.mime.multipart import MIMEMultipart
+from typing import NamedTuple
+
+import yaml
+
+from rayform.catalog.instances import InstanceType
+
+# Pages of 2Mi on an EFA node, and what its pod asks for.
+HUGE_PAGES = 5128
+POD_HUGE_PAGES = "5120Mi"
+MOST_PODS = 58
+EVICTION_MIB = 100
+# Room for the CNI, kube-proxy, the Pod Identity agent, device plugins and storage drivers.
+DAEMON_MILLICORES = 400
+DAEMON_MIB = 768
+
+
+class Interface(NamedTuple):
+    card: int
+    device: int
+    kind: str
+
+
+def efa_interfaces(facts: InstanceType) -> list[Interface]:
+    """The node's one IP interface, and an EFA on each card that takes one."""
+    cards = range(facts.first_efa_card, facts.first_efa_card + facts.efas)
+    if 0 in cards and facts.interfaces == 1:  # No second slot, so the one interface is both.
+        return [Interface(0, 0, "efa"), *(Interface(card, 0, "efa-only") for card in cards[1:])]
+    return [Interface(0, 0, "interface"), *(Interface(card, int(card == 0), "efa-only") for card in cards)]
+
+
+def ami_type(facts: InstanceType) -> str:
+    architecture = "ARM_64" if facts.architecture == "arm64" else "x86_64"
+    return f"AL2023_{architecture}_{'NVIDIA' if facts.gpu_vendor == 'nvidia' else 'STANDARD'}"
+
+
+@dataclass(frozen=True)
+class Machine:
+    """The least that any of a pool's types offers."""
+
+    cpu: int
+    memory_mib: int
+    max_pods: int
+    huge_pages: int
+    nvme: bool
+
+    @classmethod
+    def of(cls, types: Sequence[InstanceType], efa: bool) -> "Machine":
+        def pods(facts: InstanceType) -> int:
+            slots = facts.interfaces - (efa and Interface(0, 1, "efa-only") in efa_interfaces(facts))
+            return slots * (facts.addresses - 1) + 2
+
+        return cls(
+            cpu=min(facts.cpu for facts in types),
+            memory_mib=min(facts.memory_mib for facts in types),
+            max_pods=min(MOST_PODS, *map(pods, types)),
+            huge_pages=HUGE_PAGES if efa else 0,
+            nvme=any(facts.nvme_gb for facts in types),
+        )
+
+    @property
+    def reserved_millicores(self) -> int:
+        """EKS's own formula: 6% of the first core, 1% of the second, 0.5% of two more, 0.25% of the rest."""
+        return math.ceil(sum(([60, 10, 5, 5] + [2.5] * self.cpu)[: self.cpu]))
+
+    @property
+    def reserved_mib(self) -> int:
+        return 255 + 11 * self.max_pods
+
+    @property
+    def free_cpu(self) -> float:
+        free = (self.cpu * 1000 - self.reserved_millicores - DAEMON_MILLICORES) / 1000
+        return math.floor(free) if free >= 1 else free
+
+    @property
+    def free_mib(self) -> int:
+        # The hypervisor and the kernel keep a part that AWS does not publish. This errs on the safe side.
+        hidden = 0.075 * min(self.memory_mib, 32768) + 0.04 * max(self.memory_mib - 32768, 0)
+        taken = hidden + 2 * self.huge_pages + self.reserved_mib + EVICTION_MIB + DAEMON_MIB
+        return math.floor(self.memory_mib - taken)
+
+    def user_data(self) -> str:
+        """For nodeadm. EKS adds the part that joins the cluster.
+
+        The reserves are stated, and not left to the AMI, so that the plan and the kubelet agree.
+        """
+        kubelet = {
+            "maxPods": self.max_pods,
+            "kubeReserved": {"cpu": f"{self.reserved_millicores}m", "memory": f"{self.reserved_mib}Mi"},
+            "evictionHard": {"memory.available": f"{EVICTION_MIB}Mi"},
+        }
+        node: dict[str, object] = {"kubelet": {"config": kubelet}}
+        if self.nvme:  # It then holds the pods' scratch volumes, where Ray spills.
+            node["instance"] = {"localStorage": {"strategy": "RAID0"}}
+        config = {"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": node}
+        parts = {"application/node.eks.aws": yaml.safe_dump(config)}
+        if self.huge_pages:
+            setting = "/etc/sysctl.d/90-rayform.conf"
+            script = f"#!/bin/sh\necho vm.nr_hugepages={self.huge_pages} > {setting}\nsysctl -p {setting}\n"
+            parts["text/x-shellscript"] = script
+        message = MIMEMultipart(boundary="rayform")
+        for kind, text in parts.items():
+            part = Message()
+            part["Content-Type"] = kind
+            part.set_payload(text)
+            message.attach(part)
+        return message.as_string()

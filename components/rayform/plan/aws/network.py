@@ -1,0 +1,98 @@
+"""The subnets of a VPC. A zone's ranges follow from its ID alone, so adding one moves no other."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from ipaddress import IPv4Network
+
+from rayform.spec import aws
+
+# EKS cannot put a control plane in these.
+NO_CONTROL_PLANE = ("use1-az3", "usw1-az2", "cac1-az3")
+# The node's own address, and those that the CNI is told to hold for its pods.
+WARM_ADDRESSES = 8
+ADDRESSES_A_NODE = WARM_ADDRESSES + 4
+# AWS's five in every subnet, and room for the control plane, endpoints and load balancers.
+SPARE_ADDRESSES = 32
+PREFIXES = range(16, 23)
+
+
+@dataclass(frozen=True)
+class ZonePlan:
+    private: str
+    public: str | None
+    pods: str | None
+    """A further range, once the pools outgrow the private subnet. The CNI finds it by a tag."""
+    nat_zone: str | None
+
+
+@dataclass(frozen=True)
+class NetworkPlan:
+    spec: aws.Network
+    region: str
+    control_zones: tuple[str, ...]
+    zones: dict[str, ZonePlan]
+    """Empty for an existing VPC."""
+
+    @property
+    def nat_zones(self) -> list[str]:
+        return sorted({zone.nat_zone for zone in self.zones.values() if zone.nat_zone})
+
+    @property
+    def endpoints(self) -> tuple[str, ...]:
+        """Interface endpoints. Without NAT, nodes and controllers reach AWS through nothing else."""
+        if self.spec.existing:
+            return ()
+        closed = ("autoscaling", "ec2", "eks", "eks-auth", "sts") if self.spec.nat == "none" else ()
+        return ("ecr.api", "ecr.dkr", *closed)
+
+    @property
+    def node_ranges(self) -> list[str]:
+        """Where nodes have their own addresses. In an existing VPC, `cidr` stands for a subnet without one."""
+        subnets = self.spec.existing.subnets.values() if self.spec.existing else ()
+        return sorted({subnet.cidr or self.spec.cidr for subnet in subnets}) or [self.spec.cidr]
+
+    def most_nodes(self, zone: str) -> int | None:
+        if self.spec.existing:
+            subnet = self.spec.existing.subnets.get(zone)
+            return _usable(subnet.cidr) // ADDRESSES_A_NODE if subnet and subnet.cidr else None
+        plan = self.zones[zone]
+        if not plan.pods:
+            return _usable(plan.private) // ADDRESSES_A_NODE
+        # A node's first interface always lies in the private subnet, and the CNI fills that one first.
+        return min(
+            _usable(plan.private) // 2, (_usable(plan.private) + _usable(plan.pods)) // ADDRESSES_A_NODE
+        )
+
+
+def _usable(cidr: str) -> int:
+    return max(IPv4Network(cidr).num_addresses - SPARE_ADDRESSES, 0)
+
+
+def control_zones(network: aws.Network, region_zones: Iterable[str]) -> tuple[str, ...]:
+    """Two zones that do not depend on the pools, because a cluster can never change them."""
+    candidates = network.existing.subnets if network.existing else region_zones
+    return tuple(sorted(zone for zone in candidates if zone not in NO_CONTROL_PLANE)[:2])
+
+
+def plan_network(
+    network: aws.Network, region: str, control: tuple[str, ...], nodes: Mapping[str, int]
+) -> NetworkPlan:
+    """`nodes` has the most nodes of each zone that is needed beside the control plane's."""
+    vpc = IPv4Network(network.cidr)
+    if network.existing or vpc.prefixlen not in PREFIXES:
+        return NetworkPlan(network, region, control, {})
+    # Seven eighths of the VPC for zones 1 to 7, and the last for their small public subnets.
+    *private, rest = vpc.subnets(prefixlen_diff=3)
+    public = list(rest.subnets(prefixlen_diff=3))
+    zones = {}
+    for zone in sorted({*control, *network.zones, *nodes}):
+        slot = int(zone[-1]) - 1
+        nat_zone = {"none": None, "single": min(control, default=zone), "per-zone": zone}[network.nat]
+        outgrown = nodes.get(zone, 0) * ADDRESSES_A_NODE > _usable(str(private[slot]))
+        zones[zone] = ZonePlan(
+            private=str(private[slot]),
+            public=str(public[slot]) if nat_zone else None,
+            pods=f"100.{64 + slot}.0.0/16" if outgrown else None,
+            nat_zone=nat_zone,
+        )
+    return NetworkPlan(network, region, control, zones)

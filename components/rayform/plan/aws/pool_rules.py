@@ -1,0 +1,92 @@
+"""What cannot work in one pool of EC2 instances."""
+
+from collections.abc import Iterator
+
+from rayform.findings import Finding
+from rayform.plan.aws.pools import RESERVED, PoolPlan, Region
+
+SPREAD_LIMIT = 7
+
+
+def pool_findings(pool: PoolPlan, region: Region) -> Iterator[Finding]:
+    for rule in (_types, _efa, _capacity, _placement):
+        yield from rule(pool)
+    for name in pool.types:
+        offering = region.offering(name)
+        if missing := [zone for zone in pool.zones if zone not in offering]:
+            fix = f"Use {' or '.join(offering)}." if offering else "Use another type or region."
+            message = f"{name} is not offered in {', '.join(missing)}."
+            yield Finding(
+                "not-in-zone", (*pool.path, "zone" if pool.spec.zone else "instanceType"), message, fix
+            )
+
+
+def _types(pool: PoolPlan) -> Iterator[Finding]:
+    path, first = (*pool.path, "instanceType"), pool.facts
+    for name, other in pool.types.items():
+        differences = {
+            "architecture": other.architecture != first.architecture,
+            "CPUs": other.cpu != first.cpu,
+            "memory": not 0.9 <= other.memory_mib / first.memory_mib <= 1.1,
+            "GPUs": (other.gpus, other.gpu_vendor) != (first.gpus, first.gpu_vendor),
+            "EFAs": pool.spec.efa and other[5:9] != first[5:9],
+        }
+        if differing := [what for what, differs in differences.items() if differs]:
+            message = f"{name} differs from {pool.spec.instance_type[0]} in {' and '.join(differing)}."
+            yield Finding(
+                "mixed-pool", path, message, "Give each shape a pool: a group's pods are all alike."
+            )
+    if pool.machine.free_cpu <= 0 or pool.machine.free_mib < 512:
+        yield Finding(
+            "small-instance", path, "This type leaves no room for Ray.", "Use one with 4 GiB or more."
+        )
+
+
+def _efa(pool: PoolPlan) -> Iterator[Finding]:
+    if not pool.spec.efa:
+        return
+    if not pool.efas:
+        message = f"{pool.spec.instance_type[0]} has no EFA."
+        fix = "Remove `efa`, or use a type that has it, most often a family's largest."
+        yield Finding("efa-unsupported", (*pool.path, "efa"), message, fix)
+    if pool.zones[1:]:
+        yield Finding("efa-across-zones", (*pool.path, "zone"), "EFA does not cross zones.", "Keep one zone.")
+
+
+def _capacity(pool: PoolPlan) -> Iterator[Finding]:
+    given, path = pool.spec, (*pool.path, "capacity")
+    reserved = [capacity for capacity in given.capacity if capacity in RESERVED]
+    if len(reserved) != bool(given.reservation):
+        message = "`reservation` goes with one capacity of `reservation` or `capacity-block`."
+        yield Finding("capacity", path, message, "Give both, or neither.")
+    elif reserved and (len(given.zone) != 1 or len(pool.types) != 1):
+        message = "A reservation is for one type in one zone."
+        yield Finding("capacity", path, message, "Give its `instanceType` and its `zone`, and no others.")
+    if (pool.strategy == "waterfall") != bool(given.capacity[1:]):
+        message = "A waterfall has several capacities, and the other strategies one."
+        yield Finding(
+            "capacity", (*pool.path, "strategy"), message, "Leave `strategy` out, or change `capacity`."
+        )
+    if pool.strategy == "single" and pool.zones[1:]:
+        yield Finding("capacity", (*pool.path, "strategy"), "`single` has one zone.", "Use `split`.")
+
+
+def _placement(pool: PoolPlan) -> Iterator[Finding]:
+    group, path = pool.placement_group, (*pool.path, "placementGroup")
+    if group is None:
+        return
+    if "capacity-block" in pool.spec.capacity:
+        message = "A Capacity Block is placed by AWS, and cannot launch into a placement group."
+        yield Finding("placement-group", path, message, "Remove `placementGroup`.")
+    elif "reservation" in pool.spec.capacity and not group.existing:
+        message = "A reservation launches only into the placement group that it was made in."
+        yield Finding(
+            "placement-group", path, message, "Name that one in `existing`, or remove `placementGroup`."
+        )
+    elif group.strategy == "cluster" and pool.zones[1:] and not pool.spec.efa:
+        yield Finding(
+            "placement-group", path, "A cluster placement group lies in one zone.", "Keep one zone."
+        )
+    elif group.strategy == "spread" and pool.spec.nodes.max > SPREAD_LIMIT * len(pool.zones):
+        message = f"A spread placement group holds {SPREAD_LIMIT} nodes in each zone."
+        yield Finding("placement-group", path, message, "Use `partition`, more zones or fewer nodes.")

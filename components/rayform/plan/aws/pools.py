@@ -1,0 +1,195 @@
+"""A pool's managed node groups, and its shape as pods see it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+
+from rayform.catalog.instances import Catalog, InstanceType
+from rayform.findings import Path
+from rayform.plan.aws.machines import POD_HUGE_PAGES, Machine
+from rayform.plan.aws.network import NO_CONTROL_PLANE
+from rayform.plan.shape import Shape
+from rayform.spec import aws
+from rayform.spec.group import Placement, Toleration
+from rayform.spec.values import GI, MI
+
+POOL_LABEL = "rayform.io/pool"
+SYSTEM = "rayform.system"
+EFA_RESOURCE = "vpc.amazonaws.com/efa"
+GPU_RESOURCE = "nvidia.com/gpu"
+RESERVED = ("reservation", "capacity-block")
+_AUTOSCALER_TAG = "k8s.io/cluster-autoscaler/node-template"
+
+
+@dataclass(frozen=True)
+class Region:
+    """The catalog and the stack's own instance types, as they hold in one region."""
+
+    name: str
+    catalog: Catalog
+    described: Mapping[str, aws.NewInstanceType]
+
+    @cached_property
+    def zones(self) -> list[str]:
+        return self.catalog.zones(self.name)
+
+    def facts(self, name: str) -> InstanceType | None:
+        if (new := self.described.get(name)) is None:
+            return self.catalog.types.get(name)
+        vendor, nvme = "nvidia" if new.gpus else "", (new.nvme or 0) // 10**9
+        cards = (new.network_cards, new.efas, new.first_efa_card, new.interfaces, new.addresses)
+        return InstanceType(new.cpu, new.memory // MI, new.architecture, new.gpus, vendor, *cards, nvme)
+
+    def offering(self, name: str) -> list[str]:
+        return self.zones if name in self.described else self.catalog.zones_offering(name, self.name)
+
+
+@dataclass(frozen=True)
+class NodeGroup:
+    name: str
+    zone: str
+    capacity: aws.Capacity
+    types: tuple[str, ...]
+    min: int
+    max: int
+
+
+@dataclass(frozen=True)
+class PoolPlan:
+    name: str
+    path: Path
+    spec: aws.AwsPool
+    types: dict[str, InstanceType]
+    zones: tuple[str, ...]
+    tags: Mapping[str, str] = field(default_factory=dict)
+    """For instances and disks, which the provider's default tags do not reach."""
+
+    @property
+    def facts(self) -> InstanceType:
+        """Of the first type. The rules see to it that the others are alike."""
+        return next(iter(self.types.values()))
+
+    @cached_property
+    def machine(self) -> Machine:
+        return Machine.of(list(self.types.values()), bool(self.efas))
+
+    @property
+    def efas(self) -> int:
+        return self.facts.efas if self.spec.efa else 0
+
+    @property
+    def gpus(self) -> int:
+        """EKS has an image with drivers for NVIDIA's only."""
+        return self.facts.gpus if self.facts.gpu_vendor == "nvidia" else 0
+
+    @property
+    def strategy(self) -> str:
+        if self.spec.strategy:
+            return self.spec.strategy
+        return "waterfall" if self.spec.capacity[1:] else "split" if self.zones[1:] else "single"
+
+    @property
+    def autoscaled(self) -> bool:
+        return self.spec.nodes.min != self.spec.nodes.max or self.strategy == "waterfall"
+
+    @property
+    def is_reserved(self) -> bool:
+        return any(capacity in RESERVED for capacity in self.spec.capacity)
+
+    @property
+    def placement_group(self) -> aws.PlacementGroup | None:
+        # Reserved capacity has its place already, and a new group would not hold it.
+        derived = aws.PlacementGroup() if self.spec.efa and not self.is_reserved else None
+        group = self.spec.placement_group or derived
+        return None if group is None or group.strategy == "none" else group
+
+    @property
+    def disk_gib(self) -> int:
+        return math.ceil(self.spec.disk / GI) if self.spec.disk else 200 if self.gpus else 100
+
+    @cached_property
+    def node_groups(self) -> tuple[NodeGroup, ...]:
+        """One zone each, so that adding a zone adds groups: a group's subnets cannot change."""
+        nodes, by_type = self.spec.nodes, self.spec.strategy == "split"
+        choices = [(name,) for name in sorted(self.types)] if by_type else [tuple(self.types)]
+        places = list(product(self.zones, choices))
+        groups = []
+        for capacity, (index, (zone, types)) in product(self.spec.capacity, enumerate(places)):
+            least, most = (len(range(index, total, len(places))) for total in (nodes.min, nodes.max))
+            words = [self.name, zone.rpartition("-")[2], capacity, *(types if by_type else ())]
+            # In a waterfall, pending pods and not a minimum bring up nodes, so that they can fall back.
+            least = 0 if self.strategy == "waterfall" else least
+            if most:
+                groups.append(
+                    NodeGroup("-".join(words).replace(".", "_"), zone, capacity, types, least, most)
+                )
+        return tuple(groups)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        labels = {**self.spec.labels, POOL_LABEL: self.name}
+        if self.gpus:
+            # The device plugin selects the first. The second has the autoscaler wait for the GPUs to show.
+            labels |= {"nvidia.com/gpu.present": "true", "k8s.amazonaws.com/accelerator": "nvidia"}
+        return dict(sorted((labels | ({"rayform.io/efa": "true"} if self.efas else {})).items()))
+
+    @property
+    def taints(self) -> dict[str, aws.Taint]:
+        """The pool's own taint keeps other pods off, so that a whole-node worker always fits."""
+        own = {} if self.name == SYSTEM else {POOL_LABEL: aws.Taint(value=self.name)}
+        gpu = {GPU_RESOURCE: aws.Taint()} if self.gpus else {}
+        return dict(sorted((self.spec.taints | gpu | own).items()))
+
+    @property
+    def devices(self) -> dict[str, str]:
+        return {EFA_RESOURCE: str(self.efas), "hugepages-2Mi": POD_HUGE_PAGES} if self.efas else {}
+
+    @property
+    def autoscaler_tags(self) -> dict[str, str]:
+        """What a node would be like, for Cluster Autoscaler to start a group that has none."""
+        if not self.autoscaled:
+            return {}
+        resources = self.devices | ({GPU_RESOURCE: str(self.gpus)} if self.gpus else {})
+        return {
+            **{f"{_AUTOSCALER_TAG}/label/{key}": value for key, value in self.labels.items()},
+            **{f"{_AUTOSCALER_TAG}/taint/{key}": f"{t.value}:{t.effect}" for key, t in self.taints.items()},
+            **{f"{_AUTOSCALER_TAG}/resources/{key}": amount for key, amount in resources.items()},
+        }
+
+    @property
+    def shape(self) -> Shape:
+        cpu, memory = self.machine.free_cpu, self.machine.free_mib * MI
+        tolerations = tuple(Toleration(key=key, operator="Exists") for key in self.taints)
+        env = {"FI_PROVIDER": "efa", "NCCL_SOCKET_IFNAME": "eth0"} if self.efas else {}
+        if self.efas and self.spec.instance_type[0].startswith("p4d"):  # Later types do this unasked.
+            env["FI_EFA_USE_DEVICE_RDMA"] = "1"
+        # Only Ray's autoscaler knows which workers are idle.
+        keep = {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}}
+        return Shape(
+            *(self.spec.nodes, cpu, memory, cpu, memory, self.gpus, "nvidia"),
+            placement=Placement(node_selector={POOL_LABEL: self.name}, tolerations=tolerations),
+            machine=min(self.types, key=lambda name: self.types[name].memory_mib),
+            efas=self.efas,
+            zones=self.zones,
+            devices=self.devices,
+            env=env,
+            pod_template={"metadata": keep},
+        )
+
+
+def plan_pool(
+    name: str, path: Path, pool: aws.AwsPool, region: Region, usual: Sequence[str]
+) -> PoolPlan | None:
+    """None if a type is unknown. A pool without a zone goes to those of `usual` that offer its types."""
+    types = {name: facts for name in pool.instance_type if (facts := region.facts(name))}
+    if len(types) < len(pool.instance_type):
+        return None
+    offering = [zone for zone in region.zones if all(zone in region.offering(name) for name in types)]
+    zones = [zone for zone in sorted(usual) if zone in offering]
+    zones = zones or [zone for zone in offering if zone not in NO_CONTROL_PLANE][:1] or list(usual[:1])
+    together = pool.placement_group is not None and pool.placement_group.strategy == "cluster"
+    if pool.efa or together or pool.strategy == "single" or pool.reservation:
+        zones = zones[:1]
+    return PoolPlan(name, path, pool, types, tuple(sorted(pool.zone or zones)))

@@ -1,0 +1,167 @@
+"""What cannot work on AWS."""
+
+from collections.abc import Iterator
+from ipaddress import IPv4Network
+
+from rayform.catalog import versions
+from rayform.findings import Finding, Path, suggest
+from rayform.plan.aws.cost import cost, node_prices
+from rayform.plan.aws.network import PREFIXES
+from rayform.plan.aws.pool_rules import pool_findings
+from rayform.plan.aws.resolve import AwsPlan, nodes_by_zone
+from rayform.plan.cost import HOURS_A_MONTH
+
+# EKS's default quotas.
+MOST_NODE_GROUPS = 30
+MOST_NODES_A_GROUP = 450
+
+
+def findings(plan: AwsPlan) -> Iterator[Finding]:
+    """Later rules wait for the names and zones to be right, as they would only repeat the mistake."""
+    if mistakes := list(_names(plan)):
+        yield from mistakes
+        return
+    for pool in plan.node_pools.values():
+        if pool.name in plan.target.pools:
+            yield from pool_findings(pool, plan.region)
+    for rule in (_groups, _network, _eks, _storage, _budget):
+        yield from rule(plan)
+
+
+def _names(plan: AwsPlan) -> Iterator[Finding]:
+    target, region = plan.target, plan.region
+    if not region.zones:
+        fix = (
+            f"{suggest(target.region, region.catalog.regions)} For a new one, run `rayform catalog refresh`."
+        )
+        yield Finding(
+            "unknown-region", ("target", "region"), f"The catalog has no region {target.region}.", fix
+        )
+        return
+    existing = target.network.existing
+    named: list[tuple[Path, str]] = [(("network", "zones"), zone) for zone in target.network.zones]
+    named += [
+        (("network", "existing", "subnets", zone), zone) for zone in (existing.subnets if existing else ())
+    ]
+    named += [
+        (("filesystems", key, "zone"), item.zone) for key, item in target.filesystems.items() if item.zone
+    ]
+    for key, pool in target.pools.items():
+        named += [(("pools", key, "zone"), zone) for zone in pool.zone]
+        for name in pool.instance_type:
+            if region.facts(name) is None:
+                path = ("target", "pools", key, "instanceType")
+                nearest = suggest(name, region.catalog.types)
+                fix = f"{nearest if len(nearest) < 60 else ''} Describe a new one under `instanceTypes`.".strip()
+                yield Finding("unknown-instance-type", path, f"The catalog has no type {name}.", fix)
+    for where, zone in named:
+        if zone not in region.zones:
+            fix = f"Use one of: {', '.join(region.zones)}."
+            yield Finding("unknown-zone", ("target", *where), f"{target.region} has no zone {zone}.", fix)
+    if not existing and IPv4Network(target.network.cidr).prefixlen not in PREFIXES:
+        path = ("target", "network", "cidr")
+        yield Finding("subnet-size", path, "This range cannot be cut into subnets.", "Use a /16 to a /22.")
+
+
+def _groups(plan: AwsPlan) -> Iterator[Finding]:
+    for group in (group for cluster in plan.clusters for group in cluster.groups):
+        pool = plan.node_pools.get(group.spec.pool or "")
+        if not group.spec.pool:
+            reason = "has GPUs" if group.gpus else "is larger than any general-purpose instance"
+            fix = "Declare a pool with an `instanceType` for it, and name that in `pool`."
+            yield Finding("needs-pool", group.path, f"This group {reason}, so it needs a pool.", fix)
+        elif pool and group.is_head and "spot" in pool.spec.capacity:
+            message = f"Pool {pool.name} has spot nodes, and losing the head ends every job."
+            yield Finding("head-on-spot", (*group.path, "pool"), message, "Leave `pool` out, or use another.")
+    groups = [(pool, group) for pool in plan.node_pools.values() for group in pool.node_groups]
+    fix = "Have the quota raised, or use other zones and pools."
+    if len(groups) > MOST_NODE_GROUPS:
+        message = f"The pools make {len(groups)} node groups, and EKS allows {MOST_NODE_GROUPS} by default."
+        yield Finding("eks-quota", ("target", "pools"), message, fix, "warning")
+    for path in dict.fromkeys(pool.path for pool, group in groups if group.max > MOST_NODES_A_GROUP):
+        message = f"EKS allows {MOST_NODES_A_GROUP} nodes in a zone's node group by default."
+        yield Finding("eks-quota", path, message, fix, "warning")
+
+
+def _network(plan: AwsPlan) -> Iterator[Finding]:
+    target, existing = plan.target, plan.target.network.existing
+    path: Path = ("target", "network", *(("existing", "subnets") if existing else ("cidr",)))
+    lustre = {item.zone: 0 for item in target.filesystems.values() if item.zone}
+    for zone, nodes in sorted((lustre | nodes_by_zone(list(plan.node_pools.values()))).items()):
+        if existing and zone not in existing.subnets:
+            fix = "Add its subnet, or give the pools a `zone` that has one."
+            yield Finding(
+                "missing-subnet", path, f"There is no subnet in {zone}, where the stack needs one.", fix
+            )
+        elif nodes > (most := plan.network.most_nodes(zone) or nodes):
+            message = f"The subnet in {zone} has addresses for {most} nodes, and the pools can reach {nodes}."
+            yield Finding("subnet-size", path, message, "Use a larger range, more zones or fewer nodes.")
+    if len(plan.network.control_zones) < 2 and not target.eks.existing:
+        yield Finding(
+            "missing-subnet", path, "EKS needs subnets in two zones that it supports.", "Add another."
+        )
+    if target.eks.existing and not existing:
+        fix = "Describe its VPC under `network.existing`."
+        yield Finding(
+            "missing-subnet", ("target", "eks", "existing"), "Its nodes must be in its own VPC.", fix
+        )
+    if target.network.nat == "none" and not existing:
+        message = (
+            "Without NAT, nodes pull images from this region's ECR only, and no load balancer is public."
+        )
+        fix = "Mirror every image there, the charts' too."
+        yield Finding("no-internet", ("target", "network", "nat"), message, fix, "warning")
+
+
+def _eks(plan: AwsPlan) -> Iterator[Finding]:
+    eks = plan.target.eks
+    if eks.existing:
+        return
+    if eks.allow is None:
+        yield Finding(
+            "open-endpoint",
+            ("target", "eks", "allow"),
+            "Any address can reach the Kubernetes API, though only IAM identities get in.",
+            "List the ranges that deploy, or give [] for a private endpoint.",
+            "warning",
+        )
+    if eks.version != versions.EKS and (unpinned := sorted(versions.EKS_ADDONS.keys() - eks.addons.keys())):
+        message = f"rayform pins add-ons for EKS {versions.EKS} only."
+        fix = f"Give the versions of {', '.join(unpinned)} under `addons`."
+        yield Finding("addon-versions", ("target", "eks", "version"), message, fix)
+
+
+def _storage(plan: AwsPlan) -> Iterator[Finding]:
+    clusters = [cluster.name for cluster in plan.clusters]
+    for name, bucket in plan.target.buckets.items():
+        for key, granted in (("read", bucket.read), ("write", bucket.write)):
+            for cluster in sorted(set(granted) - set(clusters)):
+                path = ("target", "buckets", name, key)
+                yield Finding(
+                    "unknown-cluster", path, f"There is no cluster {cluster}.", suggest(cluster, clusters)
+                )
+    for planned in plan.clusters:
+        for at, mount in planned.spec.mounts.items():
+            if mount.create and mount.claim in plan.target.filesystems:
+                path = (*planned.path, "mounts", at, "create")
+                yield Finding(
+                    "claim-twice", path, "The target's file system makes this claim.", "Remove `create`."
+                )
+
+
+def _budget(plan: AwsPlan) -> Iterator[Finding]:
+    budget, ceiling = plan.target.budget, cost(plan).ceiling
+    for key, limit, amount in (
+        ("hourly", budget.hourly, ceiling),
+        ("monthly", budget.monthly, ceiling * HOURS_A_MONTH),
+    ):
+        if limit and amount > limit:
+            message = f"The stack can cost ${amount:,.2f} {key}, which is over the budget of ${limit:,.2f}."
+            fix = "Lower a pool's `nodes`, or raise the budget. `rayform cost` shows the lines."
+            yield Finding("over-budget", ("target", "budget", key), message, fix)
+    for pool in plan.node_pools.values():
+        if (budget.hourly or budget.monthly) and node_prices(plan, pool) is None:
+            message = "The catalog has no price for this pool, so the budget cannot be checked."
+            yield Finding(
+                "over-budget", pool.path, message, "Give the pool a `price`, or refresh the catalog."
+            )

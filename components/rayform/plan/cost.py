@@ -1,0 +1,28 @@
+"""What a stack costs, at its smallest and at its largest."""
+
+from dataclasses import dataclass
+
+HOURS_A_MONTH = 730
+
+
+@dataclass(frozen=True)
+class Line:
+    item: str
+    detail: str
+    floor: float
+    ceiling: float
+    """Both in dollars an hour."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    lines: tuple[Line, ...] = ()
+    notes: tuple[str, ...] = ("This target runs on machines that you have, so rayform adds no cost.",)
+
+    @property
+    def floor(self) -> float:
+        return sum(line.floor for line in self.lines)
+
+    @property
+    def ceiling(self) -> float:
+        return sum(line.ceiling for line in self.lines)

@@ -1,0 +1,85 @@
+"""A VPC, EKS and pools of EC2 instances, with the `kubernetes` target on top."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from pydantic import ValidationError
+
+from rayform import spec
+from rayform.catalog.instances import Catalog, CatalogFile, shipped
+from rayform.findings import Finding, InvalidStack, RayformError
+from rayform.plan import Plan
+from rayform.plan.aws import objects, rules
+from rayform.plan.aws.cost import cost as aws_cost
+from rayform.plan.aws.resolve import AwsPlan, has_buckets, resolve_aws
+from rayform.plan.cost import Cost
+from rayform.targets import kubernetes
+from rayform.targets.kubernetes import access, expectation
+
+if TYPE_CHECKING:
+    import pulumi
+
+    from rayform.targets.deployed import DeployedCluster
+
+__all__ = ["access", "cost", "declare", "expectation", "findings", "on_kubernetes", "render", "resolve"]
+
+
+def resolve(stack: spec.Stack, root: Path) -> Plan:
+    target, files = cast(spec.AwsTarget, stack.target), [shipped()]
+    try:
+        if target.catalog:
+            files.append(CatalogFile.model_validate_json((root / target.catalog).read_bytes()))
+    except (OSError, ValidationError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "It is not a catalog"
+        fix = "Write one with `rayform catalog refresh`."
+        raise InvalidStack(
+            [Finding("unreadable", ("target", "catalog"), f"{target.catalog}: {reason}.", fix)]
+        ) from None
+    return resolve_aws(stack, target, Catalog(tuple(files)))
+
+
+def on_kubernetes(plan: Plan) -> Plan:
+    """The plan's Kubernetes half."""
+    target = cast(AwsPlan, plan).target
+    half = spec.KubernetesTarget(kind="kubernetes", namespace=target.namespace, operator=target.operator)
+    return replace(plan, target=half)
+
+
+def findings(plan: Plan) -> Iterator[Finding]:
+    yield from rules.findings(cast(AwsPlan, plan))
+    yield from kubernetes.findings(on_kubernetes(plan))
+
+
+def cost(plan: Plan) -> Cost:
+    return aws_cost(cast(AwsPlan, plan))
+
+
+def render(plan: Plan) -> list[dict[str, Any]]:
+    target = cast(AwsPlan, plan).target
+    namespace, *clusters = kubernetes.render(on_kubernetes(plan))
+    accounts = [
+        objects.service_account(c.name, target.namespace)
+        for c in plan.clusters
+        if has_buckets(target, c.name)
+    ]
+    storage = [
+        item
+        for name, filesystem in sorted(target.filesystems.items())
+        for item in objects.filesystem_objects(
+            name, filesystem, target.namespace, {"volumeHandle": "known-after-deploy"}
+        )
+    ]
+    return [namespace, *accounts, *storage, *clusters]
+
+
+def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> dict[str, DeployedCluster]:
+    if not importlib.util.find_spec("pulumi_aws"):
+        raise RayformError("The aws target needs Pulumi's AWS SDK. Install rayform[aws].")
+    from rayform.targets.aws.site import declare_site
+
+    return declare_site(name, cast(AwsPlan, plan), root, parent)

@@ -1,0 +1,162 @@
+"""A VPC with a private subnet in each zone."""
+
+from collections.abc import Collection
+
+import pulumi
+import pulumi_aws as aws
+from pulumi import Output, ResourceOptions
+
+from rayform import spec
+from rayform.catalog.instances import Catalog, shipped
+from rayform.plan.aws.network import NetworkPlan, ZonePlan, control_zones, plan_network
+
+
+class Network(pulumi.ComponentResource):
+    """With `existing`, it creates nothing and only hands the IDs on."""
+
+    vpc_id: Output[str]
+    subnets: dict[str, Output[str]]
+    """The private subnet of each zone, by zone ID."""
+    control_zones: tuple[str, ...]
+
+    def __init__(
+        self,
+        name: str,
+        network: spec.Network | NetworkPlan,
+        *,
+        region: str = "",
+        retained_zones: Collection[str] = (),
+        opts: ResourceOptions | None = None,
+    ) -> None:
+        """`retained_zones` hold something that outlives the stack, and so need their subnet and the VPC."""
+        if isinstance(network, spec.Network):
+            control = control_zones(network, Catalog((shipped(),)).zones(region))
+            if not control:
+                raise pulumi.RunError(
+                    f"Network {name} needs a `region` that the catalog has, not {region!r}."
+                )
+            network = plan_network(network, region, control, {})
+        super().__init__("rayform:index:Network", name, None, opts)
+        self._name, self._child = name, ResourceOptions(parent=self)
+        self.control_zones = network.control_zones
+        if existing := network.spec.existing:
+            self.vpc_id = Output.from_input(existing.vpc)
+            self.subnets = {zone: Output.from_input(subnet.id) for zone, subnet in existing.subnets.items()}
+        else:
+            self._create(network, retained_zones)
+        self.register_outputs({})
+
+    def _create(self, plan: NetworkPlan, retained_zones: Collection[str]) -> None:
+        name = self._name
+        self.vpc_id = aws.ec2.Vpc(
+            name,
+            cidr_block=plan.spec.cidr,
+            enable_dns_hostnames=True,
+            enable_dns_support=True,
+            tags={"Name": f"rayform-{pulumi.get_stack()}"},
+            opts=ResourceOptions(parent=self, retain_on_delete=bool(retained_zones)),
+        ).id
+        # Taking it over removes its rules, so that nothing is open by accident.
+        aws.ec2.DefaultSecurityGroup(name, vpc_id=self.vpc_id, opts=self._child)
+        gateways = self._public_side(plan) if plan.nat_zones else {}
+        self.subnets, tables = {}, []
+        for zone, ranges in plan.zones.items():
+            table = aws.ec2.RouteTable(f"{name}.{zone}", vpc_id=self.vpc_id, opts=self._child)
+            tables.append(table.id)
+            if ranges.nat_zone:
+                aws.ec2.Route(
+                    f"{name}.{zone}",
+                    route_table_id=table.id,
+                    destination_cidr_block="0.0.0.0/0",
+                    nat_gateway_id=gateways[ranges.nat_zone],
+                    opts=self._child,
+                )
+            kept = ResourceOptions(retain_on_delete=zone in retained_zones)
+            self.subnets[zone] = self._subnet(zone, "internal-elb", ranges.private, table, kept)
+            self._pod_subnet(zone, ranges, table)
+        self._endpoints(plan, tables)
+
+    def _subnet(
+        self, zone: str, role: str, cidr: pulumi.Input[str], table: aws.ec2.RouteTable, opts: ResourceOptions
+    ) -> Output[str]:
+        name = f"{self._name}.{zone}.{role}"
+        subnet = aws.ec2.Subnet(
+            name,
+            vpc_id=self.vpc_id,
+            cidr_block=cidr,
+            availability_zone_id=zone,
+            tags={"Name": name, f"kubernetes.io/role/{role}": "1"},
+            opts=self._child.merge(opts),
+        )
+        aws.ec2.RouteTableAssociation(name, subnet_id=subnet.id, route_table_id=table.id, opts=self._child)
+        return subnet.id
+
+    def _pod_subnet(self, zone: str, ranges: ZonePlan, table: aws.ec2.RouteTable) -> None:
+        if ranges.pods:
+            block = aws.ec2.VpcIpv4CidrBlockAssociation(
+                f"{self._name}.{zone}", vpc_id=self.vpc_id, cidr_block=ranges.pods, opts=self._child
+            )
+            self._subnet(zone, "cni", ranges.pods, table, ResourceOptions(depends_on=[block]))
+
+    def _public_side(self, plan: NetworkPlan) -> dict[str, Output[str]]:
+        """The public subnets, and the NAT gateway of each zone that has one."""
+        name = f"{self._name}.public"
+        internet = aws.ec2.InternetGateway(name, vpc_id=self.vpc_id, opts=self._child)
+        table = aws.ec2.RouteTable(name, vpc_id=self.vpc_id, opts=self._child)
+        route = aws.ec2.Route(
+            name,
+            route_table_id=table.id,
+            destination_cidr_block="0.0.0.0/0",
+            gateway_id=internet.id,
+            opts=self._child,
+        )
+        gateways = {}
+        for zone, ranges in plan.zones.items():
+            subnet = self._subnet(zone, "elb", str(ranges.public), table, ResourceOptions())
+            if zone in plan.nat_zones:
+                address = aws.ec2.Eip(f"{self._name}.{zone}", domain="vpc", opts=self._child)
+                gateways[zone] = aws.ec2.NatGateway(
+                    f"{self._name}.{zone}",
+                    subnet_id=subnet,
+                    allocation_id=address.id,
+                    opts=ResourceOptions(parent=self, depends_on=[route]),
+                ).id
+        return gateways
+
+    def _endpoints(self, plan: NetworkPlan, tables: list[Output[str]]) -> None:
+        """Images and data then bypass the NAT gateway and its charge for each GB."""
+        prefix = f"com.amazonaws.{plan.region}"
+        aws.ec2.VpcEndpoint(
+            f"{self._name}.s3",
+            vpc_id=self.vpc_id,
+            service_name=f"{prefix}.s3",
+            route_table_ids=tables,
+            opts=self._child,
+        )
+        inside = [plan.spec.cidr, *(zone.pods for zone in plan.zones.values() if zone.pods)]
+        group = aws.ec2.SecurityGroup(
+            f"{self._name}.endpoints",
+            vpc_id=self.vpc_id,
+            description="Interface endpoints",
+            ingress=[
+                {
+                    "description": "HTTPS",
+                    "protocol": "tcp",
+                    "from_port": 443,
+                    "to_port": 443,
+                    "cidr_blocks": inside,
+                }
+            ],
+            opts=self._child,
+        )
+        for service in plan.endpoints:
+            aws.ec2.VpcEndpoint(
+                f"{self._name}.{service}",
+                vpc_id=self.vpc_id,
+                service_name=f"{prefix}.{service}",
+                vpc_endpoint_type="Interface",
+                private_dns_enabled=True,
+                subnet_ids=[self.subnets[zone] for zone in plan.control_zones],
+                security_group_ids=[group.id],
+                opts=self._child,
+            )

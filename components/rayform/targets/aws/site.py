@@ -1,0 +1,156 @@
+"""Everything that one stack puts on AWS, from the VPC to the Ray clusters."""
+
+from pathlib import Path
+from typing import cast
+
+import pulumi
+import pulumi_aws as aws
+from pulumi import Output, Resource, ResourceOptions
+from pulumi_kubernetes.core import v1 as core
+from pulumi_kubernetes.helm import v3 as helm
+
+from rayform import spec
+from rayform.catalog import versions
+from rayform.findings import InvalidStack, errors
+from rayform.plan.aws import objects, policies
+from rayform.plan.aws.charts import AUTOSCALER, charts
+from rayform.plan.aws.pools import SYSTEM
+from rayform.plan.aws.quotas import quota_findings
+from rayform.plan.aws.resolve import AwsPlan, has_buckets
+from rayform.targets.aws import on_kubernetes, storage
+from rayform.targets.aws.eks import EksCluster
+from rayform.targets.aws.iam import pod_identity
+from rayform.targets.aws.network import Network
+from rayform.targets.aws.node_pool import NodePool
+from rayform.targets.deployed import DeployedCluster
+from rayform.targets.kubernetes.site import Site
+
+
+def declare_site(name: str, plan: AwsPlan, root: Path, parent: Resource) -> dict[str, DeployedCluster]:
+    target = plan.target
+    provider = aws.Provider(
+        name,
+        region=target.region,
+        profile=target.profile,
+        default_tags={"tags": {"rayform:stack": pulumi.get_stack(), **target.tags}},
+        opts=ResourceOptions(parent=parent),
+    )
+    _check_quotas(plan, provider)
+    scope = pulumi.ComponentResource(
+        "rayform:index:Aws", name, None, ResourceOptions(parent=parent, providers=[provider])
+    )
+
+    def after(*needs: Resource) -> ResourceOptions:
+        return ResourceOptions(parent=scope, depends_on=needs)
+
+    retained = [
+        item.zone
+        for item in target.filesystems.values()
+        if item.kind == "lustre" and item.retain and item.zone
+    ]
+    network = Network(name, plan.network, retained_zones=retained, opts=after())
+    eks = EksCluster(
+        name,
+        target.eks,
+        region=target.region,
+        subnets={zone: network.subnets[zone] for zone in network.control_zones},
+        profile=target.profile,
+        system=plan.node_pools.get(SYSTEM),
+        opts=after(network),
+    )
+    pools = {
+        key: NodePool(
+            f"{name}-{key}", pool, cluster=eks.cluster, subnets=network.subnets, opts=after(network)
+        )
+        for key, pool in plan.node_pools.items()
+        if key != SYSTEM
+    }
+    site = Site(
+        name, cast(spec.KubernetesTarget, on_kubernetes(plan).target), eks.kubeconfig, root, scope, [eks]
+    )
+    shared = [*_charts(name, plan, eks, site, scope), *_filesystems(name, plan, network, eks, site, scope)]
+    shared += [
+        storage.bucket(f"{name}-{key}", key, item, scope)
+        for key, item in target.buckets.items()
+        if item.create
+    ]
+
+    clusters: dict[str, DeployedCluster] = {}
+    for cluster in plan.clusters:
+        needs: list[Resource] = [
+            pools[key] for key in sorted({str(group.spec.pool) for group in cluster.groups})
+        ]
+        if has_buckets(target, cluster.name):
+            own, policy = f"{name}-{cluster.name}", policies.buckets(target, cluster.name)
+            metadata = objects.service_account(cluster.name, target.namespace)["metadata"]
+            needs.append(core.ServiceAccount(own, metadata=metadata, opts=site.options(*site.namespace)))
+            needs.append(pod_identity(own, eks.cluster.name, target.namespace, cluster.name, policy, scope))
+        clusters[cluster.name] = site.cluster(cluster, plan.verify.timeout, *needs, *shared, nodes_boot=True)
+    scope.register_outputs({})
+    pulumi.export("kubeconfig", eks.kubeconfig)
+    return clusters
+
+
+def _check_quotas(plan: AwsPlan, provider: aws.Provider) -> None:
+    def read(code: str) -> float | None:
+        try:
+            opts = pulumi.InvokeOptions(provider=provider)
+            return aws.servicequotas.get_service_quota(quota_code=code, service_code="ec2", opts=opts).value
+        except Exception:  # The SDK raises nothing narrower.
+            return None
+
+    found = list(quota_findings(plan, read))
+    if errors(found):
+        raise InvalidStack(found)
+    for warning in found:
+        pulumi.log.warn(str(warning))
+
+
+def _charts(name: str, plan: AwsPlan, eks: EksCluster, site: Site, scope: Resource) -> list[Resource]:
+    releases: list[Resource] = []
+    for chart, values in charts(plan, eks.cluster.name).items():
+        needs: list[Resource] = [eks]
+        if chart == AUTOSCALER:
+            policy = Output.from_input(eks.cluster.name).apply(policies.autoscaler)
+            needs.append(
+                pod_identity(f"{name}.{chart}", eks.cluster.name, "kube-system", chart, policy, scope)
+            )
+        repository, version = versions.CHARTS[chart]
+        releases.append(
+            helm.Release(
+                f"{name}.{chart}",
+                name=chart,
+                namespace="kube-system",
+                chart=chart,
+                version=version,
+                repository_opts=helm.RepositoryOptsArgs(repo=repository),
+                values=values,
+                opts=site.options(*needs),
+            )
+        )
+    return releases
+
+
+def _filesystems(
+    name: str, plan: AwsPlan, network: Network, eks: EksCluster, site: Site, scope: Resource
+) -> list[Resource]:
+    claims: list[Resource] = []
+    for key, wanted in plan.target.filesystems.items():
+        own = f"{name}-{key}"
+        if wanted.kind == "efs":
+            source, needs = storage.efs(own, wanted, eks.cluster, network.subnets, scope)
+        else:
+            subnet = network.subnets[str(wanted.zone)]
+            source, needs = (
+                storage.lustre(own, wanted, network.vpc_id, subnet, plan.network.node_ranges, scope),
+                [],
+            )
+        volume, claim = objects.filesystem_objects(key, wanted, plan.target.namespace, source)
+        made = core.PersistentVolume(
+            own, metadata=volume["metadata"], spec=volume["spec"], opts=site.options(*needs)
+        )
+        opts = site.options(made, *site.namespace)
+        claims.append(
+            core.PersistentVolumeClaim(own, metadata=claim["metadata"], spec=claim["spec"], opts=opts)
+        )
+    return claims

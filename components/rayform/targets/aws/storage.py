@@ -1,0 +1,119 @@
+"""Buckets and shared file systems. They hold data, so they outlive the stack unless it says otherwise."""
+
+from collections.abc import Mapping
+
+import pulumi
+import pulumi_aws as aws
+from pulumi import Input, ResourceOptions
+
+from rayform.spec.aws import Bucket, Filesystem
+from rayform.spec.values import GI
+from rayform.targets.aws.node_pool import Cluster
+
+# The user of Ray's images.
+_UID, _GID = 1000, 100
+
+
+def bucket(name: str, bucket_name: str, wanted: Bucket, parent: pulumi.Resource) -> pulumi.Resource:
+    """S3 encrypts a new bucket and turns its ACLs off without being asked."""
+    opts = ResourceOptions(parent=parent, retain_on_delete=wanted.retain)
+    made = aws.s3.Bucket(name, bucket=bucket_name, force_destroy=not wanted.retain, opts=opts)
+    return aws.s3.BucketPublicAccessBlock(
+        name,
+        bucket=made.id,
+        block_public_acls=True,
+        block_public_policy=True,
+        ignore_public_acls=True,
+        restrict_public_buckets=True,
+        opts=opts,
+    )
+
+
+def efs(
+    name: str,
+    wanted: Filesystem,
+    cluster: Cluster,
+    subnets: Mapping[str, Input[str]],
+    parent: pulumi.Resource,
+) -> tuple[dict[str, object], list[pulumi.Resource]]:
+    """The volume's CSI source, and what must exist before a pod mounts it."""
+    child = ResourceOptions(parent=parent)
+    filesystem = aws.efs.FileSystem(
+        name,
+        encrypted=True,
+        throughput_mode="elastic",
+        tags={"Name": name},
+        opts=ResourceOptions(parent=parent, retain_on_delete=wanted.retain),
+    )
+    # The file system's own root belongs to root. Whoever comes in through this is Ray's user.
+    door = aws.efs.AccessPoint(
+        name,
+        file_system_id=filesystem.id,
+        posix_user={"uid": _UID, "gid": _GID},
+        root_directory={
+            "path": "/ray",
+            "creation_info": {"owner_uid": _UID, "owner_gid": _GID, "permissions": "775"},
+        },
+        opts=child,
+    )
+    # The cluster's security group admits its own members, which the nodes are.
+    targets: list[pulumi.Resource] = [
+        aws.efs.MountTarget(
+            f"{name}.{zone}",
+            file_system_id=filesystem.id,
+            subnet_id=subnet,
+            security_groups=[cluster.security_group_id],
+            opts=child,
+        )
+        for zone, subnet in subnets.items()
+    ]
+    return {"volumeHandle": pulumi.Output.concat(filesystem.id, "::", door.id)}, targets
+
+
+def lustre(
+    name: str,
+    wanted: Filesystem,
+    vpc_id: Input[str],
+    subnet: Input[str],
+    clients: list[str],
+    parent: pulumi.Resource,
+) -> dict[str, object]:
+    """`clients` are address ranges: naming the cluster's group would keep EKS from deleting that."""
+    opts = ResourceOptions(parent=parent, retain_on_delete=wanted.retain)
+    group = aws.ec2.SecurityGroup(
+        name,
+        vpc_id=vpc_id,
+        description="FSx for Lustre",
+        ingress=[
+            {
+                "description": "Lustre",
+                "protocol": "tcp",
+                "from_port": low,
+                "to_port": high,
+                "cidr_blocks": clients,
+            }
+            for low, high in ((988, 988), (1018, 1023))
+        ],
+        egress=[
+            {
+                "description": "Lustre",
+                "protocol": "tcp",
+                "from_port": 988,
+                "to_port": 1023,
+                "cidr_blocks": clients,
+            }
+        ],
+        opts=opts,
+    )
+    filesystem = aws.fsx.LustreFileSystem(
+        name,
+        deployment_type="PERSISTENT_2",
+        per_unit_storage_throughput=125,
+        storage_capacity=wanted.size // GI,
+        subnet_ids=subnet,
+        security_group_ids=[group.id],
+        tags={"Name": name},
+        opts=opts,
+    )
+    attributes = {"dnsname": filesystem.dns_name, "mountname": filesystem.mount_name}
+    return {"volumeHandle": filesystem.id, "volumeAttributes": attributes}
