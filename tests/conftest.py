@@ -22,7 +22,7 @@ NOT_RUN = "could not run "
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Two lanes, each in order: what shares the testbed, and everything else with its quick tiers first."""
-    tiers = ("testbed", "engine", "ray")
+    tiers = ("testbed", "aws", "engine", "ray")
     items.sort(key=lambda item: [bool(item.get_closest_marker(tier)) for tier in tiers])
     for item in items:
         item.add_marker(pytest.mark.xdist_group("testbed" if item.get_closest_marker("testbed") else "host"))
@@ -39,6 +39,20 @@ def note_missing(tier, reason):
     if os.environ.get("CI"):
         pytest.fail(f"{NOT_RUN}{tier}: {reason}")
     warnings.warn(f"{NOT_RUN}{tier}: {reason}", stacklevel=1)
+
+
+@pytest.fixture(scope="session")
+def tool():
+    """Calls a function of the toolchain, and skips the test if this machine cannot have the tool."""
+
+    def get(build, *arguments):
+        try:
+            return build(*arguments)
+        except toolchain.Unavailable as reason:
+            note_missing(f"the tests that need {build.__name__}", reason)
+            pytest.skip(str(reason))
+
+    return get
 
 
 @pytest.fixture(scope="session")

@@ -57,7 +57,9 @@ def testbed_files() -> list[Path]:
 
 def install_test_tools() -> None:
     """Builds what this machine can. The tests then name each tier that lacks something."""
-    for build in (toolchain.oldest_pulumi, toolchain.current_pulumi, testbed_files):
+    python = next(VENV.glob("lib/python3.*")).name.removeprefix("python")
+    pulumi = (toolchain.oldest_pulumi, toolchain.current_pulumi, toolchain.kubernetes_provider)
+    for build in (*pulumi, toolchain.aws_tools, lambda: toolchain.pytorch(python), testbed_files):
         with contextlib.suppress(Unavailable):
             build()
 

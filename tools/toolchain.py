@@ -27,6 +27,8 @@ KUBERNETES_PACKAGES = (
     "coredns=1.8.4",
     "cni-plugins=1.3.0",
 )
+AWS_PACKAGES = ("opentofu=1.11.5", "terraform-provider-aws=6.46.0", "trivy=0.70.0")
+PYTORCH = "2.14.1"
 KUBERAY_MODULE = "github.com/ray-project/kuberay/ray-operator"
 
 
@@ -105,6 +107,16 @@ def released_pulumi() -> Path:
 def kubernetes() -> Path:
     """The prefix that holds the control plane, the kubelet, CoreDNS and the CNI plugins."""
     return _conda(f"kubernetes-{digest(*KUBERNETES_PACKAGES)}", *KUBERNETES_PACKAGES)
+
+
+def aws_tools() -> Path:
+    """The prefix that holds OpenTofu, the AWS provider that pulumi-aws wraps, and the Trivy scanner."""
+    return _conda(f"aws-{digest(*AWS_PACKAGES)}", *AWS_PACKAGES)
+
+
+def pytorch(python: str) -> Path:
+    """The prefix that holds PyTorch for CPUs, on this version of Python."""
+    return _conda(f"pytorch-{PYTORCH}-{python}", f"pytorch-cpu={PYTORCH}", f"python={python}")
 
 
 def _go(module: str, package: str, program: str, stamp: str = "") -> Path:

@@ -45,7 +45,7 @@ def test_the_schema_refuses_each_mistake(rayform):
     assert len(list(validator.iter_errors(yaml.safe_load(MISTAKES + "  rayform:cluster: {}\n")))) == 4
 
 
-@pytest.mark.parametrize("stack", ["onprem-cpu", "onprem-gpu"])
+@pytest.mark.parametrize("stack", ["onprem-cpu", "onprem-gpu", "prod", "staging"])
 def test_a_shipped_stack_renders_as_it_did(rayform, stack):
     """A changed revision here means that upgrading rayform would restart users' pods."""
     rendered = rayform("render", stack).stdout

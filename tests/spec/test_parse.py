@@ -57,7 +57,7 @@ def test_a_mistake_names_its_key_and_its_fix(worker, key, message, fix):
         ("mounts: {/m: {}}", "kind: local", "clusters.main.mounts./m", "exactly one source"),
         ("expose: {dash: {}}", "kind: local", "clusters.main.expose.dash", "Did you mean dashboard?"),
         ("{}", "kind: kubernets", "target.kind", "Did you mean kubernetes?"),
-        ("{}", "{}", "target.kind", "local, kubernetes"),
+        ("{}", "{}", "target.kind", "local, kubernetes, aws"),
         ("{}", "{kind: kubernetes, contxt: a}", "target.contxt", "Did you mean context?"),
         ("{}", "{kind: local, pools: {p: {cpu: 1, memry: 1Gi}}}", "target.pools.p.memry", "memory?"),
     ],

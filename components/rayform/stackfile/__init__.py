@@ -15,7 +15,10 @@ __all__ = ["NoSuchStack", "StackSource", "load", "review", "valid_plan"]
 def review(source: StackSource, tolerate: str = "") -> tuple[Plan | None, list[Finding]]:
     """Every error and warning, and the plan if there is no error but of the rule to `tolerate`."""
     stack, mistakes = parse(source.values)
-    plan = targets.of(stack.target.kind).resolve(stack, source.root) if stack else None
+    try:
+        plan = targets.of(stack.target.kind).resolve(stack, source.root) if stack else None
+    except InvalidStack as error:
+        plan, mistakes = None, [*mistakes, *error.findings]
     broken_rules = [*targets.findings(plan), *_missing_folders(plan, source)] if plan else []
     causes = mistakes + [finding for finding in broken_rules if finding.rule == "unknown-instance-type"]
     findings = mistakes + [found for found in broken_rules if found in causes or not _follows(found, causes)]

@@ -1,10 +1,10 @@
 """The real operator makes the shipped stacks' pods, and the real scheduler places them on Node objects."""
 
-import json
 
 import pytest
 
 from tests.harness import BIN, ROOT, eventually, run
+from tests.testbed.machines import add_node, nodes_are_ready, remove_machines
 
 pytestmark = pytest.mark.testbed
 
@@ -61,14 +61,6 @@ CLAIM = {
 }
 
 
-def add_node(testbed, name, cpu, memory, devices, labels):
-    labels = {**labels, "kubernetes.io/hostname": name, "rayform-test": "true"}
-    testbed.apply({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}})
-    shape = {"cpu": cpu, "memory": memory, "pods": 110, **devices}
-    status = {"capacity": shape, "allocatable": shape, "conditions": [{"type": "Ready", "status": "True"}]}
-    testbed.kubectl("patch", "node", name, "--subresource=status", "-p", json.dumps({"status": status}))
-
-
 @pytest.mark.parametrize("stack", MACHINES)
 def test_every_pod_lands_on_its_machine(testbed, operator, stack):
     rendered = run([BIN / "rayform", "render", stack, "--json"], ROOT, None).ok().json()["items"]
@@ -81,11 +73,9 @@ def test_every_pod_lands_on_its_machine(testbed, operator, stack):
     try:
         claim = {"metadata": {"name": "nfs-pvc", "namespace": namespace}, "spec": CLAIM}
         testbed.apply(rendered[0], *NEEDED, {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **claim})
-        for name, machine in MACHINES[stack].items():
-            add_node(testbed, name, *machine)
-        eventually(
-            lambda: not any(n["spec"].get("taints") for n in testbed.get("nodes", "-l", "rayform-test"))
-        )
+        for name, (cpu, memory, devices, labels) in MACHINES[stack].items():
+            add_node(testbed, name, {"cpu": cpu, "memory": memory, **devices}, labels)
+        eventually(lambda: nodes_are_ready(testbed))
         testbed.apply(*rendered)
 
         found = {}
@@ -94,8 +84,5 @@ def test_every_pod_lands_on_its_machine(testbed, operator, stack):
             found.setdefault(pod["metadata"]["labels"]["ray.io/group"], []).append(machine)
         assert found == INTENDED[stack]
     finally:
-        testbed.kubectl("delete", "rayclusters,services", "--all", "-n", namespace)
-        testbed.kubectl("delete", "pods", "--all", "--force", "-n", namespace)
-        testbed.kubectl("delete", "nodes", "-l", "rayform-test")
-        testbed.kubectl("delete", "pvc", "--all", "-n", namespace)
-        testbed.kubectl("delete", "--ignore-not-found", "pv/rayform-nfs", "runtimeclass/nvidia")
+        remove_machines(testbed, namespace, "rayform-nfs")
+        testbed.kubectl("delete", "--ignore-not-found", "runtimeclass/nvidia")

@@ -42,7 +42,7 @@ def charts(plan: AwsPlan, cluster_name: object) -> dict[str, dict[str, Any]]:
 
 
 def _priorities(plan: AwsPlan) -> str:
-    """The earlier a capacity stands in a pool's list, the higher. As text, because the keys must be numbers."""
+    """An earlier capacity of a pool ranks higher. As text, because the keys must be numbers."""
     ranks: dict[int, list[str]] = {1: [".*"]}
     for pool in plan.node_pools.values():
         for group in pool.node_groups if pool.strategy == "waterfall" else ():

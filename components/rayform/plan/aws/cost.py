@@ -70,7 +70,7 @@ def _notes(plan: AwsPlan) -> Iterator[str]:
     pools = list(plan.node_pools.values())
     yield f"Instance prices are from {prices.source}; the others are list prices in us-east-1."
     if not are_regional:
-        yield f"This is an estimate: the catalog has no prices for {plan.target.region}, and uses us-east-1's."
+        yield f"This is an estimate: the prices are us-east-1's, not {plan.target.region}'s."
     if any("spot" in pool.spec.capacity for pool in pools):
         basis = "the spot prices of that day" if prices.spot else f"{SPOT_SHARE:.0%} of on-demand"
         yield f"Spot is an estimate: the floor takes {basis}, and the ceiling the on-demand price."
@@ -78,7 +78,7 @@ def _notes(plan: AwsPlan) -> Iterator[str]:
         if node_prices(plan, pool) is None:
             yield f"Pool {pool.name} is left out: the catalog has no price for it. Give the pool a `price`."
         elif "capacity-block" in pool.spec.capacity and not pool.spec.price:
-            yield f"Pool {pool.name} is an estimate: a Capacity Block has its own price. Give the pool a `price`."
+            yield f"Pool {pool.name} is an estimate: give it the `price` of its Capacity Block."
     zones = ", ".join(sorted(nodes_by_zone(pools)))
     yield f"Traffic between zones ({zones}) costs about $0.01 a GB each way, and is not counted."
     yield "Nor is what is billed by use: data through NAT and endpoints, S3, EFS and logs."

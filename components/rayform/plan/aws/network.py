@@ -47,7 +47,7 @@ class NetworkPlan:
 
     @property
     def node_ranges(self) -> list[str]:
-        """Where nodes have their own addresses. In an existing VPC, `cidr` stands for a subnet without one."""
+        """Where nodes have their addresses. In an existing VPC, `cidr` stands for a subnet without one."""
         subnets = self.spec.existing.subnets.values() if self.spec.existing else ()
         return sorted({subnet.cidr or self.spec.cidr for subnet in subnets}) or [self.spec.cidr]
 

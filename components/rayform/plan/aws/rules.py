@@ -52,7 +52,8 @@ def _names(plan: AwsPlan) -> Iterator[Finding]:
             if region.facts(name) is None:
                 path = ("target", "pools", key, "instanceType")
                 nearest = suggest(name, region.catalog.types)
-                fix = f"{nearest if len(nearest) < 60 else ''} Describe a new one under `instanceTypes`.".strip()
+                fix = "Describe a new one under `instanceTypes`."
+                fix = f"{nearest} {fix}" if nearest.endswith("?") else fix
                 yield Finding("unknown-instance-type", path, f"The catalog has no type {name}.", fix)
     for where, zone in named:
         if zone not in region.zones:

@@ -48,7 +48,7 @@ def verdict(
         return "warn", f"group {name} was not tried: its image has no PyTorch"
     bandwidth = min(rank["bandwidth"] for rank in ranks)
     networks = sorted({rank["network"] for rank in ranks})
-    seen = f"group {name}: {bandwidth / 1e9:.2f} GB/s over {' and '.join(networks)} on {count(len(ranks), 'rank')}"
+    seen = f"group {name}: {bandwidth / 1e9:.2f} GB/s over {' and '.join(networks)} on {len(ranks)} ranks"
     if group["efas"] and networks not in (["libfabric efa"], ["Gloo"]):
         return "fail", f"{seen}, where EFA was declared"
     return ("fail", f"{seen}, which is too slow") if least and bandwidth < least else ("pass", seen)

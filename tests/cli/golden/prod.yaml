@@ -1,0 +1,208 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: ray
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: train
+  namespace: ray
+  labels:
+    app.kubernetes.io/managed-by: rayform
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata:
+  name: ray-checkpoints
+spec:
+  accessModes:
+  - ReadWriteMany
+  storageClassName: ''
+  capacity:
+    storage: 2400Gi
+  persistentVolumeReclaimPolicy: Retain
+  mountOptions:
+  - flock
+  csi:
+    driver: fsx.csi.aws.com
+    volumeHandle: known-after-deploy
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: checkpoints
+  namespace: ray
+  labels:
+    app.kubernetes.io/managed-by: rayform
+spec:
+  accessModes:
+  - ReadWriteMany
+  storageClassName: ''
+  volumeName: ray-checkpoints
+  resources:
+    requests:
+      storage: 2400Gi
+---
+apiVersion: ray.io/v1
+kind: RayCluster
+metadata:
+  name: train
+  namespace: ray
+  labels:
+    app.kubernetes.io/managed-by: rayform
+spec:
+  rayVersion: '2.61.0'
+  authOptions:
+    mode: token
+    secretName: train-token
+  headGroupSpec:
+    rayStartParams:
+      memory: '4294967296'
+      num-cpus: '0'
+      num-gpus: '0'
+      object-store-memory: '1287651328'
+    template:
+      spec:
+        containers:
+        - name: ray-head
+          image: registry.example.com/train:1.4
+          resources:
+            requests:
+              cpu: '1'
+              memory: 4Gi
+            limits:
+              cpu: '1'
+              memory: 4Gi
+          env:
+          - name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S
+            value: '30'
+          - name: RAY_SERVE_DEFAULT_HTTP_HOST
+            value: '0.0.0.0'
+          - name: RAY_AUTH_MODE
+            value: token
+          - name: RAY_USAGE_STATS_ENABLED
+            value: '0'
+          ports:
+          - name: gcs
+            containerPort: 6379
+          - name: dashboard
+            containerPort: 8265
+          - name: client
+            containerPort: 10001
+          - name: serve
+            containerPort: 8000
+          - name: metrics
+            containerPort: 8080
+          volumeMounts:
+          - name: checkpoints-13df7a
+            mountPath: /checkpoints
+          - name: shared-mem
+            mountPath: /dev/shm
+          - name: ray-logs
+            mountPath: /tmp/ray
+        volumes:
+        - name: checkpoints-13df7a
+          persistentVolumeClaim:
+            claimName: checkpoints
+        - name: shared-mem
+          emptyDir:
+            medium: Memory
+            sizeLimit: 1415Mi
+        - name: ray-logs
+          emptyDir: {}
+        nodeSelector:
+          rayform.io/pool: train.head
+        tolerations:
+        - key: rayform.io/pool
+          operator: Exists
+        terminationGracePeriodSeconds: 40
+        serviceAccountName: train
+        initContainers:
+        - name: open-lustre
+          image: registry.example.com/train:1.4
+          command:
+          - chmod
+          - '1777'
+          - /lustre/checkpoints
+          securityContext:
+            runAsUser: 0
+          volumeMounts:
+          - name: checkpoints-13df7a
+            mountPath: /lustre/checkpoints
+      metadata:
+        annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+          rayform.io/revision: d1459d4d8060
+  workerGroupSpecs:
+  - groupName: gpu
+    replicas: 2
+    minReplicas: 2
+    maxReplicas: 2
+    rayStartParams:
+      memory: '2097339695104'
+      num-cpus: '191'
+      num-gpus: '8'
+      object-store-memory: '199999094784'
+    template:
+      spec:
+        containers:
+        - name: ray-worker
+          image: registry.example.com/train:1.4
+          resources:
+            requests:
+              cpu: '191'
+              memory: 2000179Mi
+              nvidia.com/gpu: '8'
+              vpc.amazonaws.com/efa: '32'
+              hugepages-2Mi: 5120Mi
+            limits:
+              cpu: '191'
+              memory: 2000179Mi
+              nvidia.com/gpu: '8'
+              vpc.amazonaws.com/efa: '32'
+              hugepages-2Mi: 5120Mi
+          env:
+          - name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S
+            value: '30'
+          - name: FI_PROVIDER
+            value: efa
+          - name: NCCL_SOCKET_IFNAME
+            value: eth0
+          - name: RAY_AUTH_MODE
+            value: token
+          - name: RAY_USAGE_STATS_ENABLED
+            value: '0'
+          ports:
+          - name: metrics
+            containerPort: 8080
+          volumeMounts:
+          - name: checkpoints-13df7a
+            mountPath: /checkpoints
+          - name: shared-mem
+            mountPath: /dev/shm
+          - name: ray-logs
+            mountPath: /tmp/ray
+        volumes:
+        - name: checkpoints-13df7a
+          persistentVolumeClaim:
+            claimName: checkpoints
+        - name: shared-mem
+          emptyDir:
+            medium: Memory
+            sizeLimit: 209872Mi
+        - name: ray-logs
+          emptyDir: {}
+        nodeSelector:
+          rayform.io/pool: h100
+        tolerations:
+        - key: nvidia.com/gpu
+          operator: Exists
+        - key: rayform.io/pool
+          operator: Exists
+        terminationGracePeriodSeconds: 40
+        serviceAccountName: train
+      metadata:
+        annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+          rayform.io/revision: 37162f7efad3

@@ -1,0 +1,266 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: ray
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: main
+  namespace: ray
+  labels:
+    app.kubernetes.io/managed-by: rayform
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata:
+  name: ray-shared
+spec:
+  accessModes:
+  - ReadWriteMany
+  storageClassName: ''
+  capacity:
+    storage: 1200Gi
+  persistentVolumeReclaimPolicy: Retain
+  mountOptions:
+  - tls
+  csi:
+    driver: efs.csi.aws.com
+    volumeHandle: known-after-deploy
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: shared
+  namespace: ray
+  labels:
+    app.kubernetes.io/managed-by: rayform
+spec:
+  accessModes:
+  - ReadWriteMany
+  storageClassName: ''
+  volumeName: ray-shared
+  resources:
+    requests:
+      storage: 1200Gi
+---
+apiVersion: ray.io/v1
+kind: RayCluster
+metadata:
+  name: main
+  namespace: ray
+  labels:
+    app.kubernetes.io/managed-by: rayform
+spec:
+  rayVersion: '2.61.0'
+  authOptions:
+    mode: token
+    secretName: main-token
+  enableInTreeAutoscaling: true
+  headGroupSpec:
+    rayStartParams:
+      memory: '8589934592'
+      num-cpus: '0'
+      num-gpus: '0'
+      object-store-memory: '2576351232'
+    template:
+      spec:
+        containers:
+        - name: ray-head
+          image: rayproject/ray:2.61.0
+          resources:
+            requests:
+              cpu: '2'
+              memory: 8Gi
+            limits:
+              cpu: '2'
+              memory: 8Gi
+          env:
+          - name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S
+            value: '30'
+          - name: RAY_SERVE_DEFAULT_HTTP_HOST
+            value: '0.0.0.0'
+          - name: RAY_AUTH_MODE
+            value: token
+          - name: RAY_USAGE_STATS_ENABLED
+            value: '0'
+          ports:
+          - name: gcs
+            containerPort: 6379
+          - name: dashboard
+            containerPort: 8265
+          - name: client
+            containerPort: 10001
+          - name: serve
+            containerPort: 8000
+          - name: metrics
+            containerPort: 8080
+          volumeMounts:
+          - name: shared-c39bdf
+            mountPath: /shared
+          - name: shared-mem
+            mountPath: /dev/shm
+          - name: ray-logs
+            mountPath: /tmp/ray
+        volumes:
+        - name: shared-c39bdf
+          persistentVolumeClaim:
+            claimName: shared
+        - name: shared-mem
+          emptyDir:
+            medium: Memory
+            sizeLimit: 2767Mi
+        - name: ray-logs
+          emptyDir: {}
+        nodeSelector:
+          rayform.io/pool: main.head
+        tolerations:
+        - key: rayform.io/pool
+          operator: Exists
+        terminationGracePeriodSeconds: 40
+        serviceAccountName: main
+      metadata:
+        annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+          rayform.io/revision: 8ca9046881d0
+  workerGroupSpecs:
+  - groupName: burst
+    replicas: 0
+    minReplicas: 0
+    maxReplicas: 30
+    rayStartParams:
+      memory: '62920851456'
+      num-cpus: '15'
+      num-gpus: '0'
+      object-store-memory: '18875416576'
+    template:
+      spec:
+        containers:
+        - name: ray-worker
+          image: rayproject/ray:2.61.0
+          resources:
+            requests:
+              cpu: '15'
+              memory: 60006Mi
+            limits:
+              cpu: '15'
+              memory: 60006Mi
+          env:
+          - name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S
+            value: '30'
+          - name: RAY_AUTH_MODE
+            value: token
+          - name: RAY_USAGE_STATS_ENABLED
+            value: '0'
+          ports:
+          - name: metrics
+            containerPort: 8080
+          volumeMounts:
+          - name: shared-c39bdf
+            mountPath: /shared
+          - name: shared-mem
+            mountPath: /dev/shm
+          - name: ray-logs
+            mountPath: /tmp/ray
+        volumes:
+        - name: shared-c39bdf
+          persistentVolumeClaim:
+            claimName: shared
+        - name: shared-mem
+          emptyDir:
+            medium: Memory
+            sizeLimit: 19866Mi
+        - name: ray-logs
+          emptyDir: {}
+        nodeSelector:
+          rayform.io/pool: burst
+        tolerations:
+        - key: rayform.io/pool
+          operator: Exists
+        terminationGracePeriodSeconds: 40
+        serviceAccountName: main
+      metadata:
+        annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+          rayform.io/revision: 6a137ff99afa
+  - groupName: base
+    replicas: 1
+    minReplicas: 1
+    maxReplicas: 1
+    rayStartParams:
+      memory: '29935796224'
+      num-cpus: '7'
+      num-gpus: '0'
+      object-store-memory: '8980004864'
+    template:
+      spec:
+        containers:
+        - name: ray-worker
+          image: rayproject/ray:2.61.0
+          resources:
+            requests:
+              cpu: '7'
+              memory: 28549Mi
+            limits:
+              cpu: '7'
+              memory: 28549Mi
+          env:
+          - name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S
+            value: '30'
+          - name: RAY_AUTH_MODE
+            value: token
+          - name: RAY_USAGE_STATS_ENABLED
+            value: '0'
+          ports:
+          - name: metrics
+            containerPort: 8080
+          volumeMounts:
+          - name: shared-c39bdf
+            mountPath: /shared
+          - name: shared-mem
+            mountPath: /dev/shm
+          - name: ray-logs
+            mountPath: /tmp/ray
+        volumes:
+        - name: shared-c39bdf
+          persistentVolumeClaim:
+            claimName: shared
+        - name: shared-mem
+          emptyDir:
+            medium: Memory
+            sizeLimit: 9485Mi
+        - name: ray-logs
+          emptyDir: {}
+        nodeSelector:
+          rayform.io/pool: base
+        tolerations:
+        - key: rayform.io/pool
+          operator: Exists
+        terminationGracePeriodSeconds: 40
+        serviceAccountName: main
+      metadata:
+        annotations:
+          cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+          rayform.io/revision: 60d85d574c59
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: main-dashboard
+  namespace: ray
+  labels:
+    app.kubernetes.io/managed-by: rayform
+  annotations:
+    service.beta.kubernetes.io/aws-load-balancer-type: nlb
+    service.beta.kubernetes.io/aws-load-balancer-cross-zone-load-balancing-enabled: 'true'
+    service.beta.kubernetes.io/aws-load-balancer-internal: 'true'
+    service.beta.kubernetes.io/aws-load-balancer-scheme: internal
+spec:
+  type: LoadBalancer
+  selector:
+    ray.io/cluster: main
+    ray.io/node-type: head
+  ports:
+  - name: dashboard
+    port: 8265
+    targetPort: 8265

@@ -1,0 +1,123 @@
+"""Every rule of the aws target, on a stack that breaks it."""
+
+import pytest
+import yaml
+
+from rayform.plan.aws.quotas import quota_findings
+from tests.stacks import findings_of, plan_of
+
+P5 = "instanceType: p5.48xlarge, zone: use1-az6"
+RESERVED = f"{P5}, reservation: cr-01"
+SMALL = "instanceType: m7i.xlarge"
+EXISTING = "network: {existing: {vpc: vpc-01, subnets: {use1-az1: {id: subnet-01, cidr: 10.0.0.0/24}%s}}}"
+WORKER = "workers: {a: {pool: p}}"
+
+
+def target(pool=SMALL, more=""):
+    base = {
+        "kind": "aws",
+        "region": "us-east-1",
+        "eks": {"allow": []},
+        "pools": yaml.safe_load(f"p: {{{pool}}}"),
+    }
+    return base | yaml.safe_load(f"{{{more}}}")
+
+
+CASES = [
+    ("unknown-region", "Did you mean us-east-1?", target(more="region: us-east1"), WORKER),
+    ("unknown-zone", "no zone usw2-az1", target(f"{SMALL}, zone: usw2-az1"), WORKER),
+    ("invalid-value", "names differ between accounts", target(f"{SMALL}, zone: us-east-1a"), WORKER),
+    ("unknown-instance-type", "Did you mean p5.48xlarge?", target("instanceType: p5.48xlrge"), WORKER),
+    ("efa-unsupported", "m7i.xlarge has no EFA", target(f"{SMALL}, efa: true"), WORKER),
+    (
+        "efa-across-zones",
+        "one zone",
+        target("instanceType: p5.48xlarge, efa: true, zone: [use1-az4, use1-az6]"),
+        WORKER,
+    ),
+    ("not-in-zone", "not offered in use1-az3", target("instanceType: m7i.xlarge, zone: use1-az3"), WORKER),
+    (
+        "exceeds-node",
+        "a p5.48xlarge leaves 1.9Ti",
+        target(f"{P5}, efa: true"),
+        "workers: {a: {pool: p, memory: 2Ti}}",
+    ),
+    ("exceeds-pool", "holds 1 of these, not 2", target(), "workers: {a: {pool: p, replicas: 2}}"),
+    (
+        "exceeds-pool",
+        "holds 1 of these, not 2",
+        target(f"{P5}, efa: true"),
+        "workers: {a: {pool: p, replicas: 2, cpu: 8, memory: 8Gi, gpus: 1}}",
+    ),
+    ("mixed-pool", "in architecture", target("instanceType: [m7i.xlarge, m7g.xlarge]"), WORKER),
+    ("mixed-pool", "in memory", target("instanceType: [m7i.xlarge, c7i.xlarge]"), WORKER),
+    ("small-instance", "no room", target("instanceType: t3.nano"), WORKER),
+    (
+        "placement-group",
+        "Capacity Block",
+        target(f"{RESERVED}, capacity: capacity-block, placementGroup: {{}}"),
+        WORKER,
+    ),
+    (
+        "placement-group",
+        "made in",
+        target(f"{RESERVED}, capacity: reservation, placementGroup: {{}}"),
+        WORKER,
+    ),
+    ("placement-group", "holds 7", target(f"{P5}, nodes: 8, placementGroup: {{strategy: spread}}"), WORKER),
+    (
+        "placement-group",
+        "one zone",
+        target(f"{SMALL}, zone: [use1-az1, use1-az2], placementGroup: {{}}"),
+        WORKER,
+    ),
+    ("capacity", "Give both", target(f"{P5}, capacity: reservation"), WORKER),
+    (
+        "capacity",
+        "one type in one zone",
+        target(f"{SMALL}, capacity: reservation, reservation: cr-01"),
+        WORKER,
+    ),
+    ("capacity", "A waterfall", target(f"{SMALL}, strategy: waterfall"), WORKER),
+    ("head-on-spot", "spot nodes", target(f"{SMALL}, capacity: spot"), "head: {pool: p, runTasks: true}"),
+    ("needs-pool", "has GPUs", target(), "workers: {a: {gpus: 1}}"),
+    (
+        "subnet-size",
+        "addresses for 48 nodes",
+        target(f"{SMALL}, nodes: 200, zone: use1-az6", "network: {cidr: 10.0.0.0/22}"),
+        WORKER,
+    ),
+    ("subnet-size", "/16 to a /22", target(more="network: {cidr: 10.0.0.0/24}"), WORKER),
+    (
+        "subnet-size",
+        "for 18 nodes",
+        target(f"{SMALL}, nodes: 60", EXISTING % ", use1-az2: {id: subnet-02}"),
+        WORKER,
+    ),
+    ("missing-subnet", "two zones", target(more=EXISTING % ""), WORKER),
+    ("missing-subnet", "no subnet in use1-az6", target(P5, EXISTING % ", use1-az2: {id: subnet-02}"), WORKER),
+    ("missing-subnet", "its own VPC", target(more="eks: {existing: theirs}"), WORKER),
+    ("over-budget", "$55.", target(P5, "budget: {hourly: 50}"), WORKER),
+    ("over-budget", "monthly", target(P5, "budget: {monthly: 40000}"), WORKER),
+    ("addon-versions", "vpc-cni", target(more="eks: {allow: [], version: '1.35'}"), WORKER),
+    ("unknown-cluster", "Did you mean main?", target(more="buckets: {data: {read: mian}}"), WORKER),
+    ("eks-quota", "450 nodes", target(f"{SMALL}, nodes: 1000"), WORKER),
+    ("no-internet", "ECR only", target(more="network: {nat: none}"), WORKER),
+    ("open-endpoint", "Any address", target(more="eks: {}"), WORKER),
+]
+
+
+@pytest.mark.parametrize(("rule", "words", "target", "cluster"), CASES, ids=[case[0] for case in CASES])
+def test_a_rule_fires_alone(rule, words, target, cluster):
+    (finding,) = findings_of(cluster, target)
+    assert finding.rule == rule
+    assert words in str(finding)
+
+
+@pytest.mark.parametrize(
+    ("quota", "severity"), [(0, "error"), (400, "warning"), (None, "warning"), (768, None)]
+)
+def test_a_quota_is_held_against_the_smallest_and_the_largest_size(quota, severity):
+    plan = plan_of(WORKER, target(f"{P5}, nodes: {{min: 2, max: 4}}"))
+    found = quota_findings(plan, lambda code: quota if code == "L-417A185B" else 1000)
+    assert [(f.rule, f.severity) for f in found] == ([("vcpu-quota", severity)] if severity else [])

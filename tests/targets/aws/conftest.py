@@ -1,0 +1,29 @@
+import socket
+import subprocess
+
+import pytest
+
+from tests.harness import BIN, eventually
+
+
+@pytest.fixture(scope="module")
+def moto(tmp_path_factory):
+    """The URL of an AWS emulator on loopback."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+
+    def listens():
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    with (tmp_path_factory.mktemp("moto") / "log").open("w") as log:
+        command = [BIN / "moto_server", "-H", "127.0.0.1", "-p", str(port)]
+        server = subprocess.Popen(
+            command, env={"MOTO_IAM_LOAD_MANAGED_POLICIES": "true"}, stdout=log, stderr=log
+        )
+    try:
+        eventually(listens)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        server.kill()
+        server.wait()

@@ -1,0 +1,82 @@
+import sys
+
+import pytest
+
+from rayform.verify.gate import Demands, Gate
+from rayform.verify.payload.all_reduce import nccl_network
+from rayform.verify.payload.fabric import active_efas, verdict
+from tools import toolchain
+
+SMALL = "replicas: 2, memory: 1Gi, objectStore: {size: 100Mi}, allReduce: true"
+
+
+@pytest.mark.ray
+def test_an_all_reduce_over_gloo_and_its_faults(ray_cluster, tool, tmp_path):
+    python = "{}.{}".format(*sys.version_info)
+    prefix = tool(toolchain.pytorch, python)
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import sys; sys.path.append('{prefix}/lib/python{python}/site-packages')"
+    )
+    env = f"{{PYTHONPATH: {tmp_path}, LD_PRELOAD: {prefix}/lib/libstdc++.so.6}}"
+    cluster = ray_cluster(f"workers: {{torch: {{{SMALL}, env: {env}}}}}")
+    quick = {"smoke": False, "thresholds": {"spillLimit": "10Mi"}}
+
+    check = cluster.verify(**quick)["all-reduce"]
+    assert check.outcome == "pass", check
+    assert check.seen.endswith("GB/s over Gloo on 2 ranks")
+
+    cluster.expectation.groups["torch"].efas = 32
+    demands = Demands(
+        expectation=cluster.expectation, smoke=False, thresholds={"min_bus_bandwidth": 1e12, "spill_limit": 1}
+    )
+    checks = {
+        check.name: check
+        for check in Gate("main", cluster.access, cluster.token, demands, tmp_path, print).run()
+    }
+    assert (checks["efa"].outcome, checks["all-reduce"].outcome) == ("fail", "fail")
+    assert "has 0 of 32" in checks["efa"].seen
+    assert checks["all-reduce"].seen.endswith("too slow")
+
+
+def test_an_efa_counts_if_it_is_up_and_given_to_the_pod(tmp_path):
+    cards = [
+        ("efa", "4: ACTIVE", True),
+        ("efa", "1: DOWN", True),
+        ("efa", "4: ACTIVE", False),
+        ("mlx5", "4: ACTIVE", True),
+    ]
+    for number, (driver, state, given) in enumerate(cards):
+        files = {f"sys/class/infiniband_verbs/uverbs{number}/ibdev": f"rdma{number}\n"}
+        files |= {
+            f"sys/class/infiniband/rdma{number}/{name}": state for name in ("ports/1/state", "device/vendor")
+        }
+        for name, text in (files | ({f"dev/infiniband/uverbs{number}": ""} if given else {})).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+        (tmp_path / f"sys/class/infiniband/rdma{number}/device/driver").symlink_to(tmp_path / driver)
+
+    assert active_efas(tmp_path) == 1
+
+
+@pytest.mark.parametrize(
+    ("log", "efas", "outcome"),
+    [
+        (
+            "NCCL INFO NET/OFI Selected provider is efa\nNCCL INFO Using network Libfabric",
+            32,
+            "pass",
+        ),
+        ("NCCL INFO NET/OFI Selected Provider is tcp\nNCCL INFO Using network AWS Libfabric", 32, "fail"),
+        ("NCCL INFO NET/OFI Selected provider is efa\nNCCL INFO Using network Socket", 32, "fail"),
+        ("", 32, "fail"),
+        ("NCCL INFO Using network Socket", 0, "pass"),
+    ],
+)
+def test_nccl_must_choose_efa_where_it_is_declared(log, efas, outcome):
+    assert (
+        verdict("gpu", {"efas": efas}, [{"bandwidth": 3e9, "network": nccl_network(log)}], None)[0] == outcome
+    )
+
+
+def test_an_image_without_pytorch_is_not_a_pass():
+    assert verdict("gpu", {"efas": 32}, [{}, {}], None)[0] == "warn"
