@@ -28,7 +28,7 @@ KUBERNETES_PACKAGES = (
     "cni-plugins=1.3.0",
 )
 AWS_PACKAGES = ("opentofu=1.11.5", "terraform-provider-aws=6.46.0", "trivy=0.70.0")
-PYTORCH = "2.14.1"
+PYTORCH = "2.13.0"
 KUBERAY_MODULE = "github.com/ray-project/kuberay/ray-operator"
 
 
@@ -116,7 +116,7 @@ def aws_tools() -> Path:
 
 def pytorch(python: str) -> Path:
     """The prefix that holds PyTorch for CPUs, on this version of Python."""
-    return _conda(f"pytorch-{PYTORCH}-{python}", f"pytorch-cpu={PYTORCH}", f"python={python}")
+    return _conda(f"pytorch-{PYTORCH}-{python}", f"pytorch={PYTORCH}=cpu*", f"python={python}")
 
 
 def _go(module: str, package: str, program: str, stamp: str = "") -> Path:
