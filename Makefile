@@ -4,6 +4,11 @@ PYTHON ?= python3
 # Recipes run in the environment that `. tools/env` gives a shell.
 RUN := . tools/env &&
 
+# Pulumi would download the Kubernetes and AWS plugins, which the dev stack does not use.
+ifeq ($(STACK),dev)
+up down: export PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION := true
+endif
+
 .PHONY: up down setup setup-tests test lint testbed lock
 
 up: setup
@@ -22,10 +27,10 @@ setup-tests:
 	@$(PYTHON) -m tools.install test
 
 test: setup-tests lint
-	$(RUN) pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(RUN) pytest --numprocesses 3 --dist loadgroup $(ARGS)
 
 lint: setup-tests
-	$(RUN) ruff check && ruff format --check && mypy
+	$(RUN) ruff check && ruff format --check && mypy --cache-dir "$${XDG_CACHE_HOME:-$$HOME/.cache}/rayform/mypy"
 
 testbed: setup-tests
 	@$(RUN) exec python -m tests.testbed

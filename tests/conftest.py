@@ -21,11 +21,12 @@ NOT_RUN = "could not run "
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Two lanes, each in order: what shares the testbed, and everything else with its quick tiers first."""
+    """Three lanes, each in order: the testbed, the AWS provider, and the rest with its quick tiers first."""
     tiers = ("testbed", "aws", "engine", "ray")
     items.sort(key=lambda item: [bool(item.get_closest_marker(tier)) for tier in tiers])
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("testbed" if item.get_closest_marker("testbed") else "host"))
+        lane = next((tier for tier in tiers[:2] if item.get_closest_marker(tier)), "host")
+        item.add_marker(pytest.mark.xdist_group(lane))
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -29,7 +29,7 @@ class Run:
         return self.stdout + self.stderr
 
     def ok(self):
-        assert self.status == 0, self.output
+        assert self.status == 0, self.output[-6000:]
         return self
 
     def failed(self, *phrases):

@@ -25,8 +25,10 @@ def install_packages(*wanted: str) -> None:
     python = VENV / "bin/python"
     if not python.exists():
         run(uv(), "venv", "--quiet", "--allow-existing", "--python", ">=3.11,<3.14", VENV)
-    options = ("--quiet", "--compile-bytecode", "--python", str(python))
-    run(uv(), "pip", "install", *options, "--constraints", LOCK, "--editable", ".[local,aws]", *wanted)
+    install = (uv(), "pip", "install", "--quiet", "--python", python, "--constraints", LOCK)
+    run(*install, "--compile-bytecode", "--editable", ".[local]", *wanted)
+    # Compiling all of Pulumi's AWS SDK takes a minute, and a program imports a few of its modules.
+    run(*install, "--editable", ".[aws]")
     stamp.touch()
 
 

@@ -51,6 +51,8 @@ class Environment(pulumi.ComponentResource):
         self.register_outputs({})
 
     def export(self) -> None:
-        """Exports `clusters` and `verification` as outputs of the stack."""
+        """Exports `clusters`, `verification` and, on AWS, `kubeconfig` as outputs of the stack."""
         pulumi.export("clusters", {name: cluster.outputs() for name, cluster in self.clusters.items()})
+        if (kubeconfig := next(iter(self.clusters.values())).kubeconfig) is not None:
+            pulumi.export("kubeconfig", kubeconfig)
         pulumi.export("verification", self.verification.report)

@@ -17,7 +17,10 @@ def test_an_all_reduce_over_gloo_and_its_faults(ray_cluster, tool, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         f"import sys; sys.path.append('{prefix}/lib/python{python}/site-packages')"
     )
-    env = f"{{PYTHONPATH: {tmp_path}, LD_PRELOAD: {prefix}/lib/libstdc++.so.6}}"
+    for library in (prefix / "lib").glob("*.so*"):
+        if not library.name.startswith("libpython"):
+            (tmp_path / library.name).symlink_to(library)
+    env = f"{{PYTHONPATH: {tmp_path}, LD_LIBRARY_PATH: {tmp_path}}}"
     cluster = ray_cluster(f"workers: {{torch: {{{SMALL}, env: {env}}}}}")
     quick = {"smoke": False, "thresholds": {"spillLimit": "10Mi"}}
 

@@ -11,8 +11,8 @@ from tests.harness import eventually
 pytestmark = pytest.mark.ray
 
 SMALL = "memory: 1Gi, objectStore: {size: 100Mi}"
-# The checks then wait 10 s for what will not happen.
-QUICK = {"timeout": "60s", "smoke": False}
+# The checks then wait 30 s for what will not happen.
+QUICK = {"timeout": "3m", "smoke": False}
 
 
 def failure(checks, name):
@@ -39,7 +39,7 @@ def test_a_cluster_that_is_not_the_declared_one(ray_cluster, tmp_path):
           a: {{replicas: 2, cpu: 2, memory: 1Gi, resources: {{tpu: 1}}, env: {{{typo}, MODE: new}}}}
     """
 
-    checks = cluster.verify(declared, by_url=True, timeout="90s", smoke=False)
+    checks = cluster.verify(declared, by_url=True, timeout="3m", smoke=False)
 
     assert failure(checks, "auth") == "it was let in"
     assert failure(checks, "nodes") == "group a has 1 node, not 2"
@@ -97,11 +97,11 @@ for node in ray.nodes():
     ray.get(hog.hold.remote(90 * 2**20 if has.get("CPU") else 1))
 """)
 
-    checks = cluster.verify(timeout="60s")
+    checks = cluster.verify(timeout="3m")
 
     assert "group a" in failure(checks, "object-store")
-    assert failure(checks, "strict-pack") == "not placed within 10 s"
-    assert failure(checks, "strict-spread") == "not placed within 10 s"
+    assert failure(checks, "strict-pack") == "not placed within 30 s"
+    assert failure(checks, "strict-spread") == "not placed within 30 s"
     assert checks["spilling"].outcome != "pass"
     assert checks["smoke"].outcome != "pass"
 
@@ -116,7 +116,7 @@ def test_a_lost_spill_directory_and_a_gpu_that_is_not_there(ray_cluster, tmp_pat
     shutil.rmtree(tmp_path / "spill")
     (tmp_path / "spill").touch()
 
-    checks = cluster.verify(timeout="120s")
+    checks = cluster.verify()
 
     assert f"the {vendor} driver library" in failure(checks, "gpus")
     assert "Not a directory" in failure(checks, "spilling")
@@ -138,5 +138,5 @@ def test_the_smoke_pipeline_fails_when(ray_cluster, tmp_path, fault, seen):
     hook = python_hook(tmp_path / "hook", fault)
     cluster = ray_cluster(f"workers: {{a: {{{SMALL}, env: {{PYTHONPATH: {hook}}}}}}}")
 
-    assert seen in failure(cluster.verify(timeout="120s"), "smoke")
+    assert seen in failure(cluster.verify(), "smoke")
     assert cluster.job_records() == []

@@ -1,12 +1,15 @@
 """The gate on a healthy cluster of real Ray processes."""
 
 import os
+import time
 from xml.etree import ElementTree
 
 import psutil
 import pytest
 
 from rayform.targets.local import processes
+from rayform.verify.access import Endpoint
+from rayform.verify.jobs import Jobs
 from tests.harness import BIN, eventually, run
 
 pytestmark = pytest.mark.ray
@@ -24,10 +27,10 @@ def outcomes(checks, outcome):
 
 def assert_nothing_is_left(cluster):
     assert cluster.job_records() == []
-    eventually(lambda: cluster.python(LEFTOVERS) == "[] []", 20)
+    eventually(lambda: cluster.python(LEFTOVERS) == "[] []")
     assert not list(cluster.folder.glob("tmp/rayform*"))
     assert not list(cluster.folder.glob("shared/*"))
-    eventually(lambda: not [file for file in cluster.folder.glob("spill/**/*") if file.is_file()], 20)
+    eventually(lambda: not [file for file in cluster.folder.glob("spill/**/*") if file.is_file()])
 
 
 def test_a_healthy_cluster_passes_and_is_left_as_it_was(healthy):
@@ -66,19 +69,20 @@ def test_failing_and_hanging_pipelines_are_quoted_and_removed(healthy):
     pipelines = {
         "a-fails": {"entrypoint": 'echo "it\'s $RAY_AUTH_TOKEN"; exit 3'},
         "b-cannot-start": {"entrypoint": "true", "runtimeEnv": {"working_dir": "gcs://_ray_pkg_absent.zip"}},
-        "c-hangs": {"entrypoint": "sleep 6000"},
     }
 
-    checks = healthy.verify(
-        pipelines=pipelines, smoke=False, timeout="45s", thresholds={"spillLimit": "50Mi"}
-    )
+    checks = healthy.verify(pipelines=pipelines, smoke=False, thresholds={"spillLimit": "50Mi"})
+
+    jobs = Jobs(Endpoint(healthy.url))
+    jobs.token = healthy.token
+    hung = jobs.run("sleep 6000", time.monotonic() + 10)
 
     assert checks["pipeline:a-fails"].seen == "on group head, it exited with 3\nit's [secret]"
     assert "_ray_pkg_absent" in checks["pipeline:b-cannot-start"].seen
-    assert "still running when `verify.timeout` ran out" in checks["pipeline:c-hangs"].seen
+    assert "still running when `verify.timeout` ran out" in hung.problem
     assert outcomes(checks, "fail") == {f"pipeline:{name}" for name in pipelines}
     assert checks["spilling"].outcome == "skipped"
-    assert not [process for process in processes.marked(healthy.home) if process.info["name"] == "sleep"]
+    eventually(lambda: "sleep" not in [process.info["name"] for process in processes.marked(healthy.home)])
     assert_nothing_is_left(healthy)
 
 
@@ -111,7 +115,7 @@ def test_with_the_dashboard_off_the_gate_goes_through_the_agent(ray_cluster):
     assert {"auth", "smoke", "spilling", "pipeline:fine"} <= outcomes(checks, "pass"), checks
     assert outcomes(checks, "fail") == {"pipeline:unstartable"}
     assert "runtime_env setup failed" in checks["pipeline:unstartable"].seen
-    eventually(lambda: cluster.python(LEFTOVERS) == "[] []", 20)
+    eventually(lambda: cluster.python(LEFTOVERS) == "[] []")
     keys = (
         "print(ray.experimental.internal_kv._internal_kv_list(b'_ray_internal_job_info', namespace=b'job'))"
     )

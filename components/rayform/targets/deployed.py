@@ -17,6 +17,8 @@ class DeployedCluster(pulumi.ComponentResource):
     revision: pulumi.Output[str]
     """Changes whenever nodes were started or replaced."""
     expectation: Expectation
+    kubeconfig: pulumi.Output[str] | None = None
+    """Of the Kubernetes that the stack itself made for it."""
 
     def outputs(self) -> dict[str, Any]:
         return {"address": self.address, "dashboardUrl": self.dashboard_url, "token": self.token}

@@ -44,6 +44,7 @@ def test_the_preview_shows_every_resource(project):
     assert previewed["aws:eks/nodeGroup:NodeGroup"] == 8
 
 
+@pytest.mark.parametrize("project", ["newest"], indirect=True)
 def test_a_quota_or_a_budget_fails_the_preview(project):
     project.env["STAND_IN_QUOTA"] = "100"
     project.pulumi("preview").failed(

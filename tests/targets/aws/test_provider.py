@@ -18,6 +18,7 @@ NOT_IN_MOTO = (
     "AccessEntry",
     "AccessPolicyAssociation",
     "Addon",
+    "LustreFileSystem",
     "PlacementGroup",
     "PodIdentityAssociation",
     "Tag",
@@ -111,7 +112,6 @@ def test_a_stack_deploys_grows_without_replacing_and_is_destroyed(tofu, moto, na
             if "delete" in change["actions"]
             and change.get("replace_paths") != drift[address].get("replace_paths", [])
         }
-        print({a: c.get("replace_paths") for a, c in drift.items() if "delete" in c["actions"]})
         assert replaced == {}
         assert {"create", "update"} <= {action for change in changes.values() for action in change["actions"]}
         for urn, resource in before.items():

@@ -43,13 +43,16 @@ class Tofu:
             "HOME": str(folder),
             "TF_CLI_CONFIG_FILE": str(folder / "tofurc"),
             "AWS_ENDPOINT_URL": endpoint,
+            # S3 Control puts the account in front of the host's name, so moto gets that as a proxy.
+            "AWS_ENDPOINT_URL_S3_CONTROL": "http://s3-control.invalid",
+            "HTTP_PROXY": endpoint,
             "AWS_ACCESS_KEY_ID": "test",
             "AWS_SECRET_ACCESS_KEY": "test",
             "AWS_EC2_METADATA_DISABLED": "true",
         }
+        source = next(prefix.glob("plugins/*/hashicorp/aws")).relative_to(prefix / "plugins")
         (folder / "provider.tf").write_text(
-            "terraform {\n required_providers {\n"
-            'aws = { source = "registry.terraform.io/hashicorp/aws" }\n }\n}\n'
+            f'terraform {{\n required_providers {{\n aws = {{ source = "{source}" }}\n }}\n}}\n'
             'provider "aws" {\n region = "us-east-1"\n s3_use_path_style = true\n max_retries = 1\n}\n'
         )
         self("init").ok()

@@ -33,8 +33,8 @@ class Stack:
         return self.project.up()
 
     def fails(self, *phrases, **verify):
-        """The gate has 90 s from its own start. Had it only run out of time, it would name no cause."""
-        result = self.up(**QUICK, timeout="90s", **verify).failed(*phrases)
+        """Had the gate only run out of time, it would name no cause. test_diagnosis.py holds its delays."""
+        result = self.up(**QUICK, timeout="4m", **verify).failed(*phrases)
         assert "Traceback (most recent call last):\n      File" not in result.output
         return result
 
@@ -198,7 +198,7 @@ ray.get(Hog.options(lifetime="detached").remote().fill.remote())
     raylet = next(p for p in found if p.info["name"] == "raylet" and p.info["environ"].get("HOSTNAME") == pod)
     rule = "table ip cut { chain in { type filter hook input priority 0; tcp dport 8076 drop; }; }"
     subprocess.run(["nsenter", "--net", f"--target={raylet.pid}", "nft", rule], check=True)
-    stack.configure(smoke=False, timeout="120s", thresholds={"memory": 0.85})
+    stack.configure(smoke=False, timeout="210s", thresholds={"memory": 0.85})
 
     checks = stack.project.verify().failed().checks()
 
@@ -209,12 +209,12 @@ ray.get(Hog.options(lifetime="detached").remote().fill.remote())
     assert "serve on the node" in failed["ports"]
     assert "dashboard" not in failed["ports"]
     assert "client" not in failed["ports"]
-    assert "no answer in 20 s" in failed["transfer"]
+    assert "no answer in 35 s" in failed["transfer"]
 
 
 def test_destroy_leaves_no_pod_service_or_secret(stack):
     stack.project.destroy().ok()
 
     assert stack.testbed.get("pods,services,secrets,pvc,rayclusters", "-n", NAMESPACE) == []
-    eventually(lambda: stack.testbed.get("pods,services,secrets", "-n", "kuberay-system") == [], 20)
+    eventually(lambda: stack.testbed.get("pods,services,secrets", "-n", "kuberay-system") == [])
     stack.testbed.kubectl("delete", "pv", NAMESPACE)

@@ -1,6 +1,5 @@
 """The real operator makes the shipped stacks' pods, and the real scheduler places them on Node objects."""
 
-
 import pytest
 
 from tests.harness import BIN, ROOT, eventually, run

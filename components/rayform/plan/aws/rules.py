@@ -38,6 +38,7 @@ def _names(plan: AwsPlan) -> Iterator[Finding]:
             "unknown-region", ("target", "region"), f"The catalog has no region {target.region}.", fix
         )
         return
+    path: Path
     existing = target.network.existing
     named: list[tuple[Path, str]] = [(("network", "zones"), zone) for zone in target.network.zones]
     named += [
@@ -133,6 +134,7 @@ def _eks(plan: AwsPlan) -> Iterator[Finding]:
 
 
 def _storage(plan: AwsPlan) -> Iterator[Finding]:
+    path: Path
     clusters = [cluster.name for cluster in plan.clusters]
     for name, bucket in plan.target.buckets.items():
         for key, granted in (("read", bucket.read), ("write", bucket.write)):

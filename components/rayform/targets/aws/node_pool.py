@@ -104,8 +104,11 @@ class NodePool(pulumi.ComponentResource):
         disk = aws.ec2.LaunchTemplateBlockDeviceMappingEbsArgs(
             volume_size=plan.disk_gib, volume_type="gp3", encrypted="true", delete_on_termination="true"
         )
+        target = aws.ec2.LaunchTemplateCapacityReservationSpecificationCapacityReservationTargetArgs(
+            capacity_reservation_id=plan.spec.reservation
+        )
         reservation = aws.ec2.LaunchTemplateCapacityReservationSpecificationArgs(
-            capacity_reservation_target={"capacity_reservation_id": plan.spec.reservation or ""}
+            capacity_reservation_target=target
         )
         tags = {**plan.tags, "Name": f"rayform-{group.name}"}
         return aws.ec2.LaunchTemplate(

@@ -86,8 +86,8 @@ def declare_site(name: str, plan: AwsPlan, root: Path, parent: Resource) -> dict
             needs.append(core.ServiceAccount(own, metadata=metadata, opts=site.options(*site.namespace)))
             needs.append(pod_identity(own, eks.cluster.name, target.namespace, cluster.name, policy, scope))
         clusters[cluster.name] = site.cluster(cluster, plan.verify.timeout, *needs, *shared, nodes_boot=True)
+        clusters[cluster.name].kubeconfig = eks.kubeconfig
     scope.register_outputs({})
-    pulumi.export("kubeconfig", eks.kubeconfig)
     return clusters
 
 
