@@ -164,6 +164,8 @@ def start_control_plane(home, programs):
         *alone,
         f"--root-ca-file={certificate}",
         "--flex-volume-plugin-dir=/run/flex",
+        # Node objects without a kubelet send no heartbeat.
+        "--node-monitor-grace-period=1h",
     )
 
 

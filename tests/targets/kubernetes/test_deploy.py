@@ -209,7 +209,7 @@ ray.get(Hog.options(lifetime="detached").remote().fill.remote())
     assert "serve on the node" in failed["ports"]
     assert "dashboard" not in failed["ports"]
     assert "client" not in failed["ports"]
-    assert "no answer in 35 s" in failed["transfer"]
+    assert failed["transfer"].startswith("fetching from group")
 
 
 def test_destroy_leaves_no_pod_service_or_secret(stack):
