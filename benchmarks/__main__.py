@@ -15,6 +15,7 @@ def main(rows, runs):
     os.environ.update(
         AWS_EC2_METADATA_DISABLED="true", RAY_USAGE_STATS_ENABLED="0", PULUMI_SKIP_UPDATE_CHECK="true"
     )
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each run would time the compiler.
     for row in rows or ROWS:
         for line in importlib.import_module(f"benchmarks.{row}").measure(runs):
             click.echo(line)
