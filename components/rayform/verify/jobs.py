@@ -158,5 +158,7 @@ class Jobs:
                 self._call("POST", f"{job}/stop", self.token)
             time.sleep(POLL_SECONDS)
         # Ray looks at each job once a second. If it missed the end of this one, it records it anew as failed.
-        time.sleep(2.5)
-        self._call("DELETE", job, self.token)
+        for _ in range(12):
+            time.sleep(POLL_SECONDS)
+            if self._call("DELETE", job, self.token).ok:
+                return
