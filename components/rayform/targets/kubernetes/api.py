@@ -94,10 +94,13 @@ class Api:
     def read(self, path: str, **query: Any) -> Json:
         return cast(Json, json.loads(self.call("GET", path, **query)))
 
-    def get(self, kind: str, name: str) -> Json | None:
+    def find(self, path: str) -> Json | None:
         with _unless_missing():
-            return self.read(self.path(kind, name))
+            return self.read(path)
         return None
+
+    def get(self, kind: str, name: str) -> Json | None:
+        return self.find(self.path(kind, name))
 
     def require(self, kind: str, name: str) -> Json:
         if (found := self.get(kind, name)) is None:

@@ -112,6 +112,18 @@ def _ray_objects(api: Api) -> list[str]:
     return names
 
 
+def _establish(api: Api, crd: Json) -> None:
+    """Applying one takes a second, and after a first install Helm has done it."""
+    path, deadline = api.locate(crd), time.monotonic() + 60
+    live = api.find(path)
+    if not live or any(live["spec"].get(key) != value for key, value in crd["spec"].items()):
+        api.apply(path, crd, "rayform")
+        live = api.read(path)
+    while condition(live, "Established").get("status") != "True" and time.monotonic() < deadline:
+        time.sleep(0.5)
+        live = api.read(path)
+
+
 class CrdsProvider(Provider):
     """Applies the CRDs of the chart that Helm has just installed. They never enter the state."""
 
@@ -123,16 +135,8 @@ class CrdsProvider(Provider):
             raise RayformError(
                 f"Namespace {api.namespace} has no KubeRay operator.\nRun `pulumi up --refresh`."
             )
-        paths = {api.locate(crd): crd for crd in release.crds()}
-        for path, crd in paths.items():
-            api.apply(path, crd, "rayform")
-        deadline = time.monotonic() + 60
-        for path in paths:
-            while (
-                condition(api.read(path), "Established").get("status") != "True"
-                and time.monotonic() < deadline
-            ):
-                time.sleep(0.5)
+        for crd in release.crds():
+            _establish(api, crd)
         if release.status == "failed":  # As the seat left it: Helm had nothing to do.
             release.set_status("deployed")
         _sit(api, props, done=True)
