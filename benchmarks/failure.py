@@ -1,7 +1,6 @@
 """From a fault's first sign to the end of `pulumi up`, beside `kubectl wait` on a cluster with that fault."""
 
 import re
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -38,15 +37,8 @@ def by_rayform(testbed, head, sign, words):
 
 
 def by_kubectl(testbed, namespace):
-    command = [
-        f"{testbed.programs[-1]}/kubectl",
-        "--kubeconfig",
-        testbed.target["kubeconfig"],
-        "-n",
-        namespace,
-    ]
-    command += ["wait", "--for=condition=RayClusterProvisioned", "raycluster/main", "--timeout=10m"]
-    return seconds(lambda: subprocess.run(command, capture_output=True))
+    wait = ("wait", "-n", namespace, "--for=condition=RayClusterProvisioned", "raycluster/main")
+    return seconds(lambda: testbed.kubectl(*wait, "--timeout=10m", check=False, timeout=None))
 
 
 def measure(runs):

@@ -1,6 +1,7 @@
 """`pulumi up` of the dev stack, beside a script that starts the same nodes and submits the smoke job."""
 
 import os
+import secrets
 import shlex
 import tempfile
 from pathlib import Path
@@ -32,6 +33,7 @@ def by_script():
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "up.sh").write_text(script())
         env = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}", "TMPDIR": folder}
+        env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         return seconds(lambda: run([*ALONE, "up.sh"], folder, env).ok())
 
 

@@ -11,6 +11,13 @@ from tests.targets.aws import stand_in
 from tests.targets.aws.recording import shipped
 from tests.testbed import rig
 
+# The least that a preview must add for a mistake to fail in it.
+CHECK = """
+from rayform import checking
+from rayform.stackfile.engine import from_engine
+checking.valid_plan(from_engine())
+"""
+
 
 def steps_of(made):
     return made.pulumi("preview", "--json").ok().json()["steps"]
@@ -26,12 +33,16 @@ def measure(runs):
             "slurm": {"clusters": DEV_CLUSTERS, "target": {"kind": "slurm"}},
         }
         for kind, values in stacks.items():
-            with project(*programs) as ours, project(*programs) as theirs:
+            with project(*programs) as ours, project(*programs) as theirs, project(*programs) as checked:
                 ours.env["STAND_IN_QUOTA"] = "10000"
                 ours.configure(**values)
+                checked.configure(**values)
                 steps = steps_of(ours)
                 (theirs.folder / "infra/__main__.py").write_text(flat.program(steps))
+                (checked.folder / "infra/__main__.py").write_text(CHECK + flat.program(steps))
                 count = len(flat.resources_of(steps))
                 assert len(flat.resources_of(steps_of(theirs))) == count
-                sides = (partial(seconds, partial(steps_of, made)) for made in (ours, theirs))
-                yield row(f"`pulumi preview` on `{kind}`, {count} resources", *in_turns(runs, *sides))
+                sides = (partial(seconds, partial(steps_of, made)) for made in (ours, theirs, checked))
+                whole, baseline, floor = in_turns(3 * runs, *sides)
+                yield row(f"`pulumi preview` on `{kind}`, {count} resources", whole, baseline)
+                yield row("the flat program after rayform's check", floor, baseline)

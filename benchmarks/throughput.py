@@ -29,6 +29,8 @@ transfer()
 speed = 500 / sum(transfer() for _ in range(5))
 print(json.dumps([tasks, speed, 60 / took(run_smoke)]))
 """
+# With neither a token nor this mode, Ray 2.61 refuses to start.
+CHART_ENV = {"RAY_AUTH_MODE": "disabled", "RAY_USAGE_STATS_ENABLED": "0"}
 FIGURES = (("tasks", "a second"), ("object transfer", "MB/s"), ("smoke pipelines", "a minute"))
 
 
@@ -37,7 +39,7 @@ def chart_defaults():
         size = {"cpu": "1", "memory": memory}
         ray = {"name": "ray", "image": RAY_IMAGE, "resources": {"limits": size, "requests": size}}
         ray |= {"volumeMounts": [{"name": "logs", "mountPath": "/tmp/ray"}]}
-        ray |= {"env": [{"name": "RAY_USAGE_STATS_ENABLED", "value": "0"}]}
+        ray |= {"env": [{"name": name, "value": value} for name, value in CHART_ENV.items()]}
         pod = {"containers": [ray], "volumes": [{"name": "logs", "emptyDir": {}}]}
         return {"rayStartParams": {}, "template": {"spec": pod}}
 

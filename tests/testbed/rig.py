@@ -27,10 +27,10 @@ class Testbed:
     programs: list
     """Folders to put on the PATH."""
 
-    def kubectl(self, *arguments, stdin=None, check=True):
+    def kubectl(self, *arguments, stdin=None, check=True, timeout=180):
         program = shutil.which("kubectl", path=os.pathsep.join([*self.programs, os.environ["PATH"]]))
         command = [program, "--kubeconfig", self.target["kubeconfig"], *arguments]
-        result = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=180)
+        result = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=timeout)
         assert not (check and result.returncode), result.stderr
         return result.stdout
 
