@@ -20,7 +20,8 @@ ray.get([nothing.remote() for _ in range(1000)])
 tasks = 5000 / took(lambda: ray.get([nothing.remote() for _ in range(5000)]))
 def on(info, function):
     return ray.remote(resources={"node:" + info["NodeManagerAddress"]: 0.01})(function)
-make, read = on(workers[0], lambda: numpy.ones(10**8, "uint8")), on(workers[1], len)
+make = on(workers[0], lambda: numpy.ones(10**8, "uint8"))
+read = on(workers[1], lambda block: len(block))
 def transfer():
     block = make.remote()
     ray.wait([block], fetch_local=False)
