@@ -139,6 +139,11 @@ class PoolPlan:
         return tuple(groups)
 
     @property
+    def counted_groups(self) -> list[NodeGroup]:
+        """Those whose sizes add up to the pool's. The steps of a waterfall stand in for each other."""
+        return [group for group in self.node_groups if group.capacity == self.spec.capacity[0]]
+
+    @property
     def labels(self) -> dict[str, str]:
         labels = {**self.spec.labels, POOL_LABEL: self.name}
         if self.gpus:

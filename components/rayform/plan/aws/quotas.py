@@ -67,8 +67,8 @@ def _others(plan: AwsPlan) -> Iterator[Quota]:
         groups = [
             (group, each(pool, group.zone))
             for pool in pools
-            for group in pool.node_groups
-            if group.capacity == pool.spec.capacity[0] and zone in (None, group.zone)
+            for group in pool.counted_groups
+            if zone in (None, group.zone)
         ]
         return math.ceil(sum(g.min * n for g, n in groups)), math.ceil(sum(g.max * n for g, n in groups))
 

@@ -81,11 +81,11 @@ def _shapes(pools: dict[str, PoolPlan]) -> dict[str, Shape]:
 
 
 def nodes_by_zone(target: aws.AwsTarget, pools: Iterable[PoolPlan]) -> Counter[str]:
-    """The most nodes in each zone in use. The steps of a waterfall stand in for each other, so one counts."""
+    """The most nodes in each zone in use."""
     nodes = Counter({item.zone: 0 for item in target.filesystems.values() if item.zone})
     for pool in pools:
-        for group in pool.node_groups:
-            nodes[group.zone] += group.max * (group.capacity == pool.spec.capacity[0])
+        for group in pool.counted_groups:
+            nodes[group.zone] += group.max
     return nodes
 
 
