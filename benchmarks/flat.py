@@ -13,6 +13,8 @@ class Own(pulumi.dynamic.Resource):
 
 made = {}
 """
+# The provider adds others, which the SDK does not take.
+RELEASE_KEYS = ("name", "namespace", "chart", "version", "repositoryOpts", "values", "skipAwait")
 
 
 def _call(state):
@@ -21,7 +23,7 @@ def _call(state):
     inputs = {key: value for key, value in state.get("inputs", {}).items() if not key.startswith("__")}
     package, module, kind = token.split(":")
     if package == "pulumi-python":
-        return "pulumi.dynamic", f"Own(Nothing(), {f'{name}.{kind}'!r}, {inputs!r}"
+        return "pulumi.dynamic", f"Own(Nothing(), f'own-{{len(made)}}', {inputs!r}"
     if module == "providers":
         where, kind = f"pulumi_{kind}", "Provider"
         inputs = {key: value for key, value in inputs.items() if key in ("region", "kubeconfig")}
@@ -32,7 +34,10 @@ def _call(state):
     else:
         group, version = module.split("/")
         where = f"pulumi_kubernetes.{group.partition('.')[0]}.{version}"
-        inputs.pop("compat", None)
+        if kind == "Release":
+            inputs = {key: inputs[key] for key in RELEASE_KEYS if key in inputs}
+        elif kind == "Secret":
+            inputs["stringData"] = {"key": "text"}  # The preview hides it.
     keywords = {snake(key): value for key, value in inputs.items()}
     return where, f"{where}.{kind}({name!r}, **{keywords!r}"
 
