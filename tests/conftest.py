@@ -21,11 +21,12 @@ NOT_RUN = "could not run "
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Three lanes, each in order: the testbed, the AWS provider, and the rest with its quick tiers first."""
+    """Three lanes, each in order: the testbed, the lab and AWS, and the rest with its quick tiers first."""
+    lanes = {"testbed": "testbed", "lab": "aws", "aws": "aws"}
     tiers = ("testbed", "aws", "engine", "ray")
     items.sort(key=lambda item: [bool(item.get_closest_marker(tier)) for tier in tiers])
     for item in items:
-        lane = next((tier for tier in tiers[:2] if item.get_closest_marker(tier)), "host")
+        lane = next((lanes[tier] for tier in lanes if item.get_closest_marker(tier)), "host")
         item.add_marker(pytest.mark.xdist_group(lane))
 
 
