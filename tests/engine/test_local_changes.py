@@ -46,6 +46,18 @@ def test_a_busy_cluster_refuses_to_shrink_or_waits(project):
     assert len(raylets(project) & before) == 2 == len(raylets(project))
 
 
+def test_a_killed_head_comes_back_while_its_worker_still_looks_for_it(project):
+    before = raylets(project)
+    head = processes.marked(f"{project.home}/head")
+    for process in head:
+        process.suspend()  # So that none of them tidies up after another.
+    for process in head:
+        process.kill()
+
+    assert "pass    main/tasks: ran on 2 nodes" in project.up().ok().output
+    assert not before & raylets(project)
+
+
 def test_a_new_token_and_tls(project):
     token = project.outputs()["clusters"]["main"]["token"]
     MAIN.update(tokenVersion=2, tls=True)

@@ -125,9 +125,7 @@ def start(home: str, node: NodeSpec, secret_env: dict[str, str], head_address: s
     options = dict.fromkeys((*port_names.WORKER_OPTIONS, "dashboard-agent-listen-port"), "0")
     ports, marks = {}, {processes.MARK: own_mark, REVISION: node.revision}
     if is_old(node.ray_version):
-        # Its workers ignore the option, and it takes its note of an earlier start for a head that runs.
-        marks["RAY_TMPDIR"] = str(folder)
-        (folder / "ray/ray_current_cluster").unlink(missing_ok=True)
+        marks["RAY_TMPDIR"] = str(folder)  # Its workers ignore the option.
     else:
         options["temp-dir"] = str(folder / f"{node.group[:6]}-{zlib.crc32(own_mark.encode()):08x}")
     options |= node.options | {"node-ip-address": node.host, "block": "true"}
@@ -135,6 +133,8 @@ def start(home: str, node: NodeSpec, secret_env: dict[str, str], head_address: s
     if head_address:
         options["address"] = head_address
     else:
+        # Ray takes its note of an earlier start, and a worker that outlived it, for a head that still runs.
+        Path(options.get("temp-dir", folder / "ray"), "ray_current_cluster").unlink(missing_ok=True)
         ports = _head_ports(home, node)
         options |= {"head": "true", "dashboard-host": node.host}
         options |= {port_names.OPTIONS[key]: str(port) for key, port in ports.items() if key != "serve"}
