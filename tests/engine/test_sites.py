@@ -43,6 +43,7 @@ def test_workers_join_and_are_verified(stacks, machines):
     home, far = stacks
     home.configure({"main": ONE_NODE}, home.target, verify={"when": "never"})
     home.up().ok()
+    join(far)
     assert "a GB costs about $0.02" in far.up().ok().output
     checks = {check["name"]: check for check in far.outputs()["verification"]["checks"]}
     assert (checks["nodes"]["seen"], checks["sites"]["outcome"]) == ("cpu: 1", "pass")
