@@ -61,8 +61,10 @@ def test_a_request_that_can_never_run_fails_at_once(site, project):
     project.configure({"main": ONE_NODE}, site.over_ssh | {"partition": "none"}, verify=UNGATED)
     project.up().failed("Cluster main did not start", "nvalid partition")
     project.configure({"main": ONE_NODE}, site.over_ssh | {"timeLimit": "5h"}, verify=UNGATED)
-    # Slurm says PartitionTimeLimit at one time and PartitionConfig at another.
-    assert "Traceback" not in project.up().failed("is queued: Partition", "the job is cancelled").output
+    output = project.up().failed("the job is cancelled").output
+    # Slurm gives either reason for the same request.
+    assert "is queued: PartitionConfig" in output or "is queued: PartitionTimeLimit" in output
+    assert "Traceback" not in output
     assert site.queue() == []
 
 
