@@ -71,6 +71,20 @@ def eventually(condition, seconds=60, every=0.5):
     return result
 
 
+def slow_agents(folder, times):
+    """The `env` of a cluster in which each group's first agents start too late for their raylet."""
+    (folder / "slow").mkdir()
+    (folder / "slow/sitecustomize.py").write_text(f"""
+import os, pathlib, sys, time
+if any(word.endswith("dashboard/agent.py") for word in sys.orig_argv[:4]):
+    with pathlib.Path(__file__).with_name(os.environ["RAY_NODE_TYPE_NAME"]).open("a") as starts:
+        starts.write(".")
+        late = starts.tell() <= {times}
+    time.sleep(20 * late)
+""")
+    return {"PYTHONPATH": str(folder / "slow")}
+
+
 class Update:
     """A `pulumi up` in the background."""
 

@@ -9,7 +9,7 @@ import pytest
 
 from rayform.targets.local import processes
 from rayform.targets.local.home import home_folder
-from tests.harness import AWKWARD, ONE_NODE, QUICK, SECRET, SMALL, UNSEEN, eventually
+from tests.harness import AWKWARD, ONE_NODE, QUICK, SECRET, SMALL, UNSEEN, eventually, slow_agents
 
 pytestmark = pytest.mark.engine
 
@@ -159,3 +159,13 @@ def test_destroy_ends_its_own_processes_and_no_other(project, other):
     bystander.communicate(b"\n")
     assert raylets(other) == theirs
     assert "42" in other.job("print(6 * 7)").ok().stdout
+
+
+@pytest.mark.slow
+def test_nodes_that_time_out_once_are_started_again_and_verify(new_project, tmp_path):
+    project = new_project()
+    cluster = {"head": SMALL, "workers": {"a": SMALL}, "env": slow_agents(tmp_path, 1)}
+    project.configure({"main": cluster}, verify=QUICK)
+    project.up().ok()
+    assert [(tmp_path / "slow" / group).read_text() for group in ("head", "a")] == ["..", ".."]
+    assert raylets(project).keys() == {"head/0", "a/0"}

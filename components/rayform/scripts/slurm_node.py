@@ -22,6 +22,10 @@ from typing import Any
 
 SIOCGIFADDR = 0x8915
 START_RAY = "import sys; sys.path[:] = filter(None, sys.path); from ray.scripts.scripts import main; main()"
+# A raylet dies if its agents take 15 s to start, as they can on a busy machine or a shared file system.
+# No setting extends that, and `ray start` then only says this.
+TIMED_OUT = "The current node timed out during startup"
+START_TRIES = 3
 
 
 def own_address(interface: str | None, peer: str) -> str:
@@ -67,8 +71,16 @@ def lock(folder: Path) -> None:
     fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-def run(command: list[str], env: dict[str, str], ready: dict[str, Any]) -> None:
-    """Returns when a node that was up has ended."""
+def raylet_error(temp_dir: Path) -> str:
+    """Why the last raylet there died, as a line, which `ray start` does not pass on."""
+    logs = sorted(temp_dir.glob("session_latest/logs/raylet*.err"), key=os.path.getmtime)
+    lines = logs[-1].read_text(errors="replace").splitlines() if logs else []
+    causes = [line.partition("Check failed: ")[2] for line in lines if "Check failed: " in line] or lines
+    return f"raylet: {causes[-1][:290]}\n" if causes else ""
+
+
+def run_once(command: list[str], env: dict[str, str], ready: dict[str, Any]) -> tuple[bool, str]:
+    """Whether Ray came up before it ended, and its last words."""
     last: collections.deque[str] = collections.deque(maxlen=10)
     is_up = False
     ray = subprocess.Popen(
@@ -83,8 +95,21 @@ def run(command: list[str], env: dict[str, str], ready: dict[str, Any]) -> None:
     finally:
         ray.kill()  # Slurm ends the rest, and leaves no time for more.
         ray.wait()
-    what = "ended" if is_up else "exited at start"
-    print(*last, f"Ray {what} in group {ready['group']}, on {socket.gethostname()}.", sep="", file=sys.stderr)
+    return is_up, "".join(last)
+
+
+def run(command: list[str], env: dict[str, str], ready: dict[str, Any]) -> None:
+    """Returns when a node that was up has ended."""
+    for _ in range(START_TRIES):
+        is_up, said = run_once(command, env, ready)
+        if is_up or TIMED_OUT not in said:
+            what = "ended" if is_up else "exited at start"
+            break
+    else:
+        what = f"timed out at start {START_TRIES} times"
+        temp_dir = [word for word in command if word.startswith("--temp-dir=")][-1].partition("=")[2]
+        said += raylet_error(Path(temp_dir))
+    print(f"{said}Ray {what} in group {ready['group']}, on {socket.gethostname()}.", file=sys.stderr)
     if not is_up:
         sys.exit(1)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests import workloads
-from tests.harness import AWKWARD, DEV_CLUSTERS, ONE_NODE, QUICK, SECRET, SMALL, eventually
+from tests.harness import AWKWARD, DEV_CLUSTERS, ONE_NODE, QUICK, SECRET, SMALL, eventually, slow_agents
 from tests.testbed import slurm
 
 pytestmark = [pytest.mark.engine, pytest.mark.lab]
@@ -88,6 +88,23 @@ def test_a_queued_job_says_why_keeps_its_place_and_only_it_is_cancelled(site, pr
     assert site.queue("%A") == [theirs]
     assert list(site.home.glob("home/.rayform/*")) == []
     site.run("scancel", theirs)
+
+
+@pytest.mark.slow
+def test_nodes_that_time_out_once_keep_their_job_and_verify(site, project, tmp_path):
+    cluster = {"head": SMALL, "workers": {"a": SMALL}, "env": slow_agents(tmp_path, 1)}
+    project.configure({"main": cluster}, site.over_ssh, verify=QUICK)
+    project.up().ok()
+    assert [(tmp_path / "slow" / group).read_text() for group in ("head", "a")] == ["..", ".."]
+    assert sum(site.raylets()) == 2
+    project.destroy().ok()
+
+
+@pytest.mark.slow
+def test_a_node_that_always_times_out_ends_the_job_with_the_raylets_words(site, project, tmp_path):
+    project.configure({"main": {**ONE_NODE, "env": slow_agents(tmp_path, 9)}}, site.over_ssh, verify=UNGATED)
+    project.up().failed("Ray timed out at start 3 times in group head", "Timed out waiting for file")
+    eventually(lambda: not site.queue() and site.raylets() == [0, 0])
 
 
 @pytest.fixture(scope="module")

@@ -20,6 +20,7 @@ from rayform.plan import ClusterPlan, GroupPlan
 from rayform.plan import ports as port_names
 from rayform.plan.pods import secrets_revision
 from rayform.plan.text import digest, start_arguments
+from rayform.scripts.slurm_node import START_TRIES, TIMED_OUT, raylet_error
 from rayform.spec.target import LOOPBACK
 from rayform.targets.local import processes
 from rayform.targets.local.home import home_folder, own_folder, tls_variables
@@ -164,27 +165,38 @@ def _without_spaces(node: NodeSpec, folder: Path) -> NodeSpec:
 
 def _launch(home: str, node: NodeSpec, options: dict[str, str], env: dict[str, str]) -> None:
     command = [node.python, "-u", "-c", _LAUNCHER, node.host, "start", "--log-color=false"]
-    with _log_file(home, node.group, node.index).open("w") as log:
-        process = subprocess.Popen(
-            [*command, *start_arguments(options)],
-            cwd=node.directory,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-    deadline = time.monotonic() + START_SECONDS
-    while b"Ray runtime started" not in Path(log.name).read_bytes():
-        if process.poll() is not None or time.monotonic() > deadline:
-            what = f"did not start in {START_SECONDS} s" if process.poll() is None else "exited at start"
-            processes.stop(env[processes.MARK])
-            log_end = log_tail(home, node.group, node.index)
-            raise RayformError(
-                f"Group {node.group} of cluster {node.cluster} {what}:\n{log_end}\n"
-                "Correct the group's `rayStartParams`, `env` or sizes."
+    fix = "Correct the group's `rayStartParams`, `env` or sizes."
+    for _ in range(START_TRIES):
+        with _log_file(home, node.group, node.index).open("w") as log:
+            process = subprocess.Popen(
+                [*command, *start_arguments(options)],
+                cwd=node.directory,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
+        if _comes_up(process, Path(log.name)):
+            return
+        what = f"did not start in {START_SECONDS} s" if process.poll() is None else "exited at start"
+        processes.stop(env[processes.MARK])
+        if TIMED_OUT not in (said := log_tail(home, node.group, node.index)):
+            break
+    else:
+        what = f"timed out at start {START_TRIES} times"
+        cause = printable(raylet_error(Path(options.get("temp-dir", home_folder(home) / "ray"))))
+        fix = f"{cause}If the machine is busy, try again. {fix}"
+    raise RayformError(f"Group {node.group} of cluster {node.cluster} {what}:\n{said}\n{fix}")
+
+
+def _comes_up(process: subprocess.Popen[bytes], log: Path) -> bool:
+    deadline = time.monotonic() + START_SECONDS
+    while b"Ray runtime started" not in log.read_bytes():
+        if process.poll() is not None or time.monotonic() > deadline:
+            return False
         time.sleep(0.1)
+    return True
 
 
 def inherited_environment() -> dict[str, str]:

@@ -1,0 +1,86 @@
+"""Which failed starts are tried again. Ray is a stand-in, since the real one takes 30 s to time out."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from rayform.findings import RayformError
+from rayform.plan.text import script
+from rayform.targets.local import node
+from rayform.targets.local.home import home_folder
+
+TIMEOUT = "Exception: The current node timed out during startup."
+RAY = """
+import os, pathlib, sys, time
+
+def main():
+    with open(os.environ["STARTS"], "a") as starts:
+        starts.write(".")
+        fails = starts.tell() <= int(os.environ["FAILURES"])
+    if fails:
+        folder = [word for word in sys.argv if word.startswith("--temp-dir=")][-1].partition("=")[2]
+        (logs := pathlib.Path(folder, "session_latest/logs")).mkdir(parents=True, exist_ok=True)
+        (logs / "raylet.err").write_text(f"{'preamble ' * 40}Check failed: no agent\\n*** StackTrace\\n")
+        sys.exit(os.environ["WORDS"])
+    print("Ray runtime started")
+"""
+CASES = [
+    (2, TIMEOUT, 3, None),
+    (9, TIMEOUT, 3, "timed out at start 3 times"),
+    (9, "No such option", 1, "exited at start"),
+]
+
+
+@pytest.fixture
+def env(tmp_path, failures, words):
+    for module, text in {
+        "scripts/scripts": RAY,
+        "_private/ray_constants": "",
+        "_private/services": "",
+    }.items():
+        (tmp_path / "ray" / module).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "ray" / f"{module}.py").write_text(text)
+    (tmp_path / "ray/__init__.py").touch()
+    counting = {"STARTS": str(tmp_path / "starts"), "FAILURES": str(failures), "WORDS": words}
+    return {"PYTHONPATH": str(tmp_path), **counting}
+
+
+@pytest.mark.parametrize(("failures", "words", "starts", "error"), CASES)
+def test_on_slurm(tmp_path, env, starts, error):
+    group = {"arguments": [], "env": env}
+    settings = {"interface": "lo", "ports": {"gcs": 1}, "options": {}, "groups": {"head": group}}
+    (tmp_path / "nodes.json").write_text(json.dumps(settings))
+    (tmp_path / "secrets.json").write_text('{"head": {}}')
+    (tmp_path / "task.py").write_text(script("slurm_node.py"))
+    slurm = {"SLURM_JOB_ID": "1", "SLURM_PROCID": "0", "SLURM_LAUNCH_NODE_IPADDR": "127.0.0.1"}
+    command = ["sh", "-c", '"$0" task.py head 3>&1', sys.executable]
+    task = subprocess.run(command, cwd=tmp_path, env=os.environ | slurm, capture_output=True, text=True)
+    assert len((tmp_path / "starts").read_text()) == starts
+    assert (task.returncode, task.stdout.count("rayform-ready")) == ((1, 0) if error else (0, 1))
+    if error:
+        assert f"Ray {error} in group head" in task.stderr
+        assert ("raylet: no agent\n" in task.stderr) == ("timed out" in error)
+
+
+@pytest.fixture
+def home():
+    yield (name := secrets.token_hex(5))
+    shutil.rmtree(home_folder(name))
+
+
+@pytest.mark.parametrize(("failures", "words", "starts", "error"), CASES)
+def test_on_this_machine(tmp_path, home, env, starts, error):
+    place = {"cluster": "main", "group": "head", "index": 0, "directory": str(tmp_path)}
+    spec = node.NodeSpec(**place, python=sys.executable, ray_version="2.61.0", options={}, env=env)
+    if error:
+        with pytest.raises(RayformError, match=f"of cluster main {error}:") as raised:
+            node.start(home, spec, {}, None)
+        assert ("raylet: no agent\n" in str(raised.value)) == ("timed out" in error)
+    else:
+        assert node.start(home, spec, {}, None)["gcs"]
+    assert len((tmp_path / "starts").read_text()) == starts
