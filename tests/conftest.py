@@ -21,12 +21,13 @@ NOT_RUN = "could not run "
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Three lanes, each in order: the testbed, the lab and AWS, and the rest with its quick tiers first."""
+    """Three lanes of like length, each in order and with its quick tiers first."""
     lanes = {"testbed": "testbed", "lab": "aws", "aws": "aws"}
     tiers = ("testbed", "aws", "engine", "ray")
     items.sort(key=lambda item: [bool(item.get_closest_marker(tier)) for tier in tiers])
     for item in items:
-        lane = next((lanes[tier] for tier in lanes if item.get_closest_marker(tier)), "host")
+        rest = "aws" if item.path.parent.name in ("aws", "pull_request") else "host"
+        lane = next((lanes[tier] for tier in lanes if item.get_closest_marker(tier)), rest)
         item.add_marker(pytest.mark.xdist_group(lane))
 
 
