@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+import textwrap
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,18 +72,24 @@ def eventually(condition, seconds=60, every=0.5):
     return result
 
 
+def python_hook(folder, source, program="default_worker.py"):
+    """A folder for PYTHONPATH whose code runs at the start of one of Ray's programs only."""
+    folder.mkdir()
+    guard = f"import sys\nif any(word.endswith({program!r}) for word in sys.argv[:1]):\n"
+    (folder / "sitecustomize.py").write_text(f"{guard}{textwrap.indent(source, '    ')}\n")
+    return folder
+
+
 def slow_agents(folder, times):
     """The `env` of a cluster in which each group's first agents start too late for their raylet."""
-    (folder / "slow").mkdir()
-    (folder / "slow/sitecustomize.py").write_text(f"""
-import os, pathlib, sys, time
-if any(word.endswith("dashboard/agent.py") for word in sys.orig_argv[:4]):
-    with pathlib.Path(__file__).with_name(os.environ["RAY_NODE_TYPE_NAME"]).open("a") as starts:
-        starts.write(".")
-        late = starts.tell() <= {times}
-    time.sleep(20 * late)
-""")
-    return {"PYTHONPATH": str(folder / "slow")}
+    source = f"""
+import os, pathlib, time
+with pathlib.Path(__file__).with_name(os.environ["RAY_NODE_TYPE_NAME"]).open("a") as starts:
+    starts.write(".")
+    late = starts.tell() <= {times}
+time.sleep(20 * late)
+"""
+    return {"PYTHONPATH": str(python_hook(folder / "slow", source, "dashboard/agent.py"))}
 
 
 class Update:

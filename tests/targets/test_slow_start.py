@@ -2,8 +2,6 @@
 
 import json
 import os
-import secrets
-import shutil
 import subprocess
 import sys
 
@@ -12,11 +10,11 @@ import pytest
 from rayform.findings import RayformError
 from rayform.plan.text import script
 from rayform.targets.local import node
-from rayform.targets.local.home import home_folder
+from rayform.targets.local.providers import HomeProvider
 
 TIMEOUT = "Exception: The current node timed out during startup."
 RAY = """
-import os, pathlib, sys, time
+import os, pathlib, sys
 
 def main():
     with open(os.environ["STARTS"], "a") as starts:
@@ -69,8 +67,9 @@ def test_on_slurm(tmp_path, env, starts, error):
 
 @pytest.fixture
 def home():
-    yield (name := secrets.token_hex(5))
-    shutil.rmtree(home_folder(name))
+    made = HomeProvider().make({})
+    yield made["home"]
+    HomeProvider().delete("", made)
 
 
 @pytest.mark.parametrize(("failures", "words", "starts", "error"), CASES)

@@ -7,7 +7,7 @@ import pytest
 
 from rayform.plan import ray_rules
 from rayform.targets.local import node, processes
-from tests.harness import eventually
+from tests.harness import eventually, python_hook
 
 pytestmark = pytest.mark.ray
 
@@ -20,14 +20,6 @@ def failure(checks, name):
     assert checks[name].outcome == "fail", checks
     assert checks[name].fix
     return checks[name].seen
-
-
-def python_hook(folder, source):
-    """A folder for PYTHONPATH whose code runs at the start of Ray's workers only."""
-    folder.mkdir()
-    guard = "import sys\nif any(word.endswith('default_worker.py') for word in sys.argv[:1]):\n"
-    (folder / "sitecustomize.py").write_text(f"{guard}    {source}\n")
-    return folder
 
 
 def test_a_cluster_that_is_not_the_declared_one(ray_cluster, tmp_path, monkeypatch):

@@ -116,6 +116,11 @@ def _log_file(home: str, group: str, index: int) -> Path:
     return home_folder(home) / f"{group}-{index}.log"
 
 
+def _temp_dir(home: str, options: dict[str, str]) -> Path:
+    """An older Ray is given no option, and makes its folder in RAY_TMPDIR."""
+    return Path(options.get("temp-dir", home_folder(home) / "ray"))
+
+
 def start(home: str, node: NodeSpec, secret_env: dict[str, str], head_address: str | None) -> dict[str, int]:
     """Starts the node and waits for it to be up. Returns a head's ports."""
     own_mark = mark(home, node.group, node.index)
@@ -135,7 +140,7 @@ def start(home: str, node: NodeSpec, secret_env: dict[str, str], head_address: s
         options["address"] = head_address
     else:
         # Ray takes its note of an earlier start, and a worker that outlived it, for a head that still runs.
-        Path(options.get("temp-dir", folder / "ray"), "ray_current_cluster").unlink(missing_ok=True)
+        (_temp_dir(home, options) / "ray_current_cluster").unlink(missing_ok=True)
         ports = _head_ports(home, node)
         options |= {"head": "true", "dashboard-host": node.host}
         options |= {port_names.OPTIONS[key]: str(port) for key, port in ports.items() if key != "serve"}
@@ -185,7 +190,7 @@ def _launch(home: str, node: NodeSpec, options: dict[str, str], env: dict[str, s
             break
     else:
         what = f"timed out at start {START_TRIES} times"
-        cause = printable(raylet_error(Path(options.get("temp-dir", home_folder(home) / "ray"))))
+        cause = printable(raylet_error(_temp_dir(home, options)))
         fix = f"{cause}If the machine is busy, try again. {fix}"
     raise RayformError(f"Group {node.group} of cluster {node.cluster} {what}:\n{said}\n{fix}")
 
