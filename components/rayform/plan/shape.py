@@ -1,7 +1,7 @@
 """A pool as groups see it, on any target."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from rayform.spec.group import GpuVendor, Placement, Replicas
 from rayform.spec.target import Machines
@@ -29,6 +29,16 @@ class Shape:
     """Further resources that each pod asks for."""
     env: dict[str, str] = field(default_factory=dict)
     pod_template: dict[str, Any] = field(default_factory=dict)
+    instance_types: tuple[str, ...] = ()
+    architecture: Literal["x86_64", "arm64"] | None = None
+    """None if the target does not know it."""
+    ephemeral_storage: int | None = None
+    """The bytes of a node's disk that its pods can request together, if the target knows them."""
+    neuron_devices: int = 0
+    neuron_cores: int = 0
+    """The Inferentia or Trainium chips that a node offers to pods, and their cores in all."""
+    nodes_come_late: bool = False
+    """Whether the pool counts as created before its nodes exist, as a Capacity Block's does."""
 
     @classmethod
     def of(cls, pool: "Machines | Shape") -> "Shape":
