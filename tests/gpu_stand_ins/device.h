@@ -1,0 +1,19 @@
+/* What the stand-in for NCCL needs from the stand-in for the CUDA driver. */
+#include <stddef.h>
+#include <stdint.h>
+
+#define MAX_RUNS 64
+
+/* Memory as runs of equal 32-bit words, so that a buffer of 512 MiB takes about a kilobyte. */
+typedef struct {
+  int count;
+  struct { size_t end; uint32_t word; } run[MAX_RUNS]; /* `end` is the index of the first word after the run. */
+} Runs;
+
+/* Each returns a CUresult. */
+int standInRead(uint64_t address, size_t words, Runs *runs);
+int cuMemsetD32_v2(uint64_t address, unsigned word, size_t words);
+int cuCtxGetDevice(int *device);
+
+/* Moves the clock that events record. */
+void standInSpend(double seconds);
