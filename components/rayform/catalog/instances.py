@@ -43,6 +43,10 @@ class CatalogFile(BaseModel):
     """By region and zone ID: a hexadecimal number whose bit n says that the zone offers the nth type."""
     prices: dict[str, Prices]
 
+    @functools.cached_property
+    def bits(self) -> dict[str, int]:
+        return {name: bit for bit, name in enumerate(self.types)}
+
 
 @dataclass(frozen=True)
 class Catalog:
@@ -68,7 +72,7 @@ class Catalog:
         file = self._knowing(region)
         if not file or name not in file.types:
             return []
-        bit = list(file.types).index(name)
+        bit = file.bits[name]
         return sorted(zone for zone, offered in file.zones[region].items() if int(offered, 16) >> bit & 1)
 
     def prices(self, region: str) -> tuple[Prices, bool]:

@@ -26,6 +26,7 @@ RAY_FOR_CURATOR = Version("2.57")
 KUBERAY_WITH_TOKEN_SECRET = Version("1.6")
 
 EKS = "1.36"
+LUSTRE = "2.15"
 # For that version of EKS only.
 EKS_ADDONS = {
     "coredns": "v1.14.3-eksbuild.14",
@@ -38,6 +39,8 @@ CHARTS = {
     "aws-efa-k8s-device-plugin": ("https://aws.github.io/eks-charts", "v0.5.30"),
     "aws-efs-csi-driver": ("https://kubernetes-sigs.github.io/aws-efs-csi-driver", "4.4.1"),
     "aws-fsx-csi-driver": ("https://kubernetes-sigs.github.io/aws-fsx-csi-driver", "1.17.0"),
+    "aws-load-balancer-controller": ("https://aws.github.io/eks-charts", "3.5.0"),
     "cluster-autoscaler": ("https://kubernetes.github.io/autoscaler", "9.59.0"),
+    "neuron-helm-chart": ("oci://public.ecr.aws/neuron", "1.10.0"),
     "nvidia-device-plugin": ("https://nvidia.github.io/k8s-device-plugin", "0.20.0"),
 }

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from rayform.catalog import versions
 from rayform.spec import values as v
 from rayform.spec.group import Replicas
-from rayform.spec.model import Model
+from rayform.spec.model import Model, Raw
 from rayform.spec.target import Operator
 
 T = TypeVar("T")
@@ -55,6 +55,24 @@ BucketName = Annotated[
     v.shaped("[a-z0-9][-.a-z0-9]{1,61}[a-z0-9]", "a bucket's name", "Give the name alone, without s3://."),
 ]
 Capacity = Literal["on-demand", "spot", "reservation", "capacity-block"]
+AddonName = Literal["aws-ebs-csi-driver", "coredns", "eks-pod-identity-agent", "kube-proxy", "vpc-cni"]
+ChartName = Literal[
+    "aws-efa-k8s-device-plugin",
+    "aws-efs-csi-driver",
+    "aws-fsx-csi-driver",
+    "aws-load-balancer-controller",
+    "cluster-autoscaler",
+    "neuron-helm-chart",
+    "nvidia-device-plugin",
+]
+Registry = Annotated[
+    v.Text,
+    v.shaped(
+        "[-.a-z0-9]+(:[0-9]+)?(/[-._a-z0-9]+)*",
+        "a registry",
+        "Write it like 111122223333.dkr.ecr.us-east-1.amazonaws.com/mirror, with no https:// and no tag.",
+    ),
+]
 
 
 class Budget(Model):
@@ -89,12 +107,13 @@ class Eks(Model):
         versions.EKS
     )
     allow: OneOrMore[Cidr] | None = None
-    """Who may reach the API's public endpoint. An empty list leaves only the private one."""
+    """The address ranges that may reach the API. Without a public range, only the private endpoint exists."""
     admins: OneOrMore[
         Annotated[v.Text, v.shaped("arn:aws:iam::[0-9]{12}:.+", "an IAM ARN", "Give a role's ARN.")]
     ] = ()
     """Administrators beside whoever creates the cluster."""
-    addons: dict[Literal["coredns", "eks-pod-identity-agent", "kube-proxy", "vpc-cni"], v.Text] = {}
+    addons: dict[AddonName, v.Text] = {}
+    """The version of each add-on, instead of the one that rayform pins."""
     existing: v.Text | None = None
     """The name of a cluster to add the pools to."""
 
@@ -124,6 +143,10 @@ class AwsPool(Model):
     placement_group: PlacementGroup | None = None
     disk: v.Bytes | None = None
     """The root volume: by default 100Gi, or 200Gi with GPUs."""
+    local_storage: bool = True
+    """Whether the type's NVMe disks hold the images and the pods' scratch space, instead of `disk`."""
+    neuron: bool | None = None
+    """Whether pods get the Inferentia or Trainium chips. They do, unless the pool already runs without."""
     labels: dict[v.LabelKey, v.LabelValue] = {}
     taints: dict[v.LabelKey, Taint] = {}
     price: v.Amount | None = None
@@ -184,6 +207,17 @@ class Filesystem(Model):
         return self
 
 
+class Chart(Model):
+    """Changes to one of the Helm charts that rayform installs."""
+
+    repository: v.Text | None = None
+    """The URL of a Helm repository or an oci:// registry that has a chart of this name."""
+    version: v.Text | None = None
+    """The chart's version, instead of the one that rayform pins."""
+    values: Raw = {}
+    """Helm values, which are merged into rayform's own."""
+
+
 class AwsTarget(Model):
     """A VPC, an EKS cluster and its nodes."""
 
@@ -197,6 +231,9 @@ class AwsTarget(Model):
     pools: dict[PoolName, AwsPool] = {}
     buckets: dict[BucketName, Bucket] = {}
     filesystems: dict[PoolName, Filesystem] = {}
+    charts: dict[ChartName, Chart] = {}
+    mirror: Registry | None = None
+    """A registry that holds the images of the charts and the operator, each under its full original name."""
     instance_types: dict[TypeName, NewInstanceType] = {}
     catalog: v.Text | None = None
     """A file from `rayform catalog refresh`, relative to the project."""

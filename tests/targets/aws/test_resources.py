@@ -78,7 +78,9 @@ def test_a_waterfall_scales_from_zero_and_prefers_spot(staging):
     tags = [tag.inputs["tag"] for tag in of_kind(staging, "Tag") if "az2-spot" in tag.name]
     assert {tag["key"].partition("node-template/")[2]: tag["value"] for tag in tags} == {
         "label/rayform.io/pool": "burst",
+        "label/rayform.io/capacity": "spot",
         "taint/rayform.io/pool": "burst:NoSchedule",
+        "resources/ephemeral-storage": "86Gi",
     }
     ranks = yaml.safe_load(one(staging, "Release", "autoscaler").inputs["values"]["expanderPriorities"])
     assert "^eks-burst-az2-spot-" in ranks[50]

@@ -1,24 +1,56 @@
-"""The Helm charts that the pools and file systems call for, with their values."""
+"""The Helm charts that the pools, file systems and Ingresses call for, with their values."""
 
 import json
 from collections.abc import Collection
+from dataclasses import dataclass
 
+from rayform.catalog import versions
 from rayform.plan.aws.pools import POOL_LABEL, SYSTEM
 from rayform.plan.aws.resolve import AwsPlan
+from rayform.plan.merge import merge
 from rayform.plan.objects import Json
+from rayform.spec import aws
 
-AUTOSCALER = "cluster-autoscaler"
-_GPUS, _EFAS = "nvidia-device-plugin", "aws-efa-k8s-device-plugin"
-_EFS, _LUSTRE = "aws-efs-csi-driver", "aws-fsx-csi-driver"
+AUTOSCALER: aws.ChartName = "cluster-autoscaler"
+LOAD_BALANCERS: aws.ChartName = "aws-load-balancer-controller"
+_GPUS: aws.ChartName = "nvidia-device-plugin"
+_NEURON: aws.ChartName = "neuron-helm-chart"
+_EFAS: aws.ChartName = "aws-efa-k8s-device-plugin"
+_EFS: aws.ChartName = "aws-efs-csi-driver"
+_LUSTRE: aws.ChartName = "aws-fsx-csi-driver"
 _EVERY_TAINT = [{"operator": "Exists"}]
 
+_CSI_SIDECARS = {
+    "sidecars.livenessProbe.image": "public.ecr.aws/csi-components/livenessprobe",
+    "sidecars.nodeDriverRegistrar.image": "public.ecr.aws/csi-components/csi-node-driver-registrar",
+}
+# The images that each chart runs with rayform's values, by the value that holds their `repository`.
+IMAGES: dict[aws.ChartName, dict[str, str]] = {
+    _GPUS: {"image": "nvcr.io/nvidia/k8s-device-plugin"},
+    _NEURON: {"devicePlugin.image": "public.ecr.aws/neuron/neuron-device-plugin"},
+    _EFAS: {"image": "602401143452.dkr.ecr.us-west-2.amazonaws.com/eks/aws-efa-k8s-device-plugin"},
+    AUTOSCALER: {"image": "registry.k8s.io/autoscaling/cluster-autoscaler"},
+    LOAD_BALANCERS: {"image": "public.ecr.aws/eks/aws-load-balancer-controller"},
+    _EFS: {"image": "public.ecr.aws/efs-csi-driver/amazon/aws-efs-csi-driver", **_CSI_SIDECARS},
+    _LUSTRE: {"image": "public.ecr.aws/fsx-csi-driver/aws-fsx-csi-driver", **_CSI_SIDECARS},
+}
+OPERATOR_IMAGE = "quay.io/kuberay/operator"
 
-def called_for(plan: AwsPlan, pools: Collection[str], claims: Collection[str]) -> list[str]:
+
+@dataclass(frozen=True)
+class ChartPlan:
+    repository: str
+    version: str
+    values: Json
+
+
+def called_for(plan: AwsPlan, pools: Collection[str], claims: Collection[str]) -> list[aws.ChartName]:
     """The charts that these pools and file systems need."""
     used = [plan.node_pools[name] for name in pools]
     kinds = {item.kind for name, item in plan.target.filesystems.items() if name in claims}
     needed = {
         _GPUS: any(pool.gpus for pool in used),
+        _NEURON: any(pool.chips.devices for pool in used),
         _EFAS: any(pool.efas for pool in used),
         AUTOSCALER: any(pool.autoscaled for pool in used),
         _EFS: "efs" in kinds,
@@ -27,10 +59,17 @@ def called_for(plan: AwsPlan, pools: Collection[str], claims: Collection[str]) -
     return [chart for chart, is_needed in needed.items() if is_needed]
 
 
-def charts(plan: AwsPlan, cluster_name: object) -> dict[str, Json]:
-    values: dict[str, Json] = {
+def charts(plan: AwsPlan, cluster_name: object, vpc_id: object) -> dict[aws.ChartName, ChartPlan]:
+    on_system = {"nodeSelector": {POOL_LABEL: SYSTEM} if SYSTEM in plan.node_pools else {}}
+    with_chips = {name for pool in plan.node_pools.values() if pool.chips.devices for name in pool.types}
+    values: dict[aws.ChartName, Json] = {
         # With `mofedEnabled` the plugin would hand every EFA to any GPU pod, past the EFA plugin.
         _GPUS: {"mofedEnabled": False, "tolerations": _EVERY_TAINT},
+        _NEURON: {
+            "neuronInstances": sorted(with_chips),
+            "devicePlugin": {"tolerations": _EVERY_TAINT},
+            "npd": {"enabled": False},
+        },
         _EFAS: {
             # By our label, since the chart's own list of instance types lacks the newest.
             "supportedInstanceLabels": {"keys": ["rayform.io/efa"], "values": ["true"]},
@@ -43,14 +82,41 @@ def charts(plan: AwsPlan, cluster_name: object) -> dict[str, Json]:
             "rbac": {"serviceAccount": {"name": AUTOSCALER}},
             "extraArgs": {"expander": "priority,least-waste", "balance-similar-node-groups": True},
             "expanderPriorities": _priorities(plan),
-            "nodeSelector": {POOL_LABEL: SYSTEM} if SYSTEM in plan.node_pools else {},
+            **on_system,
             **plan.scale.controller_values,
+        },
+        LOAD_BALANCERS: {
+            "clusterName": cluster_name,
+            # Its pods cannot reach the instance metadata, where it would look for these two.
+            "region": plan.target.region,
+            "vpcId": vpc_id,
+            "serviceAccount": {"name": LOAD_BALANCERS},
+            "ingressClassConfig": {"default": True},
+            "defaultTargetType": "ip",
+            # Services stay with EKS's own controller, and can be created while this one is down.
+            "enableServiceMutatorWebhook": False,
+            "keepTLSSecret": True,
+            # These have no VPC endpoint, and the controller's role has no rights to them.
+            **dict.fromkeys(("enableShield", "enableWaf", "enableWafv2"), False),
+            **on_system,
         },
         # The volumes are made ahead of time, so neither driver's controller has work.
         _EFS: {"controller": {"create": False}},
         _LUSTRE: {"controller": {"replicaCount": 0}},
     }
-    return {chart: values[chart] for chart in called_for(plan, plan.node_pools, plan.target.filesystems)}
+    needed = called_for(plan, plan.node_pools, plan.target.filesystems)
+    needed += [LOAD_BALANCERS] if plan.has_alb else []
+    return {chart: _as_configured(chart, values[chart], plan.target) for chart in needed}
+
+
+def _as_configured(chart: aws.ChartName, values: Json, target: aws.AwsTarget) -> ChartPlan:
+    for path, repository in IMAGES[chart].items() if target.mirror else ():
+        setting: Json = {"repository": f"{target.mirror}/{repository}"}
+        for key in reversed(path.split(".")):
+            setting = {key: setting}
+        values = merge(values, setting)
+    given, (repository, version) = target.charts.get(chart, aws.Chart()), versions.CHARTS[chart]
+    return ChartPlan(given.repository or repository, given.version or version, merge(values, given.values))
 
 
 def _priorities(plan: AwsPlan) -> str:

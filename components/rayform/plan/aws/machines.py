@@ -1,7 +1,8 @@
 """What an instance type gives to pods, and how it is wired and booted."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from email.message import Message
 from email.mime.multipart import MIMEMultipart
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import yaml
 
 from rayform.catalog.instances import InstanceType
+from rayform.spec.values import GI
 
 # Pages of 2Mi on an EFA node, and what its pod asks for.
 HUGE_PAGES = 5128
@@ -19,6 +21,10 @@ EVICTION_MIB = 100
 # Room for the CNI, kube-proxy, the Pod Identity agent, device plugins and storage drivers.
 DAEMON_MILLICORES = 400
 DAEMON_MIB = 768
+# What EKS's own DaemonSets request on every node: the CNI and kube-proxy.
+EKS_DAEMON_MILLICORES = 150
+# The types with an L4 hide up to 5.5% of their memory, as SpareCores/sc-inspector-data has measured it.
+_HIDING_MORE, _THEIR_SHARE = re.compile(r"gr?6f?\."), 0.057
 
 
 class Interface(NamedTuple):
@@ -35,9 +41,21 @@ def efa_interfaces(facts: InstanceType) -> list[Interface]:
     return [Interface(0, 0, "interface"), *(Interface(card, int(card == 0), "efa-only") for card in cards)]
 
 
-def ami_type(facts: InstanceType) -> str:
+def ami_type(facts: InstanceType, neuron: bool = False) -> str:
     architecture = "ARM_64" if facts.architecture == "arm64" else "x86_64"
-    return f"AL2023_{architecture}_{'NVIDIA' if facts.gpu_vendor == 'nvidia' else 'STANDARD'}"
+    drivers = "NEURON" if neuron else "NVIDIA" if facts.gpu_vendor == "nvidia" else "STANDARD"
+    return f"AL2023_{architecture}_{drivers}"
+
+
+def _visible_mib(name: str, memory_mib: int) -> float:
+    """The hypervisor and the kernel keep a part of the memory, and AWS does not publish how much."""
+    hidden = 0.075 * min(memory_mib, 32768) + 0.04 * max(memory_mib - 32768, 0)
+    return memory_mib - max(hidden, _THEIR_SHARE * memory_mib if _HIDING_MORE.match(name) else 0)
+
+
+def ephemeral_storage(disk_bytes: int) -> int:
+    """What pods can request of a disk. The kubelet keeps 10% and 1Gi; the file system takes under 2%."""
+    return max(math.floor(disk_bytes * 0.98 * 0.9 / GI) - 2, 0) * GI
 
 
 @dataclass(frozen=True)
@@ -45,7 +63,7 @@ class Machine:
     """The least that any of a pool's types offers."""
 
     cpu: int
-    memory_mib: int
+    visible_mib: float
     max_pods: int
     spare_interfaces: int
     """Those that the CNI can add."""
@@ -53,17 +71,19 @@ class Machine:
     nvme: bool
 
     @classmethod
-    def of(cls, types: Sequence[InstanceType], efa: bool) -> "Machine":
+    def of(cls, named: Mapping[str, InstanceType], efa: bool, local_storage: bool = True) -> "Machine":
+        types = named.values()
+
         def slots(facts: InstanceType) -> int:
             return facts.interfaces - (efa and Interface(0, 1, "efa-only") in efa_interfaces(facts))
 
         return cls(
             cpu=min(facts.cpu for facts in types),
-            memory_mib=min(facts.memory_mib for facts in types),
+            visible_mib=min(_visible_mib(name, facts.memory_mib) for name, facts in named.items()),
             max_pods=min(MOST_PODS, *(slots(facts) * (facts.addresses - 1) + 2 for facts in types)),
             spare_interfaces=min(map(slots, types)) - 1,
             huge_pages=HUGE_PAGES if efa else 0,
-            nvme=any(facts.nvme_gb for facts in types),
+            nvme=local_storage and any(facts.nvme_gb for facts in types),
         )
 
     @property
@@ -76,16 +96,19 @@ class Machine:
         return 255 + 11 * self.max_pods
 
     @property
+    def free_millicores(self) -> int:
+        return self.cpu * 1000 - self.reserved_millicores - DAEMON_MILLICORES
+
+    @property
     def free_cpu(self) -> float:
-        free = (self.cpu * 1000 - self.reserved_millicores - DAEMON_MILLICORES) / 1000
+        """In whole CPUs, as Ray counts them."""
+        free = self.free_millicores / 1000
         return math.floor(free) if free >= 1 else free
 
     @property
     def free_mib(self) -> int:
-        # The hypervisor and the kernel keep a part that AWS does not publish. This errs on the safe side.
-        hidden = 0.075 * min(self.memory_mib, 32768) + 0.04 * max(self.memory_mib - 32768, 0)
-        taken = hidden + 2 * self.huge_pages + self.reserved_mib + EVICTION_MIB + DAEMON_MIB
-        return math.floor(self.memory_mib - taken)
+        taken = 2 * self.huge_pages + self.reserved_mib + EVICTION_MIB + DAEMON_MIB
+        return math.floor(self.visible_mib - taken)
 
     def user_data(self) -> str:
         """For nodeadm. EKS adds the part that joins the cluster.
@@ -98,7 +121,7 @@ class Machine:
             "evictionHard": {"memory.available": f"{EVICTION_MIB}Mi"},
         }
         node: dict[str, object] = {"kubelet": {"config": kubelet}}
-        if self.nvme:  # It then holds the pods' scratch volumes, where Ray spills.
+        if self.nvme:  # It then holds the images, and the pods' scratch volumes, where Ray spills.
             node["instance"] = {"localStorage": {"strategy": "RAID0"}}
         config = {"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": node}
         parts = {"application/node.eks.aws": yaml.safe_dump(config)}

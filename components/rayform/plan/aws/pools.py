@@ -1,25 +1,31 @@
 """A pool's managed node groups, and its shape as pods see it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
+from itertools import count, product
 
+from rayform.catalog import neuron
 from rayform.catalog.gpus import OF_EC2_FAMILY
 from rayform.catalog.instances import Catalog, InstanceType, shipped
 from rayform.findings import Path
-from rayform.plan.aws.machines import POD_HUGE_PAGES, Machine
+from rayform.plan.aws.machines import POD_HUGE_PAGES, Machine, ami_type, ephemeral_storage
 from rayform.plan.aws.network import NO_CONTROL_PLANE
 from rayform.plan.pods import GPU_RESOURCES
 from rayform.plan.shape import Shape
 from rayform.plan.text import digest
 from rayform.spec import aws
 from rayform.spec.group import Placement, Toleration
-from rayform.spec.values import GI, MI
+from rayform.spec.values import GI, MI, quantity
 
 POOL_LABEL = "rayform.io/pool"
+CAPACITY_LABEL = "rayform.io/capacity"
 SYSTEM = "rayform.system"
+SERVERS = "rayform.servers"
+# These pools have no taint, and run the controllers, Prometheus, Grafana and Valkey.
+SHARED_POOLS = (SYSTEM, SERVERS)
+NEURON_RESOURCE = "aws.amazon.com/neuron"
 EFA_RESOURCE = "vpc.amazonaws.com/efa"
 GPU_RESOURCE = GPU_RESOURCES["nvidia"]
 # EKS's default quota.
@@ -75,15 +81,22 @@ class PoolPlan:
     zones: tuple[str, ...]
     tags: Mapping[str, str] = field(default_factory=dict)
     """For instances and disks, which the provider's default tags do not reach."""
+    runs_without_neuron: bool = False
+    """Whether its nodes already run on an AMI that has no Neuron driver."""
 
     @property
     def facts(self) -> InstanceType:
         """Of the first type. The rules see to it that the others are alike."""
         return next(iter(self.types.values()))
 
+    @property
+    def is_derived(self) -> bool:
+        """Whether rayform added the pool, which then has the path of what it is there for."""
+        return self.path[-1] != self.name
+
     @cached_property
     def machine(self) -> Machine:
-        return Machine.of(list(self.types.values()), bool(self.efas))
+        return Machine.of(self.types, bool(self.efas), self.spec.local_storage)
 
     @property
     def efas(self) -> int:
@@ -93,6 +106,20 @@ class PoolPlan:
     def gpus(self) -> int:
         """EKS has an image with drivers for NVIDIA's only."""
         return self.facts.gpus if self.facts.gpu_vendor == "nvidia" else 0
+
+    @property
+    def chips(self) -> neuron.Chips:
+        """The Inferentia or Trainium chips that a node offers to pods."""
+        is_offered = not self.runs_without_neuron if self.spec.neuron is None else self.spec.neuron
+        return (
+            neuron.OF_INSTANCE_TYPE.get(self.spec.instance_type[0], neuron.NONE)
+            if is_offered
+            else neuron.NONE
+        )
+
+    @property
+    def ami_type(self) -> str:
+        return ami_type(self.facts, bool(self.chips.devices))
 
     @property
     def strategy(self) -> str:
@@ -119,9 +146,20 @@ class PoolPlan:
     def disk_gib(self) -> int:
         return math.ceil(self.spec.disk / GI) if self.spec.disk else 200 if self.gpus else 100
 
+    @property
+    def ephemeral_storage(self) -> int:
+        disks = (self.machine.nvme and facts.nvme_gb * 10**9 for facts in self.types.values())
+        return ephemeral_storage(min(nvme or self.disk_gib * GI for nvme in disks))
+
     @cached_property
     def node_groups(self) -> tuple[NodeGroup, ...]:
-        """One zone each, so that adding a zone adds groups: a group's subnets cannot change."""
+        return self.node_groups_with(())
+
+    def node_groups_with(self, kept: Collection[str]) -> tuple[NodeGroup, ...]:
+        """One zone each, so that adding a zone adds groups: a group's subnets cannot change.
+
+        A group that the pool's size gives no node is left out, unless `kept` names it.
+        """
         nodes, by_type = self.spec.nodes, self.spec.strategy == "split"
         choices = [(name,) for name in sorted(self.types)] if by_type else [tuple(self.types)]
         places = list(product(self.zones, choices))
@@ -132,8 +170,10 @@ class PoolPlan:
             # In a waterfall, pending pods and not a minimum bring up nodes, so that they can fall back.
             least = 0 if self.strategy == "waterfall" else least
             # Filled in order, so that a pool that grows only adds groups.
-            for part, start in enumerate(range(0, most, MOST_NODES_A_GROUP), 1):
+            for part, start in enumerate(count(0, MOST_NODES_A_GROUP), 1):
                 name = "-".join(words).replace(".", "_") + (f"-{part}" if start else "")
+                if start >= most and name not in kept:
+                    break
                 sizes = (min(max(total - start, 0), MOST_NODES_A_GROUP) for total in (least, most))
                 groups.append(NodeGroup(name, zone, capacity, types, *sizes))
         return tuple(groups)
@@ -151,10 +191,14 @@ class PoolPlan:
             labels |= {"nvidia.com/gpu.present": "true", "k8s.amazonaws.com/accelerator": "nvidia"}
         return dict(sorted((labels | ({"rayform.io/efa": "true"} if self.efas else {})).items()))
 
+    def labels_of(self, group: NodeGroup) -> dict[str, str]:
+        """Cluster Autoscaler spreads nodes over groups with equal labels, whatever their priorities."""
+        return self.labels | ({CAPACITY_LABEL: group.capacity} if self.strategy == "waterfall" else {})
+
     @property
     def taints(self) -> dict[str, aws.Taint]:
         """The pool's own taint keeps other pods off, so that a whole-node worker always fits."""
-        own = {} if self.name == SYSTEM else {POOL_LABEL: aws.Taint(value=self.name)}
+        own = {} if self.name in SHARED_POOLS else {POOL_LABEL: aws.Taint(value=self.name)}
         gpu = {GPU_RESOURCE: aws.Taint()} if self.gpus else {}
         return dict(sorted((self.spec.taints | gpu | own).items()))
 
@@ -162,21 +206,24 @@ class PoolPlan:
     def devices(self) -> dict[str, str]:
         return {EFA_RESOURCE: str(self.efas), "hugepages-2Mi": POD_HUGE_PAGES} if self.efas else {}
 
-    @property
-    def autoscaler_tags(self) -> dict[str, str]:
+    def autoscaler_tags(self, group: NodeGroup) -> dict[str, str]:
         """What a node would be like, for Cluster Autoscaler to start a group that has none."""
         if not self.autoscaled:
             return {}
-        resources = self.devices | ({GPU_RESOURCE: str(self.gpus)} if self.gpus else {})
+        accelerators = {GPU_RESOURCE: self.gpus, NEURON_RESOURCE: self.chips.devices}
+        resources = self.devices | {name: str(number) for name, number in accelerators.items() if number}
+        resources["ephemeral-storage"] = quantity(self.ephemeral_storage)
         return {
-            **{f"{_AUTOSCALER_TAG}/label/{key}": value for key, value in self.labels.items()},
+            **{f"{_AUTOSCALER_TAG}/label/{key}": value for key, value in self.labels_of(group).items()},
             **{f"{_AUTOSCALER_TAG}/taint/{key}": f"{t.value}:{t.effect}" for key, t in self.taints.items()},
             **{f"{_AUTOSCALER_TAG}/resources/{key}": amount for key, amount in resources.items()},
         }
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         cpu, memory = self.machine.free_cpu, self.machine.free_mib * MI
+        if self.is_derived:  # It was chosen to hold one pod, fractions of a CPU included.
+            cpu = self.machine.free_millicores / 1000
         tolerations = tuple(Toleration(key=key, operator="Exists") for key in self.taints)
         env = {"FI_PROVIDER": "efa", "NCCL_SOCKET_IFNAME": "eth0"} if self.efas else {}
         if self.efas and self.spec.instance_type[0].startswith("p4d"):  # Later types do this unasked.
@@ -194,20 +241,31 @@ class PoolPlan:
             devices=self.devices,
             env=env,
             pod_template={"metadata": keep},
+            instance_types=tuple(self.types),
+            architecture=self.facts.architecture,
+            ephemeral_storage=self.ephemeral_storage,
+            neuron_devices=self.chips.devices,
+            neuron_cores=self.chips.cores,
+            nodes_come_late="capacity-block" in self.spec.capacity,
         )
 
 
 def plan_pool(
-    name: str, path: Path, pool: aws.AwsPool, region: Region, usual: Sequence[str]
+    name: str,
+    path: Path,
+    pool: aws.AwsPool,
+    region: Region,
+    usual: Sequence[str],
+    tags: Mapping[str, str] | None = None,
 ) -> PoolPlan | None:
     """None if a type is unknown. A pool without a zone goes to those of `usual` that offer its types."""
     types = {name: facts for name in pool.instance_type if (facts := region.facts(name))}
     if len(types) < len(pool.instance_type):
         return None
-    offering = [zone for zone in region.zones if all(zone in region.offering(name) for name in types)]
+    offering = sorted(set(region.zones).intersection(*map(region.offering, types)))
     zones = [zone for zone in sorted(usual) if zone in offering]
     zones = zones or [zone for zone in offering if zone not in NO_CONTROL_PLANE][:1] or list(usual[:1])
     together = pool.placement_group is not None and pool.placement_group.strategy == "cluster"
     if pool.efa or together or pool.strategy == "single" or pool.reservation:
         zones = zones[:1]
-    return PoolPlan(name, path, pool, types, tuple(sorted(pool.zone or zones)))
+    return PoolPlan(name, path, pool, types, tuple(sorted(pool.zone or zones)), tags or {})

@@ -37,6 +37,7 @@ class AwsPlan(Plan):
     node_pools: dict[str, PoolPlan]
     """The stack's own, one for each group that names none, and the system's."""
     scale: Scale
+    has_alb: bool = False
 
 
 def resolve_aws(stack: spec.Stack, target: aws.AwsTarget, catalog: Catalog) -> AwsPlan:
@@ -92,7 +93,7 @@ def nodes_by_zone(target: aws.AwsTarget, pools: Iterable[PoolPlan]) -> Counter[s
 def _smallest(region: Region, zones: Sequence[str], cpu: float, memory: int) -> str | None:
     for name in (f"{family}.{size}" for size in _SIZES for family in _FAMILIES):
         if (facts := region.facts(name)) and set(zones) <= set(region.offering(name)):
-            machine = Machine.of([facts], efa=False)
+            machine = Machine.of({name: facts}, efa=False)
             if machine.free_cpu >= cpu and machine.free_mib * MI >= memory:
                 return name
     return None

@@ -15,6 +15,7 @@ from rayform.catalog.instances import Catalog, CatalogFile, shipped
 from rayform.findings import Finding, InvalidStack, RayformError
 from rayform.plan import Plan
 from rayform.plan.aws import objects, rules
+from rayform.plan.aws.charts import OPERATOR_IMAGE
 from rayform.plan.aws.cost import cost as aws_cost
 from rayform.plan.aws.resolve import AwsPlan, has_buckets, resolve_aws
 from rayform.plan.aws.sizing import fit
@@ -50,6 +51,9 @@ def on_kubernetes(plan: Plan) -> Plan:
     operator = target.operator
     if not target.eks.existing:  # Then no other stack shares the operator.
         operator = operator.model_copy(update={"values": scale.controller_values | operator.values})
+    if target.mirror and not operator.image:
+        image = f"{target.mirror}/{OPERATOR_IMAGE}:v{operator.version}"
+        operator = operator.model_copy(update={"image": image})
     half = spec.KubernetesTarget(kind="kubernetes", namespace=target.namespace, operator=operator)
     return replace(plan, target=half)
 

@@ -12,7 +12,7 @@ from pulumi import Input, ResourceOptions
 
 from rayform import blocks, spec
 from rayform.late import Late
-from rayform.plan.aws.machines import ami_type, efa_interfaces
+from rayform.plan.aws.machines import efa_interfaces
 from rayform.plan.aws.pool_rules import pool_findings
 from rayform.plan.aws.pools import RESERVED, NodeGroup, PoolPlan, Region, plan_pool
 from rayform.plan.shape import Shape
@@ -154,7 +154,7 @@ class NodePool(pulumi.ComponentResource):
             version=cluster.version,
             node_role_arn=cluster.node_role_arn,
             subnet_ids=[subnet],
-            ami_type=ami_type(plan.facts),
+            ami_type=plan.ami_type,
             capacity_type=_CAPACITY_TYPES.get(group.capacity, "ON_DEMAND"),
             instance_types=list(group.types) if group.types[1:] else None,
             launch_template={"id": template.id, "version": template.latest_version.apply(_whole)},
@@ -164,7 +164,7 @@ class NodePool(pulumi.ComponentResource):
                 "max_unavailable": 1,
                 "update_strategy": "MINIMAL" if plan.is_reserved or plan.gpus else "DEFAULT",
             },
-            labels=plan.labels,
+            labels=plan.labels_of(group),
             taints=[
                 {
                     "key": key,
@@ -180,7 +180,7 @@ class NodePool(pulumi.ComponentResource):
                 delete_before_replace=True,
             ),
         )
-        for key, value in plan.autoscaler_tags.items():
+        for key, value in plan.autoscaler_tags(group).items():
             aws.autoscaling.Tag(
                 f"{name}.{key}",
                 autoscaling_group_name=node_group.resources[0].autoscaling_groups[0].name,

@@ -10,7 +10,6 @@ from pulumi import Output, Resource, ResourceOptions
 from pulumi_kubernetes.helm import v3 as helm
 
 from rayform import spec
-from rayform.catalog import versions
 from rayform.findings import InvalidStack, errors
 from rayform.plan import ClusterPlan
 from rayform.plan.aws import objects, policies
@@ -130,7 +129,7 @@ def _check_quotas(plan: AwsPlan, provider: aws.Provider) -> None:
 
 def _charts(name: str, plan: AwsPlan, eks: EksCluster, site: Site, scope: Resource) -> dict[str, Resource]:
     releases: dict[str, Resource] = {}
-    for chart, values in charts(plan, eks.cluster.name).items():
+    for chart, wanted in charts(plan, eks.cluster.name, eks.cluster.vpc_id).items():
         needs = list(eks.api)
         if chart == AUTOSCALER:  # The others are DaemonSets, which wait for no node.
             needs.append(eks)
@@ -138,15 +137,15 @@ def _charts(name: str, plan: AwsPlan, eks: EksCluster, site: Site, scope: Resour
             needs.append(
                 pod_identity(f"{name}.{chart}", eks.cluster.name, "kube-system", chart, policy, scope)
             )
-        repository, version = versions.CHARTS[chart]
+        is_oci = wanted.repository.startswith("oci://")
         releases[chart] = helm.Release(
             f"{name}.{chart}",
             name=chart,
             namespace="kube-system",
-            chart=chart,
-            version=version,
-            repository_opts=helm.RepositoryOptsArgs(repo=repository),
-            values=values,
+            chart=f"{wanted.repository.rstrip('/')}/{chart}" if is_oci else chart,
+            version=wanted.version,
+            repository_opts=None if is_oci else helm.RepositoryOptsArgs(repo=wanted.repository),
+            values=wanted.values,
             opts=site.options(*needs),
         )
     return releases
