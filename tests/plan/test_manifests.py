@@ -57,7 +57,7 @@ def test_shared_memory_holds_the_object_store_and_requests_equal_limits():
     )
     shm = next(volume["emptyDir"] for volume in spec["volumes"] if volume["name"] == "shared-mem")
     assert shm["medium"] == "Memory"
-    assert parse_bytes("20Gi") < parse_bytes(shm["sizeLimit"]) < parse_bytes("23Gi")
+    assert parse_bytes("24Gi") < parse_bytes(shm["sizeLimit"]) <= parse_bytes("64Gi")
 
 
 def test_mounts_share_a_volume_and_cover_rays_directories():

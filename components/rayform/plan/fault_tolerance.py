@@ -3,12 +3,12 @@
 from rayform.plan import objects, security
 from rayform.plan.model import ClusterPlan
 from rayform.plan.objects import CLUSTER_LABEL, Json, from_secret, literal, sized, variable
+from rayform.plan.pod_size import RELAY_SIZE
 from rayform.plan.text import script
-from rayform.spec.values import MI
 
 PORT = 6379
 RELAY = "127.0.0.1:6378"
-RELAY_CPU, RELAY_MEMORY = 0.25, 64 * MI
+RELAY_CPU, RELAY_MEMORY = RELAY_SIZE
 # The user of the upstream Valkey and Redis images.
 _USER = 999
 
@@ -20,7 +20,7 @@ def name(cluster: ClusterPlan) -> str:
 
 def has_password(cluster: ClusterPlan) -> bool:
     wanted = cluster.spec.fault_tolerance
-    return bool(wanted and (wanted.password is not None or not wanted.address))
+    return bool(wanted and wanted.has_password)
 
 
 def options(cluster: ClusterPlan) -> Json | None:

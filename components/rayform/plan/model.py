@@ -9,6 +9,8 @@ from pydantic import SecretStr, TypeAdapter
 from rayform import spec
 from rayform.findings import Finding, Path
 from rayform.plan import ports
+from rayform.plan.devices import Devices
+from rayform.plan.patches import PodPatch
 from rayform.plan.shape import Shape
 from rayform.spec import Monitoring, Service
 from rayform.spec.accept import Accepted
@@ -49,6 +51,17 @@ class GroupPlan:
     restricted: bool
     accepted: frozenset[str]
     """The rules that it, or a block around it, sets aside."""
+    devices: Devices = field(default_factory=Devices)
+    patch: PodPatch = field(default_factory=PodPatch)
+    """What `podTemplate` and `overrides` add to its pods."""
+    overhead_cpu: float = 0
+    overhead_memory: int = 0
+    """What the user's sidecars and init containers make a pod request beyond Ray's container."""
+    pod_cpu: float = 0
+    pod_memory: int = 0
+    """What the whole pod requests, with the user's containers and rayform's own."""
+    ephemeral_storage: int | None = None
+    """What Ray's container requests of the node's disk."""
 
     @property
     def is_head(self) -> bool:
@@ -146,6 +159,10 @@ class ClusterPlan:
     @property
     def dashboard(self) -> bool:
         return self.head.start_params.get("include-dashboard", "true").lower() not in ("false", "0")
+
+    @property
+    def has_accelerators(self) -> bool:
+        return any(group.devices.has_accelerators for group in self.groups)
 
     @property
     def autoscaled(self) -> bool:

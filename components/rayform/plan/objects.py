@@ -28,6 +28,11 @@ def dig(node: Any, *keys: str) -> Any:
     return node
 
 
+def maps_in(node: Any) -> list[Json]:
+    """The maps in a list, or none if what users wrote has another shape."""
+    return [item for item in node if isinstance(item, dict)] if isinstance(node, list) else []
+
+
 def amount(value: object) -> Decimal | None:
     """A Kubernetes quantity as a number."""
     factors: dict[str, Decimal | int] = {"": 1, "m": Decimal("0.001"), **UNITS}

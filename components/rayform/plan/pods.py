@@ -2,21 +2,21 @@
 
 import hashlib
 import math
-import re
-from pathlib import PurePosixPath
 
 from packaging.version import Version
 from pydantic import SecretStr
 
-from rayform import spec
-from rayform.catalog import versions
-from rayform.plan import fault_tolerance, monitoring, security
+from rayform.catalog import images, versions
+from rayform.plan import fault_tolerance, host_network, monitoring, security
 from rayform.plan.merge import merge
 from rayform.plan.model import ClusterPlan, GroupPlan
 from rayform.plan.objects import CLUSTER_LABEL, Json, compact, from_secret, sized, variable
-from rayform.spec.values import MI, quantity
+from rayform.plan.patches import GPU_RESOURCES as GPU_RESOURCES
+from rayform.plan.patches import NEURON_RESOURCE
+from rayform.plan.volumes import storage
+from rayform.plan.volumes import volume_name as volume_name
+from rayform.spec.values import quantity
 
-GPU_RESOURCES = {"nvidia": "nvidia.com/gpu", "amd": "amd.com/gpu"}
 SECRETS_ANNOTATION = "rayform.io/secrets"
 # KubeRay and Prometheus find the head's ports by these names.
 PORT_NAMES = ("gcs", "dashboard", "client", "serve", "metrics")
@@ -35,15 +35,14 @@ def env_secret_key(group: GroupPlan, name: str) -> str:
 
 
 def pod_template(cluster: ClusterPlan, group: GroupPlan) -> Json:
-    devices = {GPU_RESOURCES[group.gpu_vendor]: str(group.gpus)} if group.gpus else {}
     drains = Version(cluster.ray_version) >= versions.RAY_WITH_DRAIN_ON_SIGTERM
-    volumes, mounts = _storage(cluster, group)
+    volumes, mounts = storage(cluster, group)
     ports = {key: group.ports[key] for key in PORT_NAMES if key in group.ports}
     ports |= monitoring.head_ports(cluster) if group.is_head else {}
     container = compact(
         name=container_name(group),
         image=group.image,
-        resources=sized(group.cpu, group.memory, **devices | (group.shape.devices if group.shape else {})),
+        resources=_resources(group),
         env=_env(cluster, group, drains),
         ports=[{"name": name, "containerPort": port} for name, port in ports.items()],
         volumeMounts=mounts,
@@ -55,6 +54,7 @@ def pod_template(cluster: ClusterPlan, group: GroupPlan) -> Json:
         nodeSelector=dict(sorted(group.placement.node_selector.items())),
         tolerations=tolerations(group),
         runtimeClassName=group.placement.runtime_class,
+        securityContext=_identity(group),
         imagePullSecrets=[{"name": name} for name in cluster.spec.pull_secrets],
         terminationGracePeriodSeconds=math.ceil(cluster.spec.graceful_stop),
         # Version 2 of the autoscaler takes a pod for one node, and a restarted container would be a second.
@@ -72,8 +72,29 @@ def pod_template(cluster: ClusterPlan, group: GroupPlan) -> Json:
         "metadata": compact(labels={CLUSTER_LABEL: cluster.name}, annotations=marks),
         "spec": security.restrict(pod) if group.restricted else pod,
     }
+    template = merge(template, {} if group.is_head else host_network.completion(group.patch))
     merged: Json = merge(merge(template, group.pod_additions), group.spec.pod_template)
     return merged
+
+
+def _resources(group: GroupPlan) -> Json:
+    counts = {GPU_RESOURCES[group.gpu_vendor]: group.gpus, NEURON_RESOURCE: group.devices.neuron_devices}
+    devices = {name: str(count) for name, count in counts.items() if count}
+    resources = sized(group.cpu, group.memory, **devices | (group.shape.devices if group.shape else {}))
+    if group.ephemeral_storage:  # It has no limit, since the kubelet would evict a pod that passes one.
+        resources["requests"]["ephemeral-storage"] = quantity(group.ephemeral_storage)
+    return resources
+
+
+def _identity(group: GroupPlan) -> Json:
+    identity: Json = {}
+    if group.spec.disks:  # A new volume belongs to root until the kubelet gives it to this group.
+        identity |= {"fsGroup": images.GROUP_ID, "fsGroupChangePolicy": "OnRootMismatch"}
+    stock = images.StockImage.parse(group.image)
+    if group.restricted and group.devices.efas and not group.is_head and stock and stock.extra:
+        # Some of these images end in `USER ray`, and under `runAsNonRoot` the kubelet refuses a name.
+        identity["runAsUser"] = images.USER_ID
+    return identity
 
 
 def _has_autoscaler_v2(cluster: ClusterPlan) -> bool:
@@ -116,51 +137,9 @@ def secrets_revision(cluster: ClusterPlan, group: GroupPlan) -> str:
 
 def tolerations(group: GroupPlan) -> list[Json]:
     listed = [item.model_dump(by_alias=True, exclude_none=True) for item in group.placement.tolerations]
-    resource = GPU_RESOURCES[group.gpu_vendor]
-    if group.gpus and all(item.get("key") != resource for item in listed):
-        listed.append({"key": resource, "operator": "Exists", "effect": "NoSchedule"})
+    held = {GPU_RESOURCES[group.gpu_vendor]: group.devices.ray_gpus}
+    held[NEURON_RESOURCE] = group.devices.neuron_devices
+    for resource, count in held.items():
+        if count and all(item.get("key") != resource for item in listed):
+            listed.append({"key": resource, "operator": "Exists", "effect": "NoSchedule"})
     return listed
-
-
-def _storage(cluster: ClusterPlan, group: GroupPlan) -> tuple[list[Json], list[Json]]:
-    # NCCL and data loaders use /dev/shm too, so it gets a tenth more than the object store.
-    shm = min(group.memory, math.ceil((group.object_store * 1.1) / MI + 64) * MI)
-    temp = group.start_params.get("temp-dir") or cluster.head.start_params.get("temp-dir") or "/tmp/ray"
-    scratch = {
-        "shared-mem": ("/dev/shm", {"medium": "Memory", "sizeLimit": quantity(shm)}),
-        "ray-logs": (temp, {}),
-        "ray-plasma": (group.start_params.get("plasma-directory"), {}),
-        "ray-spill": (group.start_params.get("object-spilling-directory"), {}),
-    }
-    volumes: dict[str, Json] = {}
-    mounts: list[Json] = []
-    for path, mount in sorted(cluster.spec.mounts.items()):
-        source = _source(mount)
-        # One volume for each source: the kubelet never finishes mounting a claim that a pod lists twice.
-        name = next((name for name, other in volumes.items() if other == source), volume_name(path))
-        volumes[name] = source
-        mounts.append(
-            compact(name=name, mountPath=path, subPath=mount.sub_path, readOnly=mount.read_only or None)
-        )
-    covered = list(cluster.spec.mounts)
-    for name, (directory, options) in scratch.items():
-        if directory and not any(PurePosixPath(directory).is_relative_to(path) for path in covered):
-            volumes[name] = {"emptyDir": options}
-            mounts.append({"name": name, "mountPath": directory})
-    # Two of the directories may be the same one.
-    mounts = list({mount["mountPath"]: mount for mount in reversed(mounts)}.values())[::-1]
-    used = {mount["name"] for mount in mounts}
-    return [{"name": name, **source} for name, source in volumes.items() if name in used], mounts
-
-
-def _source(mount: spec.Mount) -> Json:
-    if mount.nfs:
-        return {"nfs": mount.nfs.model_dump()}
-    if mount.host_path:
-        return {"hostPath": {"path": mount.host_path, "type": "Directory"}}
-    return {"persistentVolumeClaim": {"claimName": mount.claim}}
-
-
-def volume_name(path: str) -> str:
-    words = re.findall("[a-z0-9]+", path.lower()[:40])
-    return "-".join([*words, hashlib.sha256(path.encode()).hexdigest()[:6]])

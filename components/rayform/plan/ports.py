@@ -12,6 +12,8 @@ OPTIONS = {
     "metrics": "metrics-export-port",
 }
 WORKER_OPTIONS = ("min-worker-port", "max-worker-port")
+# Beside the GCS and the workers, these are what one node calls on another.
+BETWEEN_NODES = ("nodeManager", "objectManager", "runtimeEnvAgent", "dashboardAgent", "dashboardAgentGrpc")
 
 NODE_DEFAULTS = {"dashboardAgent": 52365, "metrics": 8080}
 HEAD_DEFAULTS = {"gcs": 6379, "dashboard": 8265, "client": 10001, "serve": 8000, **NODE_DEFAULTS}

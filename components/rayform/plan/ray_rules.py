@@ -83,8 +83,8 @@ def _options(group: GroupPlan, minor: int | None) -> Iterator[Finding]:
                 fix = "`ray start --help` lists those that it has."
             message = f"{_ray(minor)} has no option --{option}, and the node would exit."
             yield Finding("unknown-start-option", path, message, fix)
-    if (offered := group.number("num-gpus") or 0) > group.gpus:
-        message = f"Ray would hand out {offered} GPU(s), and the node has {group.gpus}."
+    if (offered := group.number("num-gpus") or 0) > (has := group.gpus + group.patch.other_gpus):
+        message = f"Ray would hand out {offered} GPU(s), and the node has {has}."
         path = (*group.path, "rayStartParams", "num-gpus")
         yield Finding("missing-gpus", path, message, "Remove it, and give the group `gpus`.")
 

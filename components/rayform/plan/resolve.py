@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from packaging.version import Version
@@ -10,9 +9,11 @@ from pydantic import SecretStr
 
 from rayform import spec
 from rayform.catalog import versions
+from rayform.catalog.images import version_in_tag
 from rayform.findings import Path
-from rayform.plan import ports
+from rayform.plan import devices, host_network, images, patches, pod_size, ports, scratch
 from rayform.plan.model import ClusterPlan, GroupPlan, JobPlan, Plan, ServicePlan, group_resource
+from rayform.plan.pod_size import Size
 from rayform.plan.shape import Shape
 from rayform.spec.group import Placement
 from rayform.spec.target import Machines
@@ -20,6 +21,8 @@ from rayform.spec.values import GI, MI
 
 # From this many nodes: the head's CPUs and GiB. Few steps, because crossing one restarts the head.
 HEAD_SIZES = {4000: (32, 128), 2000: (16, 64), 1000: (8, 32), 100: (4, 16), 10: (2, 8), 0: (1, 4)}
+# Job drivers run on the head, and one that imports PyTorch with its CUDA libraries takes gigabytes.
+ACCELERATOR_HEAD_SIZE = Size(4, 16 * GI)
 MEMORY_PER_CPU = 2 * GI
 # Of the resource that names a group. Each replica of a Serve deployment takes 1.
 GROUP_AMOUNT = 10_000.0
@@ -70,11 +73,6 @@ def assemble(stack: spec.Stack, clusters: Iterable[ClusterPlan], pools: dict[str
     return Plan(stack.target, named, tuple(services), tuple(jobs), *settings)
 
 
-def version_in_tag(image: str | None) -> str | None:
-    match = re.search(r"(?:^|/)rayproject/ray[-\w]*:(\d+\.\d+\.\d+)", image or "")
-    return match[1] if match else None
-
-
 def head_size(nodes: int) -> tuple[int, int]:
     return next((cpu, gib * GI) for start, (cpu, gib) in HEAD_SIZES.items() if nodes >= start)
 
@@ -101,60 +99,87 @@ def resolve_cluster(
     shared_env |= CURATOR_ENV if cluster.curator else {}
     share = CURATOR_STORE_SHARE if cluster.curator else OBJECT_STORE_SHARE
 
-    def group(name: str, path: Path, group: spec.Group, default_size: tuple[float, int]) -> GroupPlan:
+    version_is_known = bool(stated or not image)
+    # On `local` and `slurm` a node is a process, which nothing about pods or images may change.
+    in_pods = stack.target.kind in ("kubernetes", "aws")
+    overrides = patches.cluster_overrides(cluster, owner)
+
+    def group(name: str, path: Path, group: spec.Group, default: Size, own_sidecars: Size) -> GroupPlan:
         pool = pools.get(group.pool or "")
-        cpu, memory = (pool.free_cpu, pool.free_memory) if pool else default_size
-        cpu, memory = group.cpu or cpu, group.memory or memory
-        takes_gpus = pool and not (isinstance(group, spec.Head) and not group.run_tasks)
-        gpus = group.gpus if group.gpus is not None else pool.gpus if pool and takes_gpus else 0
-        if pool and isinstance(group, spec.Head) and not (group.run_tasks or gpus):
-            # A head that runs nothing leaves the rest of its node to others.
-            cpu, memory = group.cpu or min(cpu, default_size[0]), group.memory or min(memory, default_size[1])
-        vendor = group.gpu_vendor or (pool.gpu_vendor if pool else "nvidia")
-        build = "-gpu" if gpus and vendor == "nvidia" else ""
-        derived = shared_env | (HEAD_ENV if name == spec.HEAD else {}) | (pool.env if pool else {})
-        env = {**derived, **_tuning(group), **cluster.env, **group.env}
-        image = group.image or cluster.image or f"{versions.RAY_IMAGE_REPOSITORY}:{version}{build}"
-        custom = group.resources | ({group_resource(name): GROUP_AMOUNT} if name in asked_for else {})
-        params = _start_params(group, cpu, memory, gpus, custom, share)
+        patch = patches.PodPatch.of(name, group, overrides) if in_pods else patches.PodPatch()
+        sidecars = pod_size.sidecars(patch, own_sidecars)
+        gpus = devices.whole_gpus(group, pool, patch)
+        size = pod_size.of_ray(group, pool, gpus, default, sidecars)
+        placement = _placement(group, pool.placement if pool else None)
+        held = devices.Devices(gpus=gpus)
+        if in_pods:
+            held = devices.of_pod(group, pool, patch, gpus, size)
+            held = held.labelled() if version_is_known and devices.takes_labels(version) else held
+        vendor = group.gpu_vendor or patch.gpu_vendor or (pool.gpu_vendor if pool else "nvidia")
+        machine = images.Machine.of(pool, placement, patch, held, vendor)
+        is_head = name == spec.HEAD
+        image = group.image or cluster.image or images.default(cluster, version, machine, is_head)
+
+        custom = held.ray_resources(group) | group.resources
+        custom |= {group_resource(name): GROUP_AMOUNT} if name in asked_for else {}
+        store = _object_store(group, size.memory, share, in_pods)
+        params = _start_params(group, size.cpu, size.memory, held, custom, store)
         if cluster.curator and params["num-cpus"] == "0":
             # Its executor takes one on every node to watch it. No stage fits beside that.
             params["num-cpus"] = "1"
         if name == spec.HEAD and Version(version) < versions.RAY_WITH_ANY_AGENT_PORT:
             # Whatever it was told, it looks for a job's log at the usual port.
             params.setdefault(ports.OPTIONS["dashboardAgent"], str(ports.NODE_DEFAULTS["dashboardAgent"]))
+        params = dict(sorted((params | group.ray_start_params).items()))
+
+        disk = scratch.disk_request(cluster, group, pool, patch, size.memory, params) if in_pods else None
+        derived = shared_env | (HEAD_ENV if is_head else {}) | (pool.env if pool else {})
+        derived |= scratch.disk_guard(pool) if disk else {}
+        derived |= {} if is_head else host_network.env(patch, derived)
+        env = {**derived, **_tuning(group), **cluster.env, **group.env}
+        overhead = pod_size.beyond_ray(patch, size, pod_size.NOTHING)
+        pod = size.plus(pod_size.beyond_ray(patch, size, own_sidecars))
         return GroupPlan(
             name=name,
             path=path,
             spec=group,
             replicas=_replicas(group, pool),
-            cpu=cpu,
-            memory=memory,
+            cpu=size.cpu,
+            memory=size.memory,
             gpus=gpus,
             gpu_vendor=vendor,
             image=image,
             # Ray's own images are known to run as a user other than root.
             restricted=bool(version_in_tag(image)) if cluster.restricted is None else cluster.restricted,
-            placement=_placement(group, pool.placement if pool else None),
+            placement=placement,
             shape=pool,
             accepted=frozenset({*accepted, *group.accept}),
             pod_additions=pool.pod_template if pool else {},
             env={key: value for key, value in sorted(env.items()) if isinstance(value, str)},
             secret_env={key: value for key, value in sorted(env.items()) if isinstance(value, SecretStr)},
-            start_params=dict(sorted((params | group.ray_start_params).items())),
+            start_params=params,
+            devices=held,
+            patch=patch,
+            overhead_cpu=overhead.cpu,
+            overhead_memory=overhead.memory,
+            pod_cpu=pod.cpu,
+            pod_memory=pod.memory,
+            ephemeral_storage=disk,
         )
 
     workers = tuple(
-        group(key, (*at, "workers", key), value, (1, math.ceil(value.cpu or 1) * MEMORY_PER_CPU))
+        group(key, (*at, "workers", key), value, _default_worker_size(value), pod_size.NOTHING)
         for key, value in sorted(cluster.workers.items())
     )
-    head_cpu, head_memory = head_size(1 + sum(worker.replicas.max for worker in workers))
-    head = group(spec.HEAD, (*at, "head"), cluster.head, (head_cpu, head_memory))
+    autoscaled = any(worker.replicas.min != worker.replicas.max for worker in workers)
+    beside_head = pod_size.head_sidecars(cluster, autoscaled, overrides) if in_pods else pod_size.NOTHING
+    head_default = _default_head_size(cluster.head, workers, in_pods)
+    head = group(spec.HEAD, (*at, "head"), cluster.head, head_default, beside_head)
     return ClusterPlan(
         str(at[1]),
         cluster,
         version,
-        bool(stated or not image),
+        version_is_known,
         auth,
         head,
         tuple(sorted(workers, key=_largest_first)),
@@ -163,6 +188,27 @@ def resolve_cluster(
         stack.monitoring,
         stack.target,
     )
+
+
+def _default_worker_size(group: spec.Workers) -> Size:
+    return Size(1, math.ceil(group.cpu or 1) * MEMORY_PER_CPU)
+
+
+def _default_head_size(head: spec.Head, workers: tuple[GroupPlan, ...], in_pods: bool) -> Size:
+    size = Size(*head_size(1 + sum(worker.replicas.max for worker in workers)))
+    has_accelerators = (
+        head.gpus or head.neuron_devices or any(worker.devices.has_accelerators for worker in workers)
+    )
+    # Workers on the head's pool were sized to fit beside the smaller head. The rule `small-head` warns.
+    shares_pool = head.pool and any(worker.spec.pool == head.pool for worker in workers)
+    return max(size, ACCELERATOR_HEAD_SIZE) if in_pods and has_accelerators and not shares_pool else size
+
+
+def _object_store(group: spec.Group, memory: int, share: float, in_pods: bool) -> int:
+    default = min(memory * share, OBJECT_STORE_CAP)
+    if in_pods and group.shared_memory and not group.object_store.plasma_directory:
+        default = min(default, group.shared_memory / 2)
+    return group.object_store.size or int(default) // MI * MI
 
 
 def _largest_first(group: GroupPlan) -> tuple[float, float, float, str]:
@@ -203,18 +249,23 @@ def _tuning(group: spec.Group) -> dict[str, str]:
 
 
 def _start_params(
-    group: spec.Group, cpu: float, memory: int, gpus: int, custom: dict[str, float], store_share: float
+    group: spec.Group,
+    cpu: float,
+    memory: int,
+    held: devices.Devices,
+    custom: dict[str, float],
+    store_size: int,
 ) -> dict[str, str]:
     head = group if isinstance(group, spec.Head) else None
-    works = head is None or (gpus > 0 if head.run_tasks is None else head.run_tasks)
+    works = head is None or (held.has_accelerators if head.run_tasks is None else head.run_tasks)
     store = group.object_store
     # Ray's autoscaler dies on a 1.0.
     whole = {name: int(amount) if amount % 1 == 0 else amount for name, amount in custom.items()}
     params = _present(
         num_cpus=math.ceil(cpu) if works else 0,
-        num_gpus=gpus if works else 0,
+        num_gpus=held.ray_gpus if works else 0,
         memory=memory,
-        object_store_memory=store.size or int(min(memory * store_share, OBJECT_STORE_CAP)) // MI * MI,
+        object_store_memory=store_size,
         resources=json.dumps(whole, sort_keys=True) if custom else None,
         plasma_directory=store.plasma_directory,
         object_spilling_directory=store.spill_directory,

@@ -7,10 +7,11 @@ from pydantic import ValidationError
 
 from rayform import spec
 from rayform.catalog import versions
+from rayform.catalog.images import version_in_tag
 from rayform.findings import Finding, Path, suggest
 from rayform.plan import ports
 from rayform.plan.model import CUSTOM_RESOURCES, ClusterPlan, GroupPlan, Plan
-from rayform.plan.resolve import head_size, version_in_tag
+from rayform.plan.resolve import head_size
 from rayform.spec.values import GI, MI, show_bytes
 
 SMALLEST_OBJECT_STORE = 75 * MI

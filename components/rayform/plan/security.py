@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from rayform import spec
+from rayform.plan import ports
 from rayform.plan.model import ClusterPlan, GroupPlan
 from rayform.plan.objects import CLUSTER_LABEL, Json, compact, literal, manifest, sized
 from rayform.plan.text import script
@@ -73,9 +74,9 @@ def _peers(callers: Iterable[spec.Caller]) -> list[Json]:
     return [{"ipBlock": {"cidr": c.cidr}} if c.cidr else peer(c.namespace, c.labels) for c in callers]
 
 
-def admit(peers: list[Json], ports: Iterable[int] = ()) -> Json:
+def admit(peers: list[Json], numbers: Iterable[int] = ()) -> Json:
     """A rule. No peers means anyone, and no ports means all."""
-    return compact(**{"from": peers}, ports=[{"port": port} for port in sorted(set(ports))])
+    return compact(**{"from": peers}, ports=[{"port": port} for port in sorted(set(numbers))])
 
 
 def policy(name: str, namespace: str, labels: dict[str, str], rules: list[Json]) -> Json:
@@ -83,16 +84,39 @@ def policy(name: str, namespace: str, labels: dict[str, str], rules: list[Json])
     return manifest("networking.k8s.io/v1", "NetworkPolicy", name, namespace, spec=body)
 
 
+def opens_to_host_network(cluster: ClusterPlan) -> bool:
+    """Whether the policy must admit any address, because `callers` does not give the nodes' range."""
+    has_range = any(caller.cidr for caller in cluster.spec.callers)
+    on_host = any(group.patch.host_network for group in cluster.groups)
+    return cluster.spec.network_policy and on_host and not has_range
+
+
+def _host_network_rules(cluster: ClusterPlan) -> list[Json]:
+    """A pod on the host's network calls from its node's address, which no pod selector matches."""
+    if not opens_to_host_network(cluster):
+        return []
+    # From the first worker port up lie Ray's workers, and the ports that the kernel picks for its raylets.
+    first = ports.WORKER_RANGE[0]
+    spans = {(first, 65535), (cluster.head.ports["gcs"],) * 2}
+    for group in cluster.groups:
+        spans |= {(port, port) for key, port in group.fixed_ports.items() if key in ports.BETWEEN_NODES}
+        if low := group.number(ports.WORKER_OPTIONS[0]):
+            spans.add((low, group.number(ports.WORKER_OPTIONS[1]) or ports.WORKER_RANGE[1]))
+    needed = sorted(span for span in spans if span[0] < first or span == (first, 65535))
+    return [{"ports": [compact(port=low, endPort=high if high > low else None) for low, high in needed]}]
+
+
 def cluster_policies(
     cluster: ClusterPlan, namespace: str, operator_namespace: str, more: Iterable[Json] = ()
 ) -> list[Json]:
     if not cluster.spec.network_policy:
         return []
-    own, ports = {CLUSTER_LABEL: cluster.name}, cluster.head.ports
+    own, head = {CLUSTER_LABEL: cluster.name}, cluster.head.ports
     rules = [
         admit([peer(labels=own), *_peers(cluster.spec.callers)]),
-        admit([peer(operator_namespace, OPERATOR_LABELS)], (ports["dashboard"], ports["serve"])),
-        *(admit(_peers(door.callers), [ports[key]]) for key, door in cluster.doors.items()),
+        admit([peer(operator_namespace, OPERATOR_LABELS)], (head["dashboard"], head["serve"])),
+        *(admit(_peers(door.callers), [head[key]]) for key, door in cluster.doors.items()),
+        *_host_network_rules(cluster),
         *more,
     ]
     return [policy(cluster.name, namespace, own, rules)]

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, model_validator
 from rayform.catalog import versions
 from rayform.spec import values as v
 from rayform.spec.accept import Accepted
-from rayform.spec.group import Env, Head, Workers
+from rayform.spec.group import Disk, Env, Head, Workers
 from rayform.spec.model import Model, Raw
 from rayform.spec.network import Caller, Exposure
 from rayform.spec.profiles import Curator, Mars
@@ -25,11 +25,6 @@ def _not_the_head(name: str) -> str:
 class Nfs(Model):
     server: v.Text
     path: v.AbsolutePath
-
-
-class Disk(Model):
-    size: v.Bytes
-    storage_class: v.ObjectName | None = None
 
 
 class NewClaim(Disk):
@@ -87,6 +82,11 @@ class FaultTolerance(Model):
     storage: Disk | None = None
     """A disk for rayform's Valkey, so that the state outlives that pod too."""
 
+    @property
+    def has_password(self) -> bool:
+        """rayform's own Valkey always has one."""
+        return self.password is not None or not self.address
+
     @model_validator(mode="after")
     def _ours_or_theirs(self) -> Self:
         given = self.model_fields_set
@@ -100,7 +100,7 @@ class FaultTolerance(Model):
 
 class Cluster(Model):
     image: v.Image | None = None
-    """By default Ray's own image of `rayVersion`, in its GPU build for groups with NVIDIA GPUs."""
+    """By default Ray's own image of `rayVersion`, in the build that fits each group's machines."""
     ray_version: v.Version | None = None
     """The version of Ray in the image; by default read from the tag of a rayproject image."""
     python: v.Text | None = None

@@ -11,7 +11,21 @@ from rayform.spec.accept import Accepted
 from rayform.spec.model import Model, Raw
 
 GpuVendor = Literal["nvidia", "amd"]
-GpuModel = Literal["T4", "V100", "A10", "L4", "L40S", "A100-40G", "A100-80G", "H100", "H200", "B200"]
+GpuModel = Literal[
+    "T4",
+    "V100",
+    "A10",
+    "A10G",
+    "L4",
+    "L40S",
+    "A100-40G",
+    "A100-80G",
+    "H100",
+    "H200",
+    "B200",
+    "B300",
+    "RTX-PRO-6000",
+]
 Env = dict[v.EnvName, v.SecretOrText]
 
 
@@ -82,6 +96,11 @@ class Placement(Model):
     """The pod's `runtimeClassName`."""
 
 
+class Disk(Model):
+    size: v.Bytes
+    storage_class: v.ObjectName | None = None
+
+
 class ObjectStore(Model):
     size: v.Bytes | None = None
     """By default 30% of the group's memory, and at most 200G."""
@@ -145,7 +164,9 @@ class Group(Placement):
     gpus: v.Count | None = None
     gpu_vendor: GpuVendor | None = None
     gpu_model: GpuModel | None = None
-    """What Curator's stages are checked against; by default the pool's."""
+    """By default the pool's. It sets Ray's `accelerator_type` and the default image's CUDA."""
+    neuron_devices: v.Count | None = None
+    """Inferentia or Trainium chips. A worker that takes over half of its node gets them all by default."""
     resources: dict[ResourceName, v.Amount] = {}
     """Custom Ray resources of each replica."""
     labels: dict[v.LabelKey, v.LabelValue] = {}
@@ -155,6 +176,12 @@ class Group(Placement):
     ray_start_params: dict[StartParameter, v.Text] = {}
     """Options of `ray start`. They win over those that rayform derives."""
     object_store: ObjectStore = ObjectStore()
+    shared_memory: v.Bytes | None = None
+    """The size of a pod's /dev/shm, with the object store, which then takes at most half by default."""
+    ephemeral_storage: v.Bytes | None = None
+    """How much of its node's disk each pod requests, for Ray's logs and spilled objects."""
+    disks: dict[v.AbsolutePath, Disk] = {}
+    """By mount path: a volume that each pod gets for itself, and that is deleted with the pod."""
     temp_directory: v.AbsolutePath | None = None
     memory_monitor: MemoryMonitor = MemoryMonitor()
     resource_isolation: ResourceIsolation | None = None

@@ -177,7 +177,7 @@ spec:
         labels:
           rayform.io/cluster: gpu
         annotations:
-          rayform.io/revision: 6a10099c2d27
+          rayform.io/revision: 217bb344f2df
       spec:
         containers:
         - name: ray-worker
@@ -215,7 +215,7 @@ spec:
         - name: shared-mem
           emptyDir:
             medium: Memory
-            sizeLimit: 94478Mi
+            sizeLimit: 300G
         - name: ray-logs
           emptyDir: {}
         tolerations:
@@ -241,7 +241,7 @@ spec:
         labels:
           rayform.io/cluster: gpu
         annotations:
-          rayform.io/revision: 9fb266b0ce04
+          rayform.io/revision: 25ea727e9410
       spec:
         containers:
         - name: ray-worker
@@ -279,7 +279,7 @@ spec:
         - name: shared-mem
           emptyDir:
             medium: Memory
-            sizeLimit: 31536Mi
+            sizeLimit: 100G
         - name: ray-logs
           emptyDir: {}
         tolerations:

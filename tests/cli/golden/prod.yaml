@@ -88,28 +88,28 @@ spec:
     secretName: train-token
   headGroupSpec:
     rayStartParams:
-      memory: '4294967296'
+      memory: '17179869184'
       num-cpus: '0'
       num-gpus: '0'
-      object-store-memory: '1287651328'
+      object-store-memory: '5153751040'
     template:
       metadata:
         labels:
           rayform.io/cluster: train
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
-          rayform.io/revision: 9ee91c7118bc
+          rayform.io/revision: bc7998cf9927
       spec:
         containers:
         - name: ray-head
           image: registry.example.com/train:1.4
           resources:
             requests:
-              cpu: '1'
-              memory: 4Gi
+              cpu: '4'
+              memory: 16Gi
             limits:
-              cpu: '1'
-              memory: 4Gi
+              cpu: '4'
+              memory: 16Gi
           env:
           - name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S
             value: '30'
@@ -148,7 +148,7 @@ spec:
         - name: shared-mem
           emptyDir:
             medium: Memory
-            sizeLimit: 1415Mi
+            sizeLimit: 5471Mi
         - name: ray-logs
           emptyDir: {}
         nodeSelector:
@@ -177,18 +177,21 @@ spec:
     replicas: 2
     minReplicas: 2
     maxReplicas: 2
+    labels:
+      ray.io/accelerator-type: H100
     rayStartParams:
       memory: '2097339695104'
       num-cpus: '191'
       num-gpus: '8'
       object-store-memory: '199999094784'
+      resources: '''{"accelerator_type:H100": 1}'''
     template:
       metadata:
         labels:
           rayform.io/cluster: train
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
-          rayform.io/revision: 827ecb16075a
+          rayform.io/revision: 773869a6c5b7
       spec:
         containers:
         - name: ray-worker
@@ -200,6 +203,7 @@ spec:
               nvidia.com/gpu: '8'
               vpc.amazonaws.com/efa: '32'
               hugepages-2Mi: 5120Mi
+              ephemeral-storage: 191758Mi
             limits:
               cpu: '191'
               memory: 2000179Mi
@@ -217,6 +221,8 @@ spec:
             value: token
           - name: RAY_USAGE_STATS_ENABLED
             value: '0'
+          - name: RAY_local_fs_capacity_threshold
+            value: '0.85'
           ports:
           - name: metrics
             containerPort: 8080
@@ -234,7 +240,7 @@ spec:
         - name: shared-mem
           emptyDir:
             medium: Memory
-            sizeLimit: 209872Mi
+            sizeLimit: 2000179Mi
         - name: ray-logs
           emptyDir: {}
         nodeSelector:

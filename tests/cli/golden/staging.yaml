@@ -218,7 +218,7 @@ spec:
           rayform.io/cluster: main
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
-          rayform.io/revision: 3dc8db7f36c4
+          rayform.io/revision: a150a3499ed2
       spec:
         containers:
         - name: ray-worker
@@ -227,6 +227,7 @@ spec:
             requests:
               cpu: '15'
               memory: 60006Mi
+              ephemeral-storage: 19025Mi
             limits:
               cpu: '15'
               memory: 60006Mi
@@ -237,6 +238,8 @@ spec:
             value: token
           - name: RAY_USAGE_STATS_ENABLED
             value: '0'
+          - name: RAY_local_fs_capacity_threshold
+            value: '0.85'
           ports:
           - name: metrics
             containerPort: 8080
@@ -290,7 +293,7 @@ spec:
           rayform.io/cluster: main
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
-          rayform.io/revision: 2bd35b7ec6cb
+          rayform.io/revision: 252fc0895773
       spec:
         containers:
         - name: ray-worker
@@ -299,6 +302,7 @@ spec:
             requests:
               cpu: '7'
               memory: 28549Mi
+              ephemeral-storage: 9588Mi
             limits:
               cpu: '7'
               memory: 28549Mi
@@ -309,6 +313,8 @@ spec:
             value: token
           - name: RAY_USAGE_STATS_ENABLED
             value: '0'
+          - name: RAY_local_fs_capacity_threshold
+            value: '0.85'
           ports:
           - name: metrics
             containerPort: 8080

@@ -1,0 +1,85 @@
+"""Chooses the image of a group that names none: the build of Ray's own that fits the group's machines."""
+
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from rayform import spec
+from rayform.catalog import gpus, images
+from rayform.catalog.images import Cuda, StockImage
+from rayform.plan.devices import Devices
+from rayform.plan.objects import dig
+from rayform.plan.patches import PodPatch
+from rayform.plan.shape import Shape
+from rayform.spec.group import GpuVendor, Placement
+
+_ARCHITECTURE_LABEL = "kubernetes.io/arch"
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What a group's machines need of an image."""
+
+    arm64: bool | None
+    """None if the architecture is not known."""
+    nvidia: bool
+    gpu_models: tuple[str, ...]
+    efa: bool
+    instance_types: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls, pool: Shape | None, placement: Placement, patch: PodPatch, devices: Devices, vendor: GpuVendor
+    ) -> "Machine":
+        selected = dig(patch.pod, "nodeSelector", _ARCHITECTURE_LABEL)
+        architecture = selected or placement.node_selector.get(_ARCHITECTURE_LABEL)
+        architecture = (pool.architecture if pool else None) or architecture
+        has_slices = devices.other_gpus and any(name.startswith("nvidia.com/") for name in patch.limits)
+        nvidia = bool((devices.gpus or has_slices) and vendor == "nvidia")
+        return cls(
+            arm64=None if architecture is None else architecture == "arm64",
+            nvidia=nvidia,
+            gpu_models=devices.gpu_models if nvidia else (),
+            efa=bool(devices.efas),
+            instance_types=pool.instance_types if pool else (),
+        )
+
+    @property
+    def first_cuda(self) -> Cuda:
+        return max((gpus.FIRST_CUDA.get(model, (0, 0)) for model in self.gpu_models), default=(0, 0))
+
+    @property
+    def first_plugin(self) -> Version:
+        """The oldest aws-ofi-nccl that knows every instance type."""
+        names = (key for name in self.instance_types for key in (name, name.partition(".")[0]))
+        return max((images.FIRST_PLUGIN.get(name, Version("0")) for name in names), default=Version("0"))
+
+
+def default(cluster: spec.Cluster, version: str, machine: Machine, is_head: bool) -> str:
+    """A restart of the head ends every job, so the head's tag changes only if it could not run at all."""
+    image = StockImage(version, platform="gpu" if machine.nvidia else "")
+    if not is_head:
+        on_aws = bool(machine.instance_types)
+        # The gate proves EFA only on AWS. Elsewhere a CPU group may well bring its own libfabric.
+        image = fitting(version, machine if on_aws or machine.nvidia else replace(machine, efa=False))
+        head = StockImage.parse(cluster.head.image)
+        if head and head.python != images.default_python(version):
+            image = replace(image, python=head.python)
+    is_x86_only = image.extra or Version(version) < images.RAY_WITH_JOINED_TAGS
+    needs_suffix = is_x86_only or (bool(machine.instance_types) and not is_head)
+    return str(replace(image, arm64=bool(machine.arm64) and needs_suffix))
+
+
+def fitting(version: str, machine: Machine) -> StockImage:
+    """The oldest build that has all that the machines need, or else the nearest that this Ray has."""
+    extra = machine.efa and Version(version) >= images.RAY_WITH_EXTRA
+    image = StockImage(version, extra=extra, arm64=bool(machine.arm64))
+    if not machine.nvidia:
+        return replace(image, platform="cpu" if extra else "")
+    # CUDA 12.1 comes with NCCL 2.17, and aws-ofi-nccl asks for 2.18 or later on a p5.
+    platforms = [] if extra else ["gpu"]
+    platforms += [f"cu{a}{b}" for (a, b), first in images.CUDA_BUILDS.items() if Version(version) >= first]
+    builds = [replace(image, platform=platform) for platform in platforms]
+    with_cuda = [build for build in builds if build.cuda and build.cuda >= machine.first_cuda]
+    with_plugin = [build for build in with_cuda if not build.plugin or build.plugin >= machine.first_plugin]
+    return (with_plugin or with_cuda or builds[-1:])[0]
