@@ -3,8 +3,9 @@ import sys
 import pytest
 
 from rayform.verify.gate import Demands, Gate
-from rayform.verify.payload.all_reduce import nccl_network
-from rayform.verify.payload.fabric import active_efas, verdict
+from rayform.verify.payload.all_reduce import Trial, verdict
+from rayform.verify.payload.efas import active_efas
+from rayform.verify.payload.nccl import nccl_network
 from tools import toolchain
 
 SMALL = "replicas: 2, memory: 1Gi, objectStore: {size: 100Mi}, allReduce: true"
@@ -29,17 +30,18 @@ def test_an_all_reduce_over_gloo_and_its_faults(ray_cluster, tool, tmp_path):
     assert check.outcome == "pass", check
     assert check.seen.endswith("GB/s over Gloo on 2 ranks")
 
+    quick["thresholds"]["minBusBandwidth"] = "1T"
+    assert cluster.verify(**quick)["all-reduce"].seen.endswith("too slow")
+
     cluster.expectation.groups["torch"].efas = 32
-    demands = Demands(
-        expectation=cluster.expectation, smoke=False, thresholds={"min_bus_bandwidth": 1e12, "spill_limit": 1}
-    )
+    demands = Demands(expectation=cluster.expectation, smoke=False, thresholds={"spill_limit": 1})
     checks = {
         check.name: check
         for check in Gate("main", cluster.access, cluster.token, demands, tmp_path, print).run()
     }
     assert (checks["efa"].outcome, checks["all-reduce"].outcome) == ("fail", "fail")
     assert "has 0 of 32" in checks["efa"].seen
-    assert checks["all-reduce"].seen.endswith("too slow")
+    assert "fi_pingpong" in checks["all-reduce"].seen, "Gloo is TCP, and proves nothing about EFA"
 
 
 def test_an_efa_counts_if_it_is_up_and_given_to_the_pod(tmp_path):
@@ -62,25 +64,22 @@ def test_an_efa_counts_if_it_is_up_and_given_to_the_pod(tmp_path):
     assert active_efas(tmp_path) == 1
 
 
+# Older versions of aws-ofi-nccl write "Provider" and call their network "AWS Libfabric".
 @pytest.mark.parametrize(
-    ("log", "efas", "outcome"),
+    ("plugin", "network", "efas", "outcome"),
     [
-        (
-            "NCCL INFO NET/OFI Selected provider is efa\nNCCL INFO Using network Libfabric",
-            32,
-            "pass",
-        ),
-        ("NCCL INFO NET/OFI Selected Provider is tcp\nNCCL INFO Using network AWS Libfabric", 32, "fail"),
-        ("NCCL INFO NET/OFI Selected provider is efa\nNCCL INFO Using network Socket", 32, "fail"),
-        ("", 32, "fail"),
-        ("NCCL INFO Using network Socket", 0, "pass"),
+        ("Selected provider is efa, fabric is efa-direct (found 32 nics)", "Libfabric", 32, "pass"),
+        ("Selected Provider is efa (found 4 nics)", "AWS Libfabric", 4, "pass"),
+        ("Selected Provider is tcp;ofi_rxm (found 1 nics)", "AWS Libfabric", 32, "fail"),
+        ("Selected provider is efa, fabric is efa (found 32 nics)", "Socket", 32, "fail"),
+        ("Selected provider is efa, fabric is efa (found 32 nics)", "IB", 32, "fail"),
+        ("No eligible providers were found", "", 32, "fail"),
+        ("No eligible providers were found", "Socket", 0, "pass"),
     ],
 )
-def test_nccl_must_choose_efa_where_it_is_declared(log, efas, outcome):
-    assert (
-        verdict("gpu", {"efas": efas}, [{"bandwidth": 3e9, "network": nccl_network(log)}], None)[0] == outcome
-    )
+def test_nccl_must_choose_efa_where_it_is_declared(plugin, network, efas, outcome):
+    log = f"w1:71:71 [0] NCCL INFO NET/OFI {plugin}\n"
+    log += f"w1:71:71 [0] NCCL INFO Using network {network}\n" if network else ""
+    trial = Trial(["a", "b"], bandwidth=3e9, networks=(nccl_network(log),))
 
-
-def test_an_image_without_pytorch_is_not_a_pass():
-    assert verdict("gpu", {"efas": 32}, [{}, {}], None)[0] == "warn"
+    assert verdict("gpu", {"efas": efas, "resources": {"GPU": 8}}, trial, None).outcome == outcome

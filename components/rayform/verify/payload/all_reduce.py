@@ -1,68 +1,157 @@
-"""One rank of an all-reduce. It runs on a worker, in a process of its own."""
+"""Checks the network within a group: by an all-reduce, or through libfabric where EFA has no GPUs."""
 
 from __future__ import annotations
 
-import os
-import re
-import socket
-import tempfile
-import time
-from datetime import timedelta
-from pathlib import Path
-from typing import Any
+import json
+from typing import Any, NamedTuple
 
-ROUNDS = 5
-# Of float32: enough to fill an EFA link, or little enough for a small CPU node.
-ELEMENTS = {"nccl": 2**27, "gloo": 2**22}
+import ray
+from ray.experimental.internal_kv import _internal_kv_get, _internal_kv_put
+
+from .cluster import FEW, Cluster, Node, on
+from .free import GpusTaken, holding_gpus, idle_gpus
+from .nccl import EFA
+from .pingpong import ping_pong
+from .rank import Rank, free_port
+from .result import Result, count, listed
+
+EXPECTED = "an all-reduce gives the right sum, over EFA where that is declared"
+_IMAGE = "`rayform image STACK` prints a Dockerfile that has it"
+_WAY_OUT = "To deploy without this proof, set `allReduce: false` on the group."
+_NETWORK = "check that the nodes can reach each other; EFA's security group must admit itself both ways"
+_KV_NAMESPACE = b"rayform"
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("", 0))
-        return int(probe.getsockname()[1])
+class Trial(NamedTuple):
+    """One run on some of a group's nodes. The last one is kept in Ray's key-value store."""
+
+    nodes: list[str]
+    fault: str = ""
+    what: str = ""
+    """For example "on 16 ranks"."""
+    bandwidth: float = 0
+    networks: tuple[str, ...] = ()
+    complaints: tuple[str, ...] = ()
 
 
-def nccl_network(log: str) -> str:
-    """What NCCL says that it uses between nodes, and for libfabric which provider."""
-    networks = re.findall(r"NCCL INFO Using network (.+)", log)
-    provider = re.search(r"Selected provider is (\w+)", log, re.IGNORECASE)
-    if not networks:
-        return "an unknown network"
-    return (
-        f"libfabric {provider[1]}" if provider and networks[-1].strip() != "Socket" else networks[-1].strip()
+def _gpus(group: dict[str, Any]) -> int:
+    return int(group["resources"].get("GPU", 0))
+
+
+def _run_ranks(cluster: Cluster, group: dict[str, Any], nodes: list[Node]) -> Trial:
+    gpus, ids = _gpus(group), [node.id for node in nodes]
+    # A rank for each GPU: one alone would use only the EFAs beside it.
+    places = [node for node in nodes for _ in range(gpus or 1)]
+    with holding_gpus(cluster, Rank, [(node, min(gpus, 1)) for node in places]) as actors:
+        ranks = list(zip(places, actors))
+        vendor, host = group["gpu_vendor"] if gpus else None, nodes[0].info["NodeManagerAddress"]
+        loads = [(node, actor.load.remote(vendor, host, 2 * cluster.patience)) for node, actor in ranks]
+        _, faults = cluster.gather_together(loads, 2 * cluster.patience)
+        if not faults:
+            rendezvous = actors[0].rendezvous.remote()
+            calls = [
+                (node, actor.all_reduce.remote(rank, len(ranks), rendezvous))
+                for rank, (node, actor) in enumerate(ranks)
+            ]
+            answers, faults = cluster.gather_together(calls, 3 * cluster.patience)
+    if faults:
+        return Trial(ids, listed(faults))
+    return Trial(
+        ids,
+        what=f"on {count(len(ranks), 'rank')}",
+        bandwidth=min(answer["bandwidth"] for answer in answers),
+        networks=tuple(sorted({answer["network"] for answer in answers})),
+        complaints=tuple(dict.fromkeys(line for answer in answers for line in answer["complaints"])),
     )
 
 
-def run_rank(rank: int, size: int, host: str, port: int, backend: str, patience: float) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory(prefix="rayform-nccl-") as folder:
-        log = Path(folder, "log")
-        os.environ.update(NCCL_DEBUG="INFO", NCCL_DEBUG_SUBSYS="INIT,NET", NCCL_DEBUG_FILE=str(log))
-        if host == "127.0.0.1":  # Gloo would otherwise listen on the host's own address.
-            os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
-        try:
-            import torch
-            import torch.distributed as dist
-        except ImportError:
-            return {}
+def _run_ping_pong(cluster: Cluster, nodes: list[Node]) -> Trial:
+    """Gloo knows only TCP, and NCCL needs GPUs. So each node exchanges messages with one other."""
+    ids, rates = [node.id for node in nodes], []
+    for server, client in zip(nodes[::2], [*nodes[1::2], nodes[0]]):
+        # Checking the data slows it down, so the rate is taken from a second run.
+        for check_data in (True, False):
+            port = ray.get(on(server.id, free_port).remote(), timeout=cluster.patience)
+            calls = [
+                (node, on(node.id, ping_pong).remote("efa", address, port, check_data, cluster.patience))
+                for node, address in ((server, None), (client, server.info["NodeManagerAddress"]))
+            ]
+            answers, faults = cluster.gather(calls, 2 * cluster.patience)
+            if faults:
+                return Trial(ids, listed(faults))
+        rates += [rate for _, rate in answers]
+    what = f"by fi_pingpong on one EFA of each of {count(len(nodes), 'node')}"
+    return Trial(ids, what=what, bandwidth=min(rates), networks=(EFA,))
 
-        timeout = timedelta(seconds=patience)
-        dist.init_process_group(backend, f"tcp://{host}:{port}", timeout, world_size=size, rank=rank)
-        try:
-            device = "cuda" if backend == "nccl" else "cpu"
-            seconds = []
-            for _ in range(ROUNDS):
-                values = torch.full((ELEMENTS[backend],), float(rank + 1), device=device)
-                dist.all_reduce(values[:1].clone())  # Lines the ranks up.
-                values[0].item()
-                start = time.perf_counter()
-                dist.all_reduce(values)
-                values[0].item()
-                seconds.append(time.perf_counter() - start)
-            if not bool((values == size * (size + 1) // 2).all()):
-                raise RuntimeError("the all-reduce gave a wrong sum")
-        finally:
-            dist.destroy_process_group()
-        # Bus bandwidth as nccl-tests defines it, which is comparable between sizes of group.
-        bandwidth = 4 * ELEMENTS[backend] / min(seconds) * 2 * (size - 1) / size
-        network = nccl_network(log.read_text()) if backend == "nccl" else "Gloo"
-        return {"bandwidth": bandwidth, "network": network}
+
+def _needs(group: dict[str, Any]) -> str:
+    if not _gpus(group):
+        return "libfabric from the EFA installer" if group["efas"] else "PyTorch"
+    return "NCCL, libfabric and aws-ofi-nccl" if group["efas"] else "NCCL"
+
+
+def verdict(name: str, group: dict[str, Any], trial: Trial, floor: float | None) -> Result:
+    def failed(seen: str, fix: str) -> Result:
+        return Result("fail", EXPECTED, seen, f"{fix} {_WAY_OUT}")
+
+    image = f"The group needs {_needs(group)}: {_IMAGE}."
+    if trial.fault:
+        return failed(trial.fault, f"{image} If it has that, {_NETWORK}.")
+    seen = f"group {name}: {trial.bandwidth / 1e9:.2f} GB/s over {' and '.join(trial.networks)} {trial.what}"
+    if group["efas"] and list(trial.networks) != [EFA]:
+        seen = "\n".join([f"{seen}, where EFA was declared", *trial.complaints[:4]])
+        return failed(seen, f"{image} If it has that, look for a variable of NCCL or libfabric in `env`.")
+    if len(trial.nodes) < 2:
+        # A group that can never have a second node has nothing more to prove.
+        outcome = "skipped" if group["max"] > 1 else "pass"
+        return Result(outcome, EXPECTED, f"{seen}; it has one node, so no link between nodes was tried")
+    if floor and trial.bandwidth < floor:
+        fix = (
+            f"`verify.thresholds.minBusBandwidth` asks for {floor / 1e9:g} GB/s. Find the slow node or link."
+        )
+        return failed(f"{seen}, which is too slow", fix)
+    return Result("pass", EXPECTED, seen)
+
+
+def _while_busy(cluster: Cluster, name: str, nodes: list[Node], stored: bytes | None) -> Result:
+    """A job holds the GPUs, so the last trial stands. Starting a job must not turn a red gate green."""
+    busy, alive = f"group {name}'s GPUs are in use", {node.id for node in nodes}
+    if stored:
+        trial = Trial(**json.loads(stored))
+        last = verdict(name, cluster.groups[name], trial, cluster.limits["min_bus_bandwidth"])
+        # A failure may have been the fault of a node that has since been replaced.
+        if last.outcome == "fail" and alive.issuperset(trial.nodes):
+            return last._replace(seen=f"{busy}, and its last all-reduce failed: {last.seen}")
+        if last.outcome == "pass" and alive.intersection(trial.nodes):
+            return Result("skipped", EXPECTED, f"{busy}, and its last all-reduce passed: {last.seen}")
+    fix = f"Run `rayform verify STACK` when the GPUs are free. {_WAY_OUT}"
+    return Result("warn", EXPECTED, f"{busy}, and no all-reduce has proven these nodes", fix)
+
+
+def _check_group(cluster: Cluster, name: str, group: dict[str, Any]) -> Result:
+    nodes, gpus = [node for node in cluster.nodes if node.group == name], _gpus(group)
+    if not nodes:
+        return Result("skipped", EXPECTED, f"group {name} has no node running")
+    key = f"all-reduce/{cluster.plan['site'] or ''}/{name}"
+    idle = [node for node in nodes if not gpus or idle_gpus(cluster)[node.id] >= gpus]
+    try:
+        if len(idle) < min(2, len(nodes)):
+            raise GpusTaken
+        if group["efas"] and not gpus:
+            trial = _run_ping_pong(cluster, idle[:FEW])
+        else:
+            trial = _run_ranks(cluster, group, idle[:FEW])
+    except GpusTaken:
+        return _while_busy(cluster, name, nodes, _internal_kv_get(key, namespace=_KV_NAMESPACE))
+    _internal_kv_put(key, json.dumps(trial._asdict()), namespace=_KV_NAMESPACE)
+    result = verdict(name, group, trial, cluster.limits["min_bus_bandwidth"])
+    if result.outcome == "pass" and len(trial.nodes) < len(nodes):
+        return result._replace(seen=f"{result.seen} ({len(trial.nodes)} of {len(nodes)} nodes)")
+    return result
+
+
+def check_all_reduce(cluster: Cluster) -> Result:
+    groups = {name: group for name, group in cluster.groups.items() if group["all_reduce"]}
+    results = [_check_group(cluster, name, group) for name, group in groups.items()]
+    results.sort(key=lambda result: ("fail", "warn", "skipped", "pass").index(result.outcome))
+    return results[0]._replace(seen=listed([result.seen for result in results]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import random
 import time
 from collections import defaultdict
@@ -49,9 +50,11 @@ class Node:
 
 
 def on(node_id: str, function: Callable[..., Any], **options: Any) -> Any:
-    """`function` as a task of that node. It takes no CPU, so it runs on a head or a busy node too."""
+    """A function as a task, or a class as an actor, on that node. It takes no CPU, so a busy node runs it."""
     strategy = NodeAffinitySchedulingStrategy(node_id, soft=False)
-    return ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=strategy, **options)(function)
+    if not isinstance(function, type):
+        options["max_retries"] = 0
+    return ray.remote(num_cpus=0, scheduling_strategy=strategy, **options)(function)
 
 
 def in_turn(nodes: Sequence[Node]) -> list[Node]:
@@ -60,14 +63,6 @@ def in_turn(nodes: Sequence[Node]) -> list[Node]:
     for node in nodes:
         groups[node.group].append(node)
     return [node for turn in zip_longest(*groups.values()) for node in turn if node]
-
-
-def available() -> dict[str, dict[str, float]]:
-    """The resources of each node that are free now."""
-    from ray._private.state import state
-
-    read = getattr(state, "available_resources_per_node", None) or state._available_resources_per_node
-    return dict(read())
 
 
 class Cluster:
@@ -84,6 +79,8 @@ class Cluster:
         """What went wrong on the nodes that ran no task."""
         self.tenants: list[Any] = []
         """Actors that live as long as the gate."""
+        self.idle_gpus: dict[str, int] | None = None
+        """Read through `free.idle_gpus`."""
 
     @property
     def answering(self) -> list[Node]:
@@ -119,8 +116,25 @@ class Cluster:
             try:
                 answers.append((node, ray.get(task, timeout=max(0.1, deadline - time.monotonic()))))
             except ray.exceptions.GetTimeoutError:
-                ray.cancel(task, force=True)
+                with contextlib.suppress(ValueError, TypeError):  # An actor's task ends with its actor.
+                    ray.cancel(task, force=True)
                 faults.append(f"{node}: no answer in {patience:g} s")
             except ray.exceptions.RayError as error:
                 faults.append(f"{node}: {cause(error)}")
         return answers, faults
+
+    def gather_together(
+        self, calls: Sequence[tuple[Node, Any]], timeout: float
+    ) -> tuple[list[Any], list[str]]:
+        """For tasks that wait for each other: it ends at the first fault, after which the rest would hang."""
+        deadline, waiting = time.monotonic() + timeout, {task: node for node, task in calls}
+        answers = []
+        while waiting:
+            done, _ = ray.wait(list(waiting), timeout=max(0, deadline - time.monotonic()))
+            if not done:
+                return [], [f"{node}: no answer in {timeout:g} s" for node in waiting.values()]
+            found, faults = self.gather([(waiting.pop(done[0]), done[0])])
+            if faults:
+                return [], faults
+            answers.append(found[0][1])
+        return answers, []

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
-from .cluster import Cluster, Node, available, on
-from .gpu_probe import probe_gpus
+from .cluster import Cluster, Node
+from .free import GpusTaken, holding_gpus, idle_gpus
+from .gpu_probe import GpuProbe
 from .result import Result, count, judge
 
 
@@ -21,15 +22,17 @@ def check_gpus(cluster: Cluster) -> Result:
     if not total:
         return Result("skipped", expected, "no running node has a GPU")
     # Only free GPUs: a context on one that is in use could take the memory that its job needs.
-    free = available()
-    idle = [(node, int(free.get(node.id, {}).get("GPU", 0))) for node in cluster.answering]
-    answers, faults = cluster.gather(
-        [
-            (node, on(node.id, probe_gpus, num_gpus=gpus, max_calls=1).remote(_vendor(cluster, node), gpus))
-            for node, gpus in idle
-            if gpus
-        ]
-    )
+    free = idle_gpus(cluster)
+    idle = [(node, free[node.id]) for node in cluster.answering if free[node.id]]
+    try:
+        with holding_gpus(cluster, GpuProbe, idle) as actors:
+            calls = [
+                (node, actor.probe.remote(_vendor(cluster, node), gpus))
+                for (node, gpus), actor in zip(idle, actors)
+            ]
+            answers, faults = cluster.gather(calls)
+    except GpusTaken:
+        return Result("skipped", expected, "a job took the free GPUs as the check began")
     models = Counter(name for _, names in answers for name in names)
     seen = ", ".join(f"{number} {name}" for name, number in models.items())
     untried = total - sum(models.values())

@@ -10,8 +10,9 @@ from typing import Any, Callable
 
 import ray
 
+from .all_reduce import check_all_reduce
 from .cluster import Cluster
-from .fabric import check_all_reduce, check_efas
+from .efas import check_efas
 from .gpus import check_gpus
 from .inventory import check_nodes, check_resources, check_tasks, check_versions
 from .mounts import check_mounts

@@ -14,7 +14,7 @@ from typing import Any, Iterator
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from .cluster import HEAD, Cluster, Node, available
+from .cluster import HEAD, Cluster, Node
 from .corpus import (
     ORIGINALS,
     PARTITIONS,
@@ -25,6 +25,7 @@ from .corpus import (
     minhash_bands,
     with_exact_key,
 )
+from .free import Free, free_resources
 from .result import Result, cause, judge
 
 FIX = "Read the error. The image needs `ray[data]`; `verify.smoke: false` leaves the pipeline out."
@@ -115,13 +116,17 @@ def _without_leftover_actors() -> Iterator[None]:
                 ray.kill(ray.get_actor(named["name"], named["namespace"]))
 
 
+def _has_a_cpu(free: Free) -> bool:
+    return any(resources.get("CPU", 0) >= 1 for resources in free.values())
+
+
 def check_smoke(cluster: Cluster) -> Result:
     expected = f"curation keeps the {ORIGINALS} original documents, using every running group"
     if not cluster.request["smoke"]:
         return Result("skipped", expected, "`verify.smoke` is false")
     if not any(node.resources.get("CPU") for node in cluster.answering):
         return Result("skipped", expected, "no running node offers a CPU")
-    if not any(free.get("CPU", 0) >= 1 for free in available().values()):
+    if not _has_a_cpu(free_resources(cluster, _has_a_cpu)):
         return Result(
             "warn", expected, "not run: other jobs hold every CPU", "Verify again when one is free."
         )

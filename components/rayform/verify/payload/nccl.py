@@ -1,0 +1,105 @@
+"""Drives NCCL, or AMD's RCCL, through its C interface, and reads its log."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+import struct
+import sys
+from ctypes import byref, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any, Iterator
+
+from .gpu_driver import Driver, load_first
+
+# From nccl.h.
+_FLOAT32, _SUM, _ID_BYTES = 7, 0, 128
+_ELEMENTS_A_READ = 2**18
+_NAMES = {"nvidia": "libnccl.so.2", "amd": "librccl.so.1"}
+# Where NVIDIA's archive, AWS's sample images and ROCm put it, which the loader may not have been told.
+_FOLDERS = ("/usr/local/cuda/lib64", "/usr/local/cuda/lib", "/opt/nccl/build/lib", "/opt/rocm/lib")
+# aws-ofi-nccl takes whichever of these names NCCL_NET asks for.
+_LIBFABRIC = ("Libfabric", "AWS Libfabric", "OFI")
+EFA = "libfabric efa"
+
+
+def _candidates(name: str) -> Iterator[str]:
+    """The nvidia-nccl wheel's comes first, since that is the one that this Python's frameworks load."""
+    yield from (str(Path(folder, "nvidia/nccl/lib", name)) for folder in sys.path if folder)
+    yield name
+    yield from (str(Path(folder, name)) for folder in (Path(sys.prefix, "lib"), *_FOLDERS))
+
+
+def nccl_network(log: str) -> str:
+    """What NCCL says that it uses between nodes, and for libfabric which provider."""
+    networks = re.findall(r"NCCL INFO Using network (.*\S)", log)
+    providers = re.findall(r"NET/OFI Selected [Pp]rovider is (\w+)", log)
+    if not networks:
+        return "an unknown network"
+    return f"libfabric {providers[-1]}" if providers and networks[-1] in _LIBFABRIC else str(networks[-1])
+
+
+def nccl_complaints(log: str) -> list[str]:
+    """The lines that say why NCCL did not use its network plugin."""
+    found = re.findall(
+        r"NCCL (?:WARN (.*\S)|INFO (NET/Plugin ?: .*(?:not find|No plugin|libnccl-net).*\S))", log
+    )
+    return list(dict.fromkeys(warning or plugin for warning, plugin in found))
+
+
+class Nccl:
+    """One rank, on the one GPU that this process sees."""
+
+    def __init__(self, vendor: str) -> None:
+        library = load_first(_candidates(_NAMES[vendor]))
+        if not library:
+            raise RuntimeError(f"it has neither a PyTorch for GPUs nor {_NAMES[vendor]}")
+        self._library, self._driver = library, Driver(vendor)
+        self._driver.use(0)
+        # ncclUniqueId is a struct that is passed by value. A bare array would be passed as a pointer.
+        fields = [("internal", ctypes.c_ubyte * _ID_BYTES)]
+        self._id_type: Any = type("ncclUniqueId", (ctypes.Structure,), {"_fields_": fields})
+
+    def _text(self, name: str, argument: int | None) -> str:
+        function = getattr(self._library, name, None)  # ncclGetLastError came in NCCL 2.13.
+        if not function:
+            return ""
+        function.restype = ctypes.c_char_p
+        return " ".join((function(argument) or b"").decode(errors="replace").split())
+
+    def _call(self, name: str, *arguments: Any) -> None:
+        status = getattr(self._library, name)(*arguments)
+        if status:
+            reasons = (self._text("ncclGetErrorString", status), self._text("ncclGetLastError", None))
+            raise RuntimeError(f"{name} failed: {': '.join(filter(None, reasons))}")
+
+    def rendezvous(self) -> bytes:
+        """What the ranks need in order to meet. They do so at a thread that this starts in this process."""
+        identifier = self._id_type()
+        self._call("ncclGetUniqueId", byref(identifier))
+        return bytes(identifier)
+
+    def all_reduce(
+        self, rank: int, size: int, rendezvous: Any, elements: int, rounds: int
+    ) -> tuple[list[float], bool]:
+        """The seconds that each round took, and whether the last left the right sum in every element."""
+        driver, communicator = self._driver, c_void_p()
+        identifier = self._id_type.from_buffer_copy(rendezvous)
+        self._call("ncclCommInitRank", byref(communicator), size, identifier, rank)
+
+        def reduce(memory: c_void_p, count: int) -> None:
+            self._call("ncclAllReduce", memory, memory, c_size_t(count), _FLOAT32, _SUM, communicator, None)
+
+        values, single = driver.allocate(4 * elements), driver.allocate(4)
+        (own,) = struct.unpack("I", struct.pack("f", rank + 1))
+        seconds = []
+        for _ in range(rounds):
+            driver.call("fill words", values, own, c_size_t(elements))
+            reduce(single, 1)  # Lines the ranks up.
+            start = driver.event()
+            reduce(values, elements)
+            seconds.append(driver.seconds_between(start, driver.event()))
+        sums = struct.pack("f", size * (size + 1) // 2) * _ELEMENTS_A_READ
+        is_right = driver.holds(values, sums, elements // _ELEMENTS_A_READ)
+        self._call("ncclCommDestroy", communicator)
+        return seconds, is_right

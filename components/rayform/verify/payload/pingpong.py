@@ -1,0 +1,43 @@
+"""Sends messages between two nodes through libfabric, with the fi_pingpong that comes with it."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import shutil
+import subprocess
+import time
+
+# The EFA installer puts this folder on the PATH of login shells only.
+_EFA_PROGRAMS = "/opt/amazon/efa/bin"
+_MESSAGES = ("-e", "rdm", "-S", str(2**20), "-I", "50")
+# The last columns of its table are the time, MB/sec, usec/xfer and Mxfers/sec.
+_ROW = re.compile(r"\ds *([\d.]+) +[\d.]+ +[\d.]+$", re.MULTILINE)
+
+
+def ping_pong(provider: str, server: str | None, port: int, check_data: bool, timeout: float) -> float:
+    """Runs the client, or without a `server` the server, and returns the bytes a second that it reports."""
+    program = shutil.which("fi_pingpong") or shutil.which("fi_pingpong", path=_EFA_PROGRAMS)
+    if not program:
+        raise RuntimeError("it has no fi_pingpong, which comes with libfabric")
+    command = [program, "-p", provider, *_MESSAGES, *(["-c"] if check_data else [])]
+    command += ["-P", str(port), server] if server else ["-B", str(port)]
+    # Two pods of one machine would otherwise talk through shared memory.
+    env = {**os.environ, "FI_EFA_ENABLE_SHM_TRANSFER": "0"}
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            left = max(1, deadline - time.monotonic())
+            done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=left)
+        except subprocess.TimeoutExpired:
+            raise RuntimeError(f"fi_pingpong got no answer over {provider} in {timeout:g} s") from None
+        # The client does not wait for the server to start.
+        if done.returncode != errno.ECONNREFUSED or time.monotonic() > deadline:
+            break
+        time.sleep(0.1)
+    row = _ROW.search(done.stdout)
+    if done.returncode or not row:
+        said = " ".join((done.stdout + done.stderr).split())
+        raise RuntimeError(f"fi_pingpong -p {provider} failed: {said}")
+    return float(row[1]) * 1e6

@@ -1,0 +1,250 @@
+"""The all-reduce on real Ray with logical GPUs. The driver, NCCL and EFA are `tests.gpu_stand_ins`."""
+
+import contextlib
+import json
+import os
+import shutil
+
+import pytest
+
+from rayform.verify.gate import Demands, Gate
+from tests import gpu_stand_ins
+from tests.harness import python_hook
+from tests.verify.running import Running
+
+pytestmark = pytest.mark.ray
+
+EFAS = 32
+HOLD_GPUS = """
+@ray.remote(num_cpus=0, num_gpus=1)
+class Trainer:
+    def pid(self):
+        import os
+        return os.getpid()
+print(ray.get(Trainer.options(name="trainer", lifetime="detached", get_if_exists=True).remote().pid.remote()))
+"""
+# The checks that lead up to the all-reduce, in a third of the time that the whole gate takes.
+CHECKS = """
+import json
+from rayform.verify.payload.main import CHECKS, Cluster
+cluster = Cluster(json.loads({request!r}))
+print(json.dumps({{name: CHECKS[name](cluster)._asdict() for name in ("tasks", "gpus", "all-reduce")}}))
+"""
+
+
+class Fabric:
+    """A group of two nodes with two GPUs each, whose image a test may change between runs of the gate."""
+
+    def __init__(self, folder, running):
+        self.folder, self.image = folder, folder / "image"
+        gpu_stand_ins.build(folder / "built")
+        source = f"import json, os\nos.environ.update(json.load(open('{self.image}/env.json')))"
+        env = {
+            "LD_LIBRARY_PATH": f"{self.image}/lib",
+            "PYTHONPATH": f"{python_hook(folder / 'hook', source)}:{self.image}/site-packages",
+            "STAND_IN_ROOT": str(self.image),
+            # Ray's view of free GPUs then lags by a second, and not by the usual tenth.
+            "RAY_raylet_report_resources_period_milliseconds": "1000",
+        }
+        self.restore()
+        group = {"replicas": 2, "gpus": 2, "memory": "1Gi", "objectStore": {"size": "100Mi"}}
+        self.ray = running.start(json.dumps({"env": env, "workers": {"gpu": group}}))
+
+    def restore(self):
+        shutil.rmtree(self.image, ignore_errors=True)
+        shutil.copytree(self.folder / "built", self.image)
+        (self.image / "dev/infiniband").mkdir(parents=True)
+        for number in range(EFAS):
+            (self.image / f"dev/infiniband/uverbs{number}").touch()
+        self.set_env()
+
+    def set_env(self, **variables):
+        path = {"PATH": f"{self.image}/bin:{os.environ['PATH']}"}
+        (self.image / "env.json").write_text(json.dumps(path | variables))
+
+    def expectation(self, **declared):
+        expectation = self.ray.expectation.model_copy(deep=True)
+        changes = {"efas": EFAS, "all_reduce": True} | declared
+        expectation.groups["gpu"] = expectation.groups["gpu"].model_copy(update=changes)
+        return expectation
+
+    def gate(self):
+        demands = Demands(
+            expectation=self.expectation(),
+            smoke=False,
+            thresholds={"min_bus_bandwidth": 100e9, "spill_limit": 1},
+        )
+        gate = Gate("main", self.ray.access, self.ray.token, demands, self.folder, print)
+        return {check.name: check for check in gate.run()}
+
+    def check(self, floor=None, patience=60, expectation=None, **declared):
+        request = {
+            "expectation": (expectation or self.expectation(**declared)).model_dump(),
+            "thresholds": {"min_bus_bandwidth": floor, "sample": 256},
+            "patience": patience,
+        }
+        said = self.ray.python(CHECKS.format(request=json.dumps(request)))
+        return json.loads(said.splitlines()[-1])["all-reduce"]
+
+    def failure(self, **arguments):
+        result = self.check(**arguments)
+        assert result["outcome"] == "fail", result
+        assert "`allReduce: false`" in result["fix"]
+        return f"{result['seen']}\n{result['fix']}"
+
+    @contextlib.contextmanager
+    def job_on_a_gpu(self):
+        pid = self.ray.python(HOLD_GPUS)
+        try:
+            yield
+            assert self.ray.python(HOLD_GPUS) == pid, "the gate disturbed the job"
+        finally:
+            self.ray.python("ray.kill(ray.get_actor('trainer'))")
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory, tool):
+    folder = tmp_path_factory.mktemp("fabric")
+    running = Running(folder)
+    try:
+        yield tool(Fabric, folder, running)
+    finally:
+        running.stop()
+
+
+@pytest.fixture
+def fabric(started):
+    started.restore()
+    return started
+
+
+@pytest.mark.parametrize("runs", [1, pytest.param(10, marks=pytest.mark.slow)])
+def test_the_all_reduce_runs_right_after_the_gate_itself_held_every_gpu(fabric, runs):
+    for _ in range(runs):
+        checks = fabric.gate()
+
+        assert (checks["gpus"].outcome, checks["gpus"].seen) == ("pass", "4 Stand-in GPU")
+        assert checks["all-reduce"].outcome == "pass", checks["all-reduce"]
+        assert checks["all-reduce"].seen == "group gpu: 393.00 GB/s over libfabric efa on 4 ranks"
+
+
+def test_sockets_fail_and_a_job_on_the_gpus_does_not_hide_that(fabric):
+    (fabric.image / "lib/libnccl-net.so").unlink()
+
+    said = fabric.failure()
+    assert "3.00 GB/s over Socket on 4 ranks, where EFA was declared" in said
+    assert "Could not find: libnccl-net.so" in said
+
+    with fabric.job_on_a_gpu():
+        assert "GPUs are in use, and its last all-reduce failed" in fabric.failure()
+
+
+def test_an_image_without_nccl_fails_and_names_the_fix(fabric):
+    (fabric.image / "lib/libnccl.so.2").unlink()
+
+    said = fabric.failure()
+
+    assert "neither a PyTorch for GPUs nor libnccl.so.2" in said
+    assert "`rayform image STACK`" in said
+
+
+@pytest.mark.slow
+def test_a_job_on_the_gpus_is_left_alone_and_fails_nothing(fabric):
+    assert fabric.check()["outcome"] == "pass"
+    with fabric.job_on_a_gpu():
+        proven = fabric.check(floor=100e9)
+        fabric.ray.python(
+            "ray.experimental.internal_kv._internal_kv_del('', del_by_prefix=True, namespace='rayform')"
+        )
+        unproven = fabric.check()
+
+    assert proven["outcome"] == "skipped"
+    assert "its last all-reduce passed: group gpu: 393.00 GB/s" in proven["seen"]
+    assert unproven["outcome"] == "warn"
+    assert "no all-reduce has proven these nodes" in unproven["seen"]
+
+
+@pytest.mark.slow
+def test_a_job_that_takes_a_gpu_in_the_middle_of_the_gate_fails_nothing(fabric):
+    request = {"expectation": fabric.expectation().model_dump(), "patience": 20}
+    request["thresholds"] = {"min_bus_bandwidth": None, "sample": 256}
+    before = CHECKS.format(request=json.dumps(request))
+    try:
+        said = fabric.ray.python(f"{before}{HOLD_GPUS}print(CHECKS['all-reduce'](cluster))")
+    finally:
+        fabric.ray.python("ray.kill(ray.get_actor('trainer'))")
+
+    assert "outcome='skipped'" in said.splitlines()[-1]
+    assert "GPUs are in use" in said.splitlines()[-1]
+
+
+@pytest.mark.slow
+def test_nccl_is_found_in_its_wheel_beside_a_pytorch_without_it(fabric):
+    packages = fabric.image / "site-packages"
+    (packages / "nvidia/nccl/lib").mkdir(parents=True)
+    (fabric.image / "lib/libnccl.so.2").rename(packages / "nvidia/nccl/lib/libnccl.so.2")
+    (packages / "torch").mkdir()
+    (packages / "torch/__init__.py").touch()
+    (packages / "torch/distributed.py").write_text(
+        "is_available = lambda: True\nis_nccl_available = lambda: False\n"
+    )
+
+    assert fabric.check()["outcome"] == "pass"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("env", "seen"),
+    [
+        ({"STAND_IN_FAULT": "wrong-sum"}, "the all-reduce gave a wrong sum"),
+        ({"STAND_IN_FAULT": "hang"}, "no answer in 45 s"),
+        ({"FI_PROVIDER": "tcp"}, "over libfabric tcp on 4 ranks, where EFA was declared"),
+        ({"NCCL_SOCKET_IFNAME": "absent0"}, "ncclGetUniqueId failed: internal error: Bootstrap : no socket"),
+    ],
+)
+def test_faults_of_nccl(fabric, env, seen):
+    fabric.set_env(**env)
+
+    assert seen in fabric.failure(patience=15)
+
+
+@pytest.mark.slow
+def test_too_few_efas_miss_the_floor(fabric):
+    for number in range(4, EFAS):
+        (fabric.image / f"dev/infiniband/uverbs{number}").unlink()
+
+    assert "49.1" in fabric.failure(floor=100e9)
+
+
+@pytest.mark.slow
+def test_an_empty_group_is_skipped_and_a_single_node_still_has_its_image_tried(fabric):
+    expectation = fabric.ray.expectation.model_copy(deep=True)
+    declared = fabric.expectation().groups["gpu"]
+    expectation.groups["empty"] = declared.model_copy(update={"min": 0})
+    expectation.groups["head"] = declared.model_copy(update={"min": 1, "resources": {}})
+
+    result = fabric.check(expectation=expectation)
+    assert result["outcome"] == "skipped"
+    assert "group empty has no node running" in result["seen"]
+    assert "no link between nodes was tried" in result["seen"]
+
+    (fabric.image / "bin/fi_pingpong").unlink()
+    assert "it has no fi_pingpong" in fabric.failure(expectation=expectation)
+
+
+def test_efa_without_gpus_is_proven_through_libfabric(fabric):
+    result = fabric.check(resources={})
+    assert result["outcome"] == "pass"
+    assert "12.50 GB/s over libfabric efa by fi_pingpong" in result["seen"]
+
+    shutil.rmtree(fabric.image / "dev")
+    assert "ret=-61 (No data available)" in fabric.failure(resources={})
+
+
+@pytest.mark.slow
+def test_faults_without_gpus(fabric):
+    assert "it has no PyTorch" in fabric.failure(resources={}, efas=0)
+    fabric.set_env(STAND_IN_FAULT="wrong-sum")
+    assert "Error at iteration=1" in fabric.failure(resources={})
+    fabric.set_env(STAND_IN_FAULT="hang")
+    assert "fi_pingpong got no answer over efa" in fabric.failure(resources={}, patience=15)
