@@ -34,7 +34,6 @@ def measure(runs):
         }
         for kind, values in stacks.items():
             with project(*programs) as ours, project(*programs) as theirs, project(*programs) as checked:
-                ours.env["STAND_IN_QUOTA"] = "10000"
                 ours.configure(**values)
                 checked.configure(**values)
                 steps = steps_of(ours)

@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 import yaml
 
+from tests.aws_rig.account import Account
 from tests.harness import ROOT
-from tests.targets.aws import stand_in
 from tests.targets.aws.recording import record
 from tools import toolchain
 
@@ -16,16 +16,20 @@ pytestmark = pytest.mark.engine
 EXAMPLE = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/aws.md").read_text(), re.DOTALL)[1]
 
 
+@pytest.fixture(scope="module")
+def account(tmp_path_factory):
+    return Account.new(tmp_path_factory.mktemp("account"))
+
+
 @pytest.fixture(scope="module", params=["oldest", "newest"])
-def project(request, new_project, tool, tmp_path_factory):
-    plugin = stand_in.install(tmp_path_factory.mktemp("plugin"), "aws")
-    project = new_project(request.param, [plugin, tool(toolchain.kubernetes_provider)])
+def project(request, new_project, tool, account):
+    project = new_project(request.param, [account.folder, tool(toolchain.kubernetes_provider)])
     project.write(EXAMPLE)
     return project
 
 
-def test_the_preview_shows_every_resource(project):
-    project.env["STAND_IN_QUOTA"] = "1000"
+def test_the_preview_shows_every_resource(project, account):
+    account.set(quotas={"*": 1000})
 
     steps = project.pulumi("preview", "--json").ok().json()["steps"]
 
@@ -39,8 +43,8 @@ def test_the_preview_shows_every_resource(project):
 
 
 @pytest.mark.parametrize("project", ["newest"], indirect=True)
-def test_a_quota_or_a_budget_fails_the_preview(project):
-    project.env["STAND_IN_QUOTA"] = "100"
+def test_a_quota_or_a_budget_fails_the_preview(project, account):
+    account.set(quotas={"*": 100})
     project.pulumi("preview").failed(
         "target.pools.h100\n",
         "need 384 to 384 on-demand vCPUs (quota L-417A185B of ec2)",
@@ -52,21 +56,25 @@ def test_a_quota_or_a_budget_fails_the_preview(project):
 
 
 def test_the_example_of_an_efa_pool_on_another_cluster(new_project, tmp_path):
-    project = new_project("newest", [stand_in.install(tmp_path, "aws")], example="2-efa-pool")
+    account = Account.new(tmp_path)
+    network = account.create_cluster("theirs")["vpcConfig"]
+    project = new_project("newest", [account.folder], example="2-efa-pool")
     theirs = {
         "cluster": "theirs",
-        "vpc": "vpc-01",
-        "securityGroup": "sg-01",
+        "vpc": network["vpcId"],
+        "securityGroup": network["clusterSecurityGroupId"],
         "nodeRole": "arn",
-        "subnet": "subnet-01",
+        "subnet": network["subnetIds"][1],
     }
-    project.set(**theirs, zoneId="use1-az6", zoneName="us-east-1c")
+    project.set(**theirs, zoneId="use1-az6", zoneName="us-east-1a")
 
     assert "aws:eks:NodeGroup h100.h100-az6-reservation create" in project.pulumi("preview").ok().output
     project.up().ok()
 
     (template,) = (item["inputs"] for item in project.resources(":LaunchTemplate"))
+    (reservation,) = project.resources(":CapacityReservation")
+    assert len(account.instances("h100")) == 2
     assert template["capacityReservationSpecification"] == {
-        "capacityReservationTarget": {"capacityReservationId": "cr-01"}
+        "capacityReservationTarget": {"capacityReservationId": reservation["id"]}
     }
     assert (len(template["networkInterfaces"]), project.outputs()["efasPerNode"]) == (33, 32)
