@@ -15,6 +15,7 @@ _MODULES = {
     **dict.fromkeys(("import", "init", "size"), "start"),
     **dict.fromkeys(("changed", "report"), "ci"),
     "catalog": "catalog",
+    "image": "image",
     "submit": "fleet",
 }
 

@@ -76,9 +76,9 @@ def fitting(version: str, machine: Machine) -> StockImage:
     image = StockImage(version, extra=extra, arm64=bool(machine.arm64))
     if not machine.nvidia:
         return replace(image, platform="cpu" if extra else "")
-    # CUDA 12.1 comes with NCCL 2.17, and aws-ofi-nccl asks for 2.18 or later on a p5.
-    platforms = [] if extra else ["gpu"]
-    platforms += [f"cu{a}{b}" for (a, b), first in images.CUDA_BUILDS.items() if Version(version) >= first]
+    platforms = [f"cu{a}{b}" for (a, b), first in images.CUDA_BUILDS.items() if Version(version) >= first]
+    # `-gpu` is CUDA 12.1 with NCCL 2.17, and aws-ofi-nccl asks for 2.18 or later on a p5.
+    platforms = platforms if machine.efa and platforms else ["gpu", *platforms]
     builds = [replace(image, platform=platform) for platform in platforms]
     with_cuda = [build for build in builds if build.cuda and build.cuda >= machine.first_cuda]
     with_plugin = [build for build in with_cuda if not build.plugin or build.plugin >= machine.first_plugin]

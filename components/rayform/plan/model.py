@@ -22,6 +22,11 @@ CUSTOM_RESOURCES = TypeAdapter(dict[str, float])
 Owner = Literal["cluster", "service", "job"]
 
 
+def runs_pods(target: Target) -> bool:
+    """On `local` and `slurm` a node is a process, which nothing about pods or images may change."""
+    return target.kind in ("kubernetes", "aws")
+
+
 def group_resource(group: str) -> str:
     """A custom resource that only this group offers, if something asks for the group by name."""
     return f"group:{group}"
@@ -66,6 +71,12 @@ class GroupPlan:
     @property
     def is_head(self) -> bool:
         return self.name == spec.HEAD
+
+    @property
+    def runs_all_reduce(self) -> bool:
+        """Whether the gate runs an all-reduce across the group."""
+        wanted = self.spec.all_reduce if isinstance(self.spec, spec.Workers) else False
+        return bool(self.shape and self.shape.efas) if wanted is None else wanted
 
     @property
     def start_options(self) -> dict[str, str]:

@@ -3,11 +3,14 @@
 import difflib
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from rayform.catalog import ray as catalog
+from rayform.catalog.images import StockImage, default_python
 from rayform.findings import Finding, Path, suggest
-from rayform.plan.model import ClusterPlan, GroupPlan, Plan
+from rayform.plan.image_rules import image_of
+from rayform.plan.model import ClusterPlan, GroupPlan, Plan, runs_pods
 from rayform.spec.values import show_bytes
 
 # KubeRay's own, which Ray never reads.
@@ -102,14 +105,26 @@ def _isolation(group: GroupPlan) -> Iterator[Finding]:
         yield Finding("isolation-reserve", path, message, "Change `reservedMemory`, or raise `memory`.")
 
 
+def _python(cluster: ClusterPlan, group: GroupPlan) -> str | None:
+    """The minor version of Python 3 in the group's image, if the tag tells."""
+    if found := re.search(r"rayproject/.*:.*-py3(\d+)", image_of(group)):
+        return found[1]
+    stock = StockImage.parse(image_of(group)) if runs_pods(cluster.target) and group.replicas.max else None
+    if not stock or (stock.name, stock.version) != ("ray", cluster.ray_version):
+        return None
+    return (default_python(stock.version) or "").removeprefix("py3") or None
+
+
 def _pythons(cluster: ClusterPlan) -> Iterator[Finding]:
     first = None
-    for group in cluster.groups:
-        if found := re.search(r"rayproject/.*:.*-py3(\d+)", group.image):
-            first = first or (group.name, found[1])
-            if found[1] != first[1]:
-                message = f"This image has Python 3.{found[1]}, and that of group {first[0]} 3.{first[1]}."
+    for group in cluster.members:
+        if minor := _python(cluster, group):
+            first = first or (group, minor)
+            if minor != first[1]:
+                message = f"This image has Python 3.{minor}, and that of group {first[0].name} 3.{first[1]}."
                 fix = "Use one: Ray refuses nodes of another Python."
+                if (other := StockImage.parse(first[0].image)) and not other.python:
+                    fix = f"Give group {first[0].name} the image {replace(other, python=f'py3{minor}')}."
                 yield Finding("python-version", (*group.path, "image"), message, fix)
 
 

@@ -12,7 +12,7 @@ from rayform.catalog import versions
 from rayform.catalog.images import version_in_tag
 from rayform.findings import Path
 from rayform.plan import devices, host_network, images, patches, pod_size, ports, scratch
-from rayform.plan.model import ClusterPlan, GroupPlan, JobPlan, Plan, ServicePlan, group_resource
+from rayform.plan.model import ClusterPlan, GroupPlan, JobPlan, Plan, ServicePlan, group_resource, runs_pods
 from rayform.plan.pod_size import Size
 from rayform.plan.shape import Shape
 from rayform.spec.group import Placement
@@ -100,8 +100,7 @@ def resolve_cluster(
     share = CURATOR_STORE_SHARE if cluster.curator else OBJECT_STORE_SHARE
 
     version_is_known = bool(stated or not image)
-    # On `local` and `slurm` a node is a process, which nothing about pods or images may change.
-    in_pods = stack.target.kind in ("kubernetes", "aws")
+    in_pods = runs_pods(stack.target)
     overrides = patches.cluster_overrides(cluster, owner)
 
     def group(name: str, path: Path, group: spec.Group, default: Size, own_sidecars: Size) -> GroupPlan:

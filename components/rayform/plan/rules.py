@@ -10,12 +10,13 @@ from rayform.catalog import versions
 from rayform.catalog.images import version_in_tag
 from rayform.findings import Finding, Path, suggest
 from rayform.plan import ports
-from rayform.plan.model import CUSTOM_RESOURCES, ClusterPlan, GroupPlan, Plan
-from rayform.plan.resolve import head_size
+from rayform.plan.model import CUSTOM_RESOURCES, ClusterPlan, GroupPlan, Plan, runs_pods
+from rayform.plan.resolve import ACCELERATOR_HEAD_SIZE, head_size
 from rayform.spec.values import GI, MI, show_bytes
 
 SMALLEST_OBJECT_STORE = 75 * MI
 SMALLEST_HEAD = 2 * GI
+SMALLEST_ACCELERATOR_HEAD = 8 * GI
 MOST_NODES = 4000
 
 _NUMERIC_OPTIONS = ("num-cpus", "num-gpus", "memory", "object-store-memory")
@@ -36,7 +37,20 @@ def cluster_findings(cluster: ClusterPlan) -> Iterator[Finding]:
         yield from _ports(group)
 
 
+def all_reduce_findings(plan: Plan) -> Iterator[Finding]:
+    checked = [group for cluster in plan.standing for group in cluster.workers if group.runs_all_reduce]
+    if plan.verify.thresholds.min_bus_bandwidth and not checked:
+        path = ("verify", "thresholds", "minBusBandwidth")
+        message = "No group runs an all-reduce, so the gate never checks this floor."
+        yield Finding("no-all-reduce", path, message, "Set `allReduce: true` on a group.", "warning")
+    for group in checked:
+        if any(name.startswith("nvidia.com/mig-") for name in group.patch.limits):
+            message = "NCCL does not run between MIG slices, so the gate's all-reduce will fail."
+            yield Finding("no-all-reduce", group.path, message, "Set `allReduce: false`.", "warning")
+
+
 def pipeline_findings(plan: Plan) -> Iterator[Finding]:
+    yield from all_reduce_findings(plan)
     clusters = {cluster.name: cluster for cluster in plan.standing}
     for name, pipeline in plan.verify.pipelines.items():
         path = ("verify", "pipelines", name)
@@ -72,6 +86,7 @@ def _head(cluster: ClusterPlan) -> Iterator[Finding]:
     head = cluster.head
     nodes = sum(group.replicas.max for group in cluster.groups)
     cpu, memory = head_size(nodes)
+    has_large_drivers = cluster.has_accelerators and runs_pods(cluster.target) and not cluster.spec.join
     # The advice is 32 GB; a head of 32G meets it as well as one of 32Gi.
     if nodes >= 10 and (head.cpu < cpu or head.memory < memory * 0.93):
         yield Finding(
@@ -81,6 +96,12 @@ def _head(cluster: ClusterPlan) -> Iterator[Finding]:
             f"Give it {cpu} CPU and {show_bytes(memory)}, or leave its size out.",
             "warning",
         )
+    elif has_large_drivers and head.memory < SMALLEST_ACCELERATOR_HEAD * 0.93:
+        message = (
+            f"Job drivers run on the head, and {show_bytes(head.memory)} is little for one with PyTorch."
+        )
+        fix = f"Give it {ACCELERATOR_HEAD_SIZE.cpu} CPU and {show_bytes(ACCELERATOR_HEAD_SIZE.memory)}."
+        yield Finding("small-head", head.path, message, f"{fix} That restarts the cluster.", "warning")
     elif head.memory < SMALLEST_HEAD * 0.93 and cluster.dashboard:
         message = f"Ray's own processes on the head can take all of its {show_bytes(head.memory)}."
         fix = "Give it 2Gi or more, or switch `dashboard` off."

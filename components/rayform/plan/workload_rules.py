@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rayform import spec
 from rayform.findings import Finding, Path, suggest
+from rayform.plan import llm_rules
 from rayform.plan.model import GroupPlan, Plan, ServicePlan
 
 
@@ -45,6 +46,7 @@ def findings(plan: Plan) -> Iterator[Finding]:
             )
     for service in plan.services:
         yield from _applications(service)
+        yield from llm_rules.findings(service)
 
 
 def homeless_jobs(stack: spec.Stack) -> Iterator[Finding]:

@@ -7,12 +7,15 @@ from typing import Any
 from packaging.version import Version
 
 from rayform.catalog import versions
+from rayform.catalog.images import StockImage
 from rayform.findings import Finding, Path
 from rayform.plan import ClusterPlan, GroupPlan, manifests
+from rayform.plan.image_rules import machine_of
 from rayform.plan.objects import Json, amount, dig
 from rayform.plan.rules import custom_resources
 from rayform.plan.text import shell_word
 from rayform.spec.values import show_bytes
+from rayform.targets.kubernetes import fabric_rules, network_rules
 
 
 def word_findings(cluster: ClusterPlan) -> Iterator[Finding]:
@@ -25,7 +28,9 @@ def word_findings(cluster: ClusterPlan) -> Iterator[Finding]:
             message = "This tag moves, so a node that starts later can get another Ray and be refused."
             yield Finding("moving-tag", (*path, "image"), message, "Name a version or a digest.", "warning")
     for group in cluster.groups:
-        if group.gpus and re.search(r"rayproject/.*:.*-cpu\b", group.image):
+        stock = StockImage.parse(group.image)
+        is_plain = stock and not stock.cuda and machine_of(group).nvidia
+        if group.devices.ray_gpus and (is_plain or re.search(r"rayproject/.*:.*-cpu\b", group.image)):
             message = f"The group has GPUs, and {group.image} has no CUDA."
             yield Finding("cpu-image", (*group.path, "gpus"), message, "Use the -gpu image.", "warning")
     head = cluster.head
@@ -63,8 +68,9 @@ def hatch_findings(cluster: ClusterPlan) -> Iterator[Finding]:
     for group in cluster.groups:
         if not (final := built.get(manifests.HEAD_GROUP if group.is_head else group.name)):
             continue
-        path = (*group.path, "podTemplate") if group.spec.pod_template else (*cluster.path, "overrides")
-        pod = final["template"]["spec"]
+        path, pod = fabric_rules.hatch_path(cluster, group), final["template"]["spec"]
+        yield from fabric_rules.container_findings(path, group, pod["containers"][0])
+        yield from network_rules.template_findings(path, cluster, group, final["template"])
         yield from _resources(path, group, pod["containers"][0])
         yield from _shared_memory(path, group, pod)
         hook = str(dig(pod["containers"][0], "lifecycle", "preStop"))
@@ -98,7 +104,8 @@ def _shared_memory(path: Path, group: GroupPlan, pod: Json) -> Iterator[Finding]
     names = [dig(mount, "name") for mount in mounts if dig(mount, "mountPath") == "/dev/shm"]
     for volume in items(pod.get("volumes")) if "plasma-directory" not in group.start_params else ():
         size = amount(dig(volume, "emptyDir", "sizeLimit"))
-        if dig(volume, "name") in names and size is not None and size < group.object_store:
+        is_own = size == group.spec.shared_memory  # Then the finding stands at `sharedMemory`.
+        if dig(volume, "name") in names and size is not None and size < group.object_store and not is_own:
             yield Finding(
                 "small-shm",
                 path,

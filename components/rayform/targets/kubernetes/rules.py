@@ -11,11 +11,11 @@ from packaging.version import Version
 from rayform import spec
 from rayform.catalog import versions
 from rayform.findings import Finding, Path
-from rayform.plan import ClusterPlan, JobPlan, Plan, ServicePlan, manifests, pods, workloads
+from rayform.plan import ClusterPlan, JobPlan, Plan, ServicePlan, image_rules, manifests, pods, workloads
 from rayform.plan.objects import dig
 from rayform.plan.pool_rules import upgrade_findings
 from rayform.plan.scale import CHART_PODS, Scale
-from rayform.targets.kubernetes import pod_rules
+from rayform.targets.kubernetes import fabric_rules, network_rules, pod_rules, storage_rules
 
 MOST_CODE = 1_000_000
 LONGEST_SCHEDULED_NAME = 36
@@ -42,6 +42,7 @@ def findings(plan: Plan, target: spec.KubernetesTarget) -> Iterator[Finding]:
     claims: dict[str, str] = {}
     yield from upgrade_findings(plan)
     yield from _workloads(plan)
+    yield from fabric_rules.runtime_env_findings(plan)
     for cluster in plan.all_clusters:
         yield from cluster_findings(cluster)
         for key, door in cluster.doors.items():
@@ -64,7 +65,12 @@ def cluster_findings(cluster: ClusterPlan) -> Iterator[Finding]:
         fix = "Add its address range to `callers`."
         yield Finding("join-shut-out", (*cluster.path, "join"), message, fix)
     yield from pod_rules.word_findings(cluster)
-    yield from list(_escape_hatches(cluster)) or pod_rules.hatch_findings(cluster)
+    if misshapen := list(_escape_hatches(cluster)):
+        yield from misshapen
+        return
+    yield from pod_rules.hatch_findings(cluster)
+    for rules in (image_rules, fabric_rules, network_rules, storage_rules):
+        yield from rules.findings(cluster)
 
 
 def _exposure(cluster: ClusterPlan) -> Iterator[Finding]:
@@ -140,7 +146,7 @@ def _workloads(plan: Plan) -> Iterator[Finding]:
 def _escape_hatches(cluster: ClusterPlan) -> Iterator[Finding]:
     """The hatches may say anything, as long as what rayform itself reads keeps its shape."""
     found = []
-    for group in cluster.groups:
+    for group in (group for group in cluster.groups if group.spec.pod_template):
         path = (*group.path, "podTemplate")
         for key in sorted(group.spec.pod_template.keys() - {"metadata", "spec"}):
             fix = "Put it under `spec` or `metadata`."

@@ -1,0 +1,66 @@
+"""Settings that cut a pod off from its cluster."""
+
+from collections.abc import Iterator
+
+from rayform.findings import Finding, Path
+from rayform.plan import ClusterPlan, GroupPlan, host_network, security
+from rayform.plan.objects import CLUSTER_LABEL, Json, dig
+from rayform.targets.kubernetes.fabric_rules import hatch_path
+
+_ISTIO = "sidecar.istio.io/inject"
+
+
+def findings(cluster: ClusterPlan) -> Iterator[Finding]:
+    if security.opens_to_host_network(cluster):
+        group = next(group for group in cluster.groups if group.patch.host_network)
+        message = (
+            "A pod on the host's network calls from its node's address, so the NetworkPolicy admits any "
+            "address to Ray's own ports" + ("." if cluster.auth else ", and no token guards them.")
+        )
+        fix = "Add the nodes' address range to the cluster's `callers`, and the policy admits only that."
+        yield Finding("host-network", hatch_path(cluster, group), message, fix, "warning")
+    for group in cluster.members:
+        yield from _resolver(cluster, group)
+        address = group.spec.ray_start_params.get("node-ip-address", "")
+        if cluster.workers and (address in ("0.0.0.0", "localhost") or address.startswith("127.")):
+            message = (
+                f"The other pods could look for this one at {address}, which for them is their own address."
+            )
+            path = (*group.path, "rayStartParams", "node-ip-address")
+            yield Finding("pod-cut-off", path, message, "Remove it: Ray finds the pod's address.", "warning")
+
+
+def _resolver(cluster: ClusterPlan, group: GroupPlan) -> Iterator[Finding]:
+    pod, path = group.patch.pod, hatch_path(cluster, group)
+    policy = pod.get("dnsPolicy")
+    right = host_network.CLUSTER_DNS if group.patch.host_network else "ClusterFirst"
+    if policy == "None" and not dig(pod, "dnsConfig", "nameservers"):
+        message = "Kubernetes refuses `dnsPolicy: None` without `dnsConfig.nameservers`."
+        yield Finding("pod-cut-off", path, message, f"Name the cluster's DNS server there, or use {right}.")
+    # rayform completes a worker that names no policy.
+    ignored_on_host = ("ClusterFirst", None) if group.is_head else ("ClusterFirst",)
+    if policy == "Default" or (group.patch.host_network and policy in ignored_on_host):
+        whose = "any Service of the cluster" if group.is_head else "the head's Service"
+        message = f"The pods of group {group.name} get their node's resolver, which does not know {whose}."
+        # Someone else's nodes may forward the cluster's domain. Those that rayform makes do not.
+        is_certain = not group.is_head and group.shape and group.shape.instance_types
+        fix = f"Set `dnsPolicy: {right}`."
+        yield Finding("pod-cut-off", path, message, fix, "error" if is_certain else "warning")
+
+
+def template_findings(
+    path: Path, cluster: ClusterPlan, group: GroupPlan, template: Json
+) -> Iterator[Finding]:
+    """Of a pod template as the escape hatches leave it."""
+    is_selected = cluster.spec.network_policy or (group.is_head and cluster.doors)
+    if is_selected and dig(template, "metadata", "labels", CLUSTER_LABEL) != cluster.name:
+        message = (
+            f"The cluster's NetworkPolicy and Services know group {group.name} by the label {CLUSTER_LABEL}."
+        )
+        yield Finding("pod-cut-off", path, message, "Leave that label as rayform sets it.", "warning")
+    if any(dig(template, "metadata", kind, _ISTIO) == "true" for kind in ("labels", "annotations")):
+        message = (
+            "Ray's nodes call each other by address on ports of their choosing, which Istio's mTLS blocks."
+        )
+        fix = "Leave the sidecar out, or follow KubeRay's guide for Istio and accept this rule."
+        yield Finding("pod-cut-off", path, message, fix, "warning")
