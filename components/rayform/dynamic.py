@@ -15,6 +15,7 @@ import pulumi
 from pulumi import dynamic
 
 from rayform.findings import RayformError
+from rayform.masking import hide, mask
 from rayform.plan.text import digest
 
 Props = dict[str, Any]
@@ -27,7 +28,7 @@ def encode(value: object) -> str:
 
 def say(text: str) -> None:
     """Pulumi shows a provider's standard error as it comes."""
-    print(text, file=sys.stderr, flush=True)
+    print(mask(text), file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
@@ -36,13 +37,15 @@ def quietly() -> Iterator[None]:
         yield
     except RayformError as error:
         sys.tracebacklimit = 0  # Pulumi's host prints a traceback for any exception.
-        raise RayformError(str(error)) from None
+        raise RayformError(mask(str(error))) from None
 
 
 class Provider(dynamic.ResourceProvider):
     """A resource whose update does its work anew. Its output `run` is new each time.
 
     It is never replaced: after a replacement has failed, Pulumi 3.125 corrupts the state on the next try.
+    The optional property `secrets` lists what to mask in its messages. It is not among the `inputs`, so a
+    change in it repeats no work.
     """
 
     serialize_as_secret_always = False
@@ -57,6 +60,7 @@ class Provider(dynamic.ResourceProvider):
         return False
 
     def create(self, props: Props) -> dynamic.CreateResult:
+        hide(props.get("secrets") or ())
         with quietly():
             outputs = self.make(props)
         run = secrets.token_hex(6)

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from rayform.masking import mask
+
 Path = tuple[str | int, ...]
 
 
@@ -41,7 +43,7 @@ class InvalidStack(RayformError):
 
 def failure(title: str, seen: str, fix: str) -> RayformError:
     """For something that went wrong in a deploy. `seen` may go on with lines from a log."""
-    quoted = seen.replace("\n", "\n    | ")
+    quoted = mask(seen).replace("\n", "\n    | ")
     return RayformError(printable(f"{title}\n  seen: {quoted}\n  fix: {fix}"))
 
 

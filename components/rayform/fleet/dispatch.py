@@ -13,9 +13,10 @@ from dataclasses import dataclass, field
 from rayform.findings import RayformError
 from rayform.fleet.member import CLAIM, Member
 from rayform.fleet.ranking import Candidate, Load, Policy, Rank, rank
+from rayform.masking import log_tail, mask
 from rayform.plan.objects import Json, compact
 from rayform.spec.submission import Submission
-from rayform.verify.jobs import Ending, NoAnswer
+from rayform.verify.jobs import NoAnswer
 
 POLL_SECONDS = 1.0
 
@@ -160,7 +161,7 @@ class Dispatcher:
                 info = member.info(run.id)
                 if info and info["status"] not in ("PENDING", "RUNNING"):
                     # Ray's stream can close before the last lines.
-                    self.stream(member.log(run.id)[run.shown :])
+                    self.stream(mask(member.log(run.id)[run.shown :]))
         except RayformError as error:
             if time.monotonic() > run.heard + self.patience:
                 self._lose(run, f"{member.name} is silent: {error}")
@@ -180,7 +181,7 @@ class Dispatcher:
     def _stream(self, run: Run, member: Member, write: Callable[[str], None]) -> None:
         received = 0
         for text in member.tail(run.id):
-            write(text[max(0, run.shown - received) :])
+            write(mask(text[max(0, run.shown - received) :]))
             received += len(text)
             run.shown, run.heard = max(run.shown, received), time.monotonic()
 
@@ -190,7 +191,7 @@ class Dispatcher:
         text = f"{run.name}: {run.status} on {member.name}"
         if run.status == "failed" and (run.exit_code is None or not self.stream):
             # Ray's message ends with the log's last lines.
-            text += "\n  | " + Ending(None, str(info.get("message"))).tail().replace("\n", "\n  | ")
+            text += "\n  | " + log_tail(str(info.get("message"))).replace("\n", "\n  | ")
         self.say(text)
 
     def _lose(self, run: Run, why: str) -> None:

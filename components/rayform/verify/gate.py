@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from rayform import spec
 from rayform.findings import RayformError
 from rayform.folders import zip_folder
+from rayform.masking import hide, mask
 from rayform.plan.expectation import Expectation
 from rayform.plan.text import script
 from rayform.verify.access import Access, Progress
@@ -24,6 +25,8 @@ from rayform.verify.serve import FIX, ServeStatus
 _MARKER = "rayform-check "
 # How long a check waits for one thing that should take a moment.
 PATIENCE = 60.0
+# The payload does not shorten what it quotes, because only this side knows every secret.
+_LONGEST_LINE = 1600
 
 
 class _NoNode(Exception):
@@ -72,9 +75,10 @@ class Gate:
     """Where the pipelines' folders start from."""
     progress: Progress
     secrets: Sequence[str] = ()
-    """Struck from quoted logs, like the token. Under Pulumi the engine does this."""
+    """Masked in quoted logs, like the token and the secrets that `access` finds in the cluster."""
 
     def __post_init__(self) -> None:
+        hide([self.token, *self.secrets])
         self._checks: list[Check] = []
         self._deadline = time.monotonic() + self.demands.timeout
 
@@ -109,9 +113,7 @@ class Gate:
 
     def _add(self, check: Check) -> None:
         # Logs are quoted in checks, and a job can print its environment.
-        seen = check.seen
-        for secret in filter(None, (self.token, *self.secrets)):
-            seen = seen.replace(secret, "[secret]")
+        seen = "\n".join(line[:_LONGEST_LINE] for line in mask(check.seen).split("\n"))
         self._checks.append(check.model_copy(update={"cluster": self.cluster, "seen": seen}))
         self.progress(self._checks[-1].headline())
 

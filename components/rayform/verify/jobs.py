@@ -15,6 +15,7 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from rayform.findings import RayformError
+from rayform.masking import hide, log_tail, mask
 from rayform.verify.access import Endpoint
 
 POLL_SECONDS = 0.25
@@ -33,7 +34,7 @@ class Ending:
     log: str
 
     def tail(self, lines: int = 12) -> str:
-        return "\n".join(line[:300] for line in self.log.strip().splitlines()[-lines:] if line.strip())
+        return log_tail(self.log, lines)
 
 
 class NoAnswer(RayformError):
@@ -43,6 +44,7 @@ class NoAnswer(RayformError):
 class Jobs:
     def __init__(self, endpoint: Endpoint, token: str | None = None, retries: int = 6) -> None:
         self.endpoint, self.token = endpoint, token
+        hide([token])
         self._jobs = "/api/job_agent/jobs/" if endpoint.via_agent else "/api/jobs/"
         self._session = requests.Session()
         # A proxy from the environment cannot reach this machine's loopback, and must not see the token.
@@ -61,7 +63,7 @@ class Jobs:
     def request(self, method: str, path: str, **options: Any) -> requests.Response:
         response = self._call(method, path, self.token, **options)
         if not response.ok:
-            reason = response.text.strip().rpartition("\n")[2][:300]
+            reason = log_tail(response.text, lines=1)
             # A proxy's 50x says nothing of what Ray did.
             kind = NoAnswer if response.status_code in (502, 503, 504) else RayformError
             raise kind(f"{method} {path} gave {response.status_code}: {reason}")
@@ -143,11 +145,11 @@ class Jobs:
         """Why the job ended without reporting an exit, if it did."""
         if self.endpoint.via_agent:
             reason = _SUPERVISOR_FAILED.search(log)
-            return reason and f"failed: {' '.join(reason[0].split())[:400]}"
+            return reason and f"failed: {' '.join(mask(reason[0]).split())[:400]}"
         info = self.request("GET", self._jobs + job).json()
         if info["status"] not in ("FAILED", "STOPPED"):
             return None
-        return f"{info['status'].lower()}: {' '.join(str(info.get('message')).split())[-600:]}"
+        return f"{info['status'].lower()}: {' '.join(mask(str(info.get('message'))).split())[-600:]}"
 
     def _remove(self, job: str) -> None:
         """Ray deletes only a job that has ended."""

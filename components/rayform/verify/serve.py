@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from rayform.masking import log_tail, mask
 from rayform.plan.serve import SENTINEL
 from rayform.verify.jobs import Jobs
 
@@ -37,16 +38,15 @@ class ServeStatus:
             said = "\n".join(_messages(application))
             # The sentinel has already repeated the probe, so its first failure counts.
             if name == SENTINEL and (probe := re.findall("RuntimeError: The probe failed: (.*)", said)):
-                return f"the probe of {probe[-1]}"
+                return f"the probe of {mask(probe[-1])}"
             if application["status"] == "DEPLOY_FAILED":
-                lines = [line[:300] for line in re.sub(r"\x1b\[\d+m", "", said).splitlines() if line.strip()]
-                return "\n".join([f"application {name} does not start", *lines[-8:]])
+                return f"application {name} does not start\n{log_tail(said, lines=8)}".strip()
         return None
 
     def obstacles(self) -> str:
         """What Serve says that it is waiting for."""
         own = (application for name, application in self.applications.items() if name != SENTINEL)
-        return "\n".join(message[:500] for application in own for message in _messages(application))
+        return "\n".join(mask(message)[:500] for application in own for message in _messages(application))
 
 
 def _messages(application: dict[str, Any]) -> list[str]:

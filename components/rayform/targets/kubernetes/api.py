@@ -1,5 +1,6 @@
 """The few calls that rayform makes to the API server itself, as plain JSON."""
 
+import base64
 import contextlib
 import json
 import socket
@@ -12,6 +13,7 @@ import yaml
 from kubernetes import client, config
 from kubernetes.stream import ws_client
 
+from rayform import masking
 from rayform.findings import RayformError
 from rayform.plan.objects import Json
 from rayform.stackfile.project import project_root
@@ -38,9 +40,22 @@ def kubeconfig_location(kubeconfig: str, root: Path) -> str:
     return kubeconfig if is_content else str(root / Path(kubeconfig).expanduser())
 
 
+def _secret_references(value: object) -> Iterator[tuple[str, str | None]]:
+    """The name and key of each `secretKeyRef`, and the name of each `secretRef` of an `envFrom`."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _secret_references(item)
+    elif isinstance(value, dict):
+        source = value.get("secretKeyRef") or value.get("secretRef")
+        if isinstance(source, dict) and source.get("name"):
+            yield source["name"], source.get("key")
+        yield from _secret_references(list(value.values()))
+
+
 class Api:
     def __init__(self, kubeconfig: str | None, context: str | None, namespace: str) -> None:
         self.namespace = namespace
+        self._secrets: dict[str, dict[str, str]] = {}
         settings = client.Configuration()
         settings.retries = urllib3.Retry(total=4, backoff_factor=0.5)
         location = kubeconfig and kubeconfig_location(kubeconfig, project_root())
@@ -129,7 +144,23 @@ class Api:
         self.remove(self.path(kind, name), **query)
 
     def pods(self, cluster: str) -> list[Json]:
-        return self.items(self.path("pods"), labelSelector=f"ray.io/cluster={cluster},ray.io/is-ray-node=yes")
+        """Whatever quotes a cluster's logs lists its pods first, so this also has their secrets masked."""
+        pods = self.items(self.path("pods"), labelSelector=f"ray.io/cluster={cluster},ray.io/is-ray-node=yes")
+        self.hide_secrets([pod["spec"]["containers"] for pod in pods])
+        return pods
+
+    def hide_secrets(self, objects: object) -> None:
+        """Has every value masked that a container in these objects has from a Secret as a variable."""
+        for name, key in set(_secret_references(objects)):
+            if name not in self._secrets:
+                try:
+                    self._secrets[name] = self.read(self.path("secrets", name)).get("data") or {}
+                except Refused as error:
+                    if error.status == 404:  # It may yet be made.
+                        continue
+                    self._secrets[name] = {}
+            values = (value for own, value in self._secrets[name].items() if key in (None, own))
+            masking.hide(base64.b64decode(value).decode(errors="replace") for value in values)
 
     def events(self, item: Json) -> list[Json]:
         """The events of an object, oldest first."""
@@ -144,10 +175,11 @@ class Api:
     def log_tail(self, pod: Json, container: str) -> str:
         path = self.path("pods", f"{pod['metadata']['name']}/log")
         try:
-            log = self.call("GET", path, container=container, tailLines=12)
+            log = self.call("GET", path, container=container, tailLines=100)
         except Refused:  # The container is gone already.
             return ""
-        return "\n".join(line[:300] for line in log.decode(errors="replace").splitlines() if line.strip())
+        self.hide_secrets(pod["spec"])
+        return masking.log_tail(log.decode(errors="replace"))
 
     def dial(self, pod: str, port: int) -> socket.socket:
         """A connection to a pod's port, forwarded by the API server."""

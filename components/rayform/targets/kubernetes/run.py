@@ -64,7 +64,7 @@ class _Run:
                 return "succeeded"
             if stage in ("Complete", "Failed", "ValidationFailed"):
                 self._fail(
-                    job, Problem(self._ending(status), "Correct the job. The next `pulumi up` runs it again.")
+                    job, Problem(self._ending(job), "Correct the job. The next `pulumi up` runs it again.")
                 )
             is_held = stage in ("Suspended", "Waiting")  # For Kueue, or in InteractiveMode for a user.
             now = "queued" if is_held else "started" if status.get("jobStatus") else "starting"
@@ -89,7 +89,11 @@ class _Run:
         )
         return sorted(pods, key=lambda pod: str(pod["metadata"]["creationTimestamp"]))[-1:]
 
-    def _ending(self, status: Json) -> str:
+    def _ending(self, job: Json) -> str:
+        status = job["status"]
+        # The job's own cluster may be gone by now, but the RayJob still holds its spec.
+        name = status.get("rayClusterName")
+        self._api.hide_secrets([job["spec"], name and self._api.get("rayclusters", name)])
         log = "".join(
             self._api.log_tail(pod, pod["spec"]["containers"][0]["name"]) for pod in self._submitters()
         )

@@ -45,6 +45,12 @@ class _Serve(Step, module="rayform", name="Serve"):
     pass
 
 
+def secret_values(plan: ClusterPlan) -> Output[list[str]]:
+    """For a provider's `secrets`, where it quotes the logs of a cluster that it did not start."""
+    values = {secret.get_secret_value() for group in plan.groups for secret in group.secret_env.values()}
+    return Output.secret(sorted(values))
+
+
 def _require_reach(plan: ClusterPlan, head: str) -> None:
     if (address_of(plan) == LOOPBACK) != head.startswith(f"{LOOPBACK}:"):
         message = f"The head is at {head} and these workers at {address_of(plan)}: only one is on loopback."
@@ -150,6 +156,7 @@ class LocalRayCluster(DeployedCluster):
             "config": config.apply(encode),
             "folders": sorted(service.archives),
             "headRun": nodes[0].run,
+            "secrets": secret_values(service.cluster),
             "timeout": timeout,
         }
         return _Serve(ServeProvider(), name, props, ResourceOptions(parent=self, depends_on=list(nodes)))

@@ -27,6 +27,7 @@ class LocalAccess(BaseModel):
 
     def wait(self, expectation: Expectation, deadline: float, progress: Progress) -> Check:
         """There is nothing to wait for: a node's resource exists once the node is up."""
+        self._hide_secrets(expectation)
         running = {raylet.info["environ"][processes.MARK] for raylet in processes.raylets(self.home)}
         if expectation.suspended:
             return parked(len(running))
@@ -44,6 +45,11 @@ class LocalAccess(BaseModel):
             name="started", outcome="pass", expected=expected, seen=f"raylets running: {len(running)}"
         )
 
+    def _hide_secrets(self, expectation: Expectation) -> None:
+        node.hide_secrets(
+            self.home, {name for group in expectation.groups.values() for name in group.secret_env}
+        )
+
     def inspect(self, expectation: Expectation) -> Iterable[Check]:
         return ()
 
@@ -51,6 +57,7 @@ class LocalAccess(BaseModel):
     def open(self, expectation: Expectation) -> Iterator[Endpoint]:
         if not self.ports:
             raise RayformError("The cluster is suspended.")
+        self._hide_secrets(expectation)
         host = self.host_address
         url = f"http://{host}:{self.ports['dashboard' if self.dashboard else 'dashboardAgent']}"
         env = {

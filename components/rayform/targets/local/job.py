@@ -10,7 +10,7 @@ from rayform.plan import JobPlan
 from rayform.plan import job as jobs
 from rayform.plan.objects import compact
 from rayform.targets.deployed import DeployedCluster, DeployedJob
-from rayform.targets.local.component import Home
+from rayform.targets.local.component import Home, secret_values
 from rayform.targets.local.home import code_folder
 from rayform.targets.local.node import NodeSpec
 from rayform.targets.local.run import RunProvider
@@ -58,6 +58,7 @@ class LocalRayJob(DeployedJob):
             # A schedule follows its cluster's address and token. A single run is not repeated for them.
             "standing": order.apply(encode) if wanted.schedule else None,
             "tls": tls,
+            "secrets": secret_values(plan),
             "folders": [wanted.folder] if wanted.folder else [],
             "wait": wanted.wait,
             "timeout": timeout,

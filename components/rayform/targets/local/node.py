@@ -7,13 +7,14 @@ import socket
 import subprocess
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import resources
 from pathlib import Path
 
 from packaging.version import Version
 from pydantic import BaseModel
 
+from rayform import masking
 from rayform.catalog import versions
 from rayform.findings import RayformError, printable
 from rayform.plan import ClusterPlan, GroupPlan
@@ -32,7 +33,7 @@ from rayform.targets.local.rules import address_of
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 START_SECONDS = 180
 # In a node's environment, for a later update to read.
-REVISION, DASHBOARD = "RAYFORM_REVISION", "RAYFORM_DASHBOARD"
+REVISION, DASHBOARD, SECRET_NAMES = "RAYFORM_REVISION", "RAYFORM_DASHBOARD", "RAYFORM_SECRET_NAMES"
 
 # With that switch off `ray start` refuses to add a worker, so this one process is told otherwise.
 _LAUNCHER = """
@@ -108,8 +109,14 @@ def mark(home: str, group: str, index: int) -> str:
 
 def log_tail(home: str, group: str, index: int) -> str:
     log = _log_file(home, group, index)
-    lines = log.read_text(errors="replace").strip().splitlines() if log.exists() else []
-    return printable("\n".join(line[:300] for line in lines[-8:] if line.strip()))
+    return printable(masking.log_tail(log.read_text(errors="replace"), lines=8)) if log.exists() else ""
+
+
+def hide_secrets(home: str, names: Collection[str]) -> None:
+    """Has the running nodes' secret variables masked. A node of an older rayform does not list its own."""
+    for raylet in processes.raylets(home):
+        env = raylet.info["environ"]
+        masking.hide(env.get(name) for name in (*names, *env.get(SECRET_NAMES, "").split()))
 
 
 def _log_file(home: str, group: str, index: int) -> Path:
@@ -123,13 +130,14 @@ def _temp_dir(home: str, options: dict[str, str]) -> Path:
 
 def start(home: str, node: NodeSpec, secret_env: dict[str, str], head_address: str | None) -> dict[str, int]:
     """Starts the node and waits for it to be up. Returns a head's ports."""
+    masking.hide(secret_env.values())
     own_mark = mark(home, node.group, node.index)
     processes.stop(own_mark)
     folder = own_folder(home)
 
     # Port 0 has the system choose, so that nodes and stacks share the machine.
     options = dict.fromkeys((*port_names.WORKER_OPTIONS, "dashboard-agent-listen-port"), "0")
-    ports, marks = {}, {processes.MARK: own_mark, REVISION: node.revision}
+    ports, marks = {}, {processes.MARK: own_mark, REVISION: node.revision, SECRET_NAMES: " ".join(secret_env)}
     if is_old(node.ray_version):
         marks["RAY_TMPDIR"] = str(folder)  # Its workers ignore the option.
     else:
@@ -190,7 +198,7 @@ def _launch(home: str, node: NodeSpec, options: dict[str, str], env: dict[str, s
             break
     else:
         what = f"timed out at start {START_TRIES} times"
-        cause = printable(raylet_error(_temp_dir(home, options)))
+        cause = printable(masking.mask(raylet_error(_temp_dir(home, options))))
         fix = f"{cause}If the machine is busy, try again. {fix}"
     raise RayformError(f"Group {node.group} of cluster {node.cluster} {what}:\n{said}\n{fix}")
 

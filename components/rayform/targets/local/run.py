@@ -10,11 +10,12 @@ from pulumi import dynamic
 
 from rayform.dynamic import Props, Provider
 from rayform.findings import RayformError, failure
+from rayform.masking import hide, log_tail
 from rayform.targets.local import node, processes
 from rayform.targets.local.home import home_folder, store_code, store_tls
 from rayform.targets.local.runner import Order, Progress, log_file
 from rayform.verify.access import Endpoint
-from rayform.verify.jobs import Ending, Jobs
+from rayform.verify.jobs import Jobs
 
 
 def _mark(home: str) -> str:
@@ -26,6 +27,7 @@ class RunProvider(Provider):
 
     def make(self, props: Props) -> Props:
         order = Order.model_validate_json(props["order"])
+        hide([order.token])
         earlier = Progress.read(order.home)
         # An interrupted update may have started this very run.
         goes_on = earlier.succeeded or (earlier.succeeded is None and processes.marked(_mark(order.home)))
@@ -81,7 +83,7 @@ def _follow(order: Order, wait: bool, timeout: float) -> str:
         if progress.succeeded:
             return "succeeded"
         if progress.succeeded is False or not is_alive:
-            seen = f"see {log_file(order.home)}\n{Ending(None, log).tail()}"
+            seen = f"see {log_file(order.home)}\n{log_tail(log)}"
             raise failure(title, seen, "Correct the job. The next `pulumi up` runs it again.")
         if f"Submitted as {progress.submission}." in log:
             if not wait:

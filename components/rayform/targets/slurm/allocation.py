@@ -15,6 +15,7 @@ from shlex import quote
 from pydantic import BaseModel
 
 from rayform.findings import RayformError, failure, printable
+from rayform.masking import hide, log_tail
 from rayform.plan import batch
 from rayform.targets.slurm.login import Login
 
@@ -101,13 +102,19 @@ class Allocation(BaseModel):
 
     def ending(self, job: str) -> str:
         state = self.login.run(f"squeue --noheader --states=all --jobs={job} --format=%T || true").split()
-        log = self.login.run(f"grep -asv '^rayform-ready ' {quote(self.log(job))} | tail -n 16")
-        lines = [line[:300] for line in log.splitlines() if line.strip()]
+        log = self.login.run(f"grep -asv '^rayform-ready ' {quote(self.log(job))} | tail -n 100")
+        self.hide_secrets()
+        lines = log_tail(log, lines=16).splitlines()
         how = f" as {state[0]}" if state and state[0] != "COMPLETING" else ""
         return printable("\n".join([f"job {job} has ended{how}; its log is {self.log(job)}", *lines]))
 
     def secrets(self) -> dict[str, dict[str, str]]:
         return dict(json.loads(self.login.run(f"cat {quote(self.folder)}/secrets.json")))
+
+    def hide_secrets(self) -> None:
+        """Has the secrets that the last job was submitted with masked."""
+        stored = self.login.run(f"cat {quote(self.folder)}/secrets.json || true")
+        hide(value for env in json.loads(stored or "{}").values() for value in env.values())
 
 
 class Order(BaseModel):

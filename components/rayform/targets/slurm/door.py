@@ -45,6 +45,7 @@ class SlurmAccess(BaseModel):
     def open(self, expectation: Expectation) -> Iterator[Endpoint]:
         if not (head := self.allocation.head()):
             raise RayformError("The cluster has no running allocation. Run `pulumi up`.")
+        self.allocation.hide_secrets()
         host, ports = head.address.rpartition(":")[0], head.ports
         serve = f"http://{host}:{ports['serve']}" if expectation.applications else None
         with forwarded(partial(self.allocation.login.dial, host), ports, self.dashboard) as endpoint:

@@ -11,6 +11,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from rayform.findings import RayformError, printable
+from rayform.masking import log_tail
 from rayform.stackfile.project import project_root
 
 # A login shell may print a greeting first.
@@ -59,7 +60,7 @@ class Login(BaseModel):
             reason = f"{command[0]}: {error.strerror}" if isinstance(error, OSError) else "it took too long"
             raise RayformError(f"A command failed on {where}: {reason}.") from None
         if done.returncode:
-            said = "\n".join(done.stderr.decode(errors="replace").strip().splitlines()[-6:])
+            said = log_tail(done.stderr.decode(errors="replace"), lines=6, width=1000)
             hints = {
                 127: "Name a login node in the target's `ssh`.",
                 255: "`ssh` must work without a prompt.",

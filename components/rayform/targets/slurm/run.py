@@ -10,12 +10,13 @@ from pulumi import dynamic
 from rayform.dynamic import Props, Provider, say
 from rayform.findings import RayformError, failure
 from rayform.folders import zip_folder
+from rayform.masking import log_tail
 from rayform.plan.objects import Json
 from rayform.stackfile.project import project_root
 from rayform.targets.slurm.allocation import Order, bring_up
 from rayform.targets.slurm.door import SlurmAccess
 from rayform.targets.slurm.providers import allocation_of
-from rayform.verify.jobs import Ending, Jobs
+from rayform.verify.jobs import Jobs
 
 
 def _runs(jobs: Jobs, name: str) -> list[Json]:
@@ -80,7 +81,7 @@ def _follow(jobs: Jobs, submission: str, props: Props) -> str:
             return "succeeded"
         if info["status"] in ("FAILED", "STOPPED"):
             log = jobs.request("GET", f"/api/jobs/{submission}/logs").json()["logs"] or info["message"]
-            seen = f"it ended as {info['status']}\n{Ending(None, log).tail()}"
+            seen = f"it ended as {info['status']}\n{log_tail(log)}"
             raise failure(
                 f"Job {props['name']} failed.", seen, "Correct it. The next `pulumi up` runs it again."
             )

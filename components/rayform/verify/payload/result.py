@@ -32,5 +32,5 @@ def count(number: float, noun: str) -> str:
 def cause(error: BaseException) -> str:
     """The last line of an error, which for a remote one comes after its traceback."""
     error = getattr(error, "cause", None) or error
-    line = str(error).strip().rpartition("\n")[2].strip()[:400]
+    line = str(error).strip().rpartition("\n")[2].strip()
     return line if type(error) is RuntimeError else f"{type(error).__name__}: {line}"
