@@ -1,4 +1,4 @@
-"""The offline commands on a stack of 10,000 nodes, beside one of 1,000."""
+"""The offline commands on a stack of 10,000 nodes or 200 clusters, beside one a tenth of its size."""
 
 import os
 import subprocess
@@ -7,11 +7,10 @@ import time
 from functools import partial
 from pathlib import Path
 
-import yaml
-
 from benchmarks.measure import in_turns, row
+from rayform.plan.text import to_yaml
 from tests.harness import BIN
-from tests.stacks import large
+from tests.stacks import crowded, large
 
 
 def seconds_and_megabytes(*command):
@@ -21,12 +20,19 @@ def seconds_and_megabytes(*command):
     return time.perf_counter() - start, usage.ru_maxrss / 1000
 
 
-def measure(runs):
+def compared(runs, what, commands, *stacks):
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, "large.yaml"), Path(folder, "small.yaml")]
-        for file, values in zip(files, (large(10_000, 200), large(1_000, 20)), strict=True):
-            file.write_text(yaml.safe_dump({"config": {f"rayform:{k}": v for k, v in values.items()}}))
-        for command in ("check", "cost", "render"):
+        for file, values in zip(files, stacks, strict=True):
+            file.write_text(to_yaml({"config": {f"rayform:{key}": value for key, value in values.items()}}))
+        for command in commands:
             sides = (partial(seconds_and_megabytes, BIN / "rayform", command, file) for file in files)
             (ours, memory), (baseline, _) = (zip(*side, strict=True) for side in in_turns(runs, *sides))
-            yield row(f"`{command}` of 10,000 nodes, in {max(memory):.0f} MB", ours, baseline)
+            yield row(f"`{command}` of {what}, in {max(memory):.0f} MB", ours, baseline)
+
+
+def measure(runs):
+    yield from compared(
+        runs, "10,000 nodes", ("check", "cost", "render"), large(10_000, 200), large(1_000, 20)
+    )
+    yield from compared(runs, "200 clusters on 300 pools", ("check",), crowded(200, 300), crowded(20, 30))

@@ -27,6 +27,24 @@ def findings_of(cluster, target="kind: kubernetes", **others):
     return checking.review(_source(cluster, target, **others))[1]
 
 
+def crowded(clusters, pools):
+    """The values of an AWS stack whose clusters share out the pools, and each have a head on its own."""
+    names = [f"p{number}" for number in range(pools)]
+    shape = {"instanceType": "m7i.4xlarge", "nodes": {"max": 4}}
+    return {
+        "target": {
+            "kind": "aws",
+            "region": "us-east-1",
+            "eks": {"allow": []},
+            "pools": dict.fromkeys(names, shape),
+        },
+        "clusters": {
+            f"c{number}": {"workers": {name: {"pool": name} for name in names[number::clusters]}}
+            for number in range(clusters)
+        },
+    }
+
+
 def large(nodes, groups):
     """The values of an AWS stack with one cluster, whose groups each have a pool over two zones."""
     names = [f"g{number}" for number in range(groups)]

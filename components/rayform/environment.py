@@ -50,6 +50,7 @@ class Environment(pulumi.ComponentResource):
                 self._deployment = deployed = target.declare(name, plan, source.root, self)
             except InvalidStack as error:  # What only the account, or another stack, can show.
                 raise InvalidStack(map(source.locate, error.findings)) from None
+            plan = deployed.plan or plan
             self.clusters, self.services = deployed.clusters, deployed.services
             after = pulumi.ResourceOptions(parent=self, depends_on=deployed.others)
             self.verification = Verification(name, self.clusters | self.services, plan.verify, after)

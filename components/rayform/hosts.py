@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 import pulumi
-from pulumi.runtime.sync_await import _sync_await
 from pydantic import SecretStr
 
 from rayform import spec
 from rayform.findings import Finding, InvalidStack, suggest
+from rayform.late import known
 from rayform.plan import ClusterPlan, Plan
 from rayform.plan.joining import with_host
 from rayform.plan.model import Host
@@ -34,8 +34,8 @@ def with_hosts(name: str, plan: Plan, parent: pulumi.Resource) -> Plan:
 def _output(name: str, stack: str, parent: pulumi.Resource) -> Any:
     whole = stack if "/" in stack else f"{pulumi.get_organization()}/{pulumi.get_project()}/{stack}"
     reference = pulumi.StackReference(f"{name}.{stack}", whole, pulumi.ResourceOptions(parent=parent))
-    details = _sync_await(reference.get_output_details("fleet"))
-    return details.secret_value or details.value
+    details = known(reference.get_output_details("fleet"))
+    return details and (details.secret_value or details.value)
 
 
 def _host(cluster: ClusterPlan, join: spec.Join, output: Mapping[str, Any] | None) -> Host:

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import pulumi
 from pulumi import Output
+from pulumi.runtime.sync_await import _sync_await
 from pydantic import SecretStr
 
 from rayform.findings import Path
@@ -29,6 +30,14 @@ _FORMS = {
     "workingDir": "https://{}/code.zip",
 }
 _ONLY_TEXT = "Only text can be an Output: counts, sizes and names decide which resources there are."
+
+
+def known(value: pulumi.Input[T]) -> T | None:
+    """Waits for a value that decides which resources there are. It is None if a preview cannot know it.
+
+    The resources that were declared before go on being deployed in the meantime.
+    """
+    return _sync_await(Output.from_input(value).future())
 
 
 def _is_secret(path: Path) -> bool:

@@ -52,6 +52,13 @@ def _node_groups(cloud, args):
     return args | {"names": [group["nodeGroupName"] for group in cloud.all("NodeGroup", clusterName=name)]}
 
 
+def _autoscaling_group(cloud, args):
+    for group in cloud.all("NodeGroup"):
+        if group.get("resources") == [{"autoscalingGroups": [{"name": args["name"]}]}]:
+            return args | {"desiredCapacity": group["scalingConfig"]["desiredSize"]}
+    raise AwsError(f"reading Auto Scaling Group ({args['name']})", "couldn't find resource")
+
+
 def _vpc(cloud, args):
     found = _read(cloud, "Vpc", args["id"])
     blocks = [{"cidrBlock": cidr, "state": "associated"} for cidr in ec2.ranges_of(cloud, args["id"])]
@@ -68,6 +75,7 @@ LOOKUPS = {
     "getSessionContext": _session_context,
     "getServiceQuota": _quota,
     "getVpc": _vpc,
+    "getGroup": _autoscaling_group,
     "getSubnet": lambda cloud, args: _read(cloud, "Subnet", args["id"]),
     "getLaunchTemplate": lambda cloud, args: _read(
         cloud, "LaunchTemplate", args["id"], instanceType="", imageId="", tagSpecifications=[]

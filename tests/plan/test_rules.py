@@ -10,6 +10,7 @@ from rayform.catalog import versions
 from rayform.spec.accept import Rule
 from tests.harness import ROOT
 from tests.plan.aws.test_aws_rules import CASES as AWS_CASES
+from tests.plan.aws.test_aws_rules import INGRESS_CASES
 from tests.plan.test_machine_rules import CASES as MACHINE_CASES
 from tests.plan.test_workloads import CASES as WORKLOAD_CASES
 from tests.stacks import findings_of
@@ -278,7 +279,7 @@ def test_every_rule_has_a_case_and_an_entry_in_the_manual():
     rules = set(re.findall(r'Finding\(\s*"([-a-z]+)"', source))
     of_parsing = {"invalid-value", "missing-key", "unknown-key", "unreadable", "wrong-type"}
     tested_apart = {"model-does-not-fit", "account-quota", "folder-too-large", "no-host"}
-    cases = CASES + PIPELINE_CASES + MACHINE_CASES + AWS_CASES + WORKLOAD_CASES
+    cases = CASES + PIPELINE_CASES + MACHINE_CASES + AWS_CASES + INGRESS_CASES + WORKLOAD_CASES
     assert rules - of_parsing - tested_apart == {case[0] for case in cases} - of_parsing
     open_, _, fixed = (ROOT / "docs/rules.md").read_text().partition("## Rules that cannot be accepted")
     listed = [set(re.findall(r"^\| `([-a-z]+)` \|", part, re.MULTILINE)) for part in (open_, fixed)]

@@ -12,6 +12,7 @@ from rayform.spec.model import Model, Raw
 from rayform.spec.target import Operator
 
 T = TypeVar("T")
+SMALLEST_LUSTRE = 1200 * v.GI
 
 
 def _distinct(items: tuple[T, ...]) -> tuple[T, ...]:
@@ -192,7 +193,7 @@ class Filesystem(Model):
     """Shared storage, which clusters mount as the claim of the same name."""
 
     kind: Literal["efs", "lustre"]
-    size: v.Bytes = 1200 * v.GI
+    size: v.Bytes = SMALLEST_LUSTRE
     """Of Lustre: 1200Gi, or a multiple of 2400Gi."""
     zone: Zone | None = None
     """Of Lustre."""
@@ -200,7 +201,7 @@ class Filesystem(Model):
 
     @model_validator(mode="after")
     def _lustre_sizes(self) -> Self:
-        if self.kind == "lustre" and self.size != 1200 * v.GI and self.size % (2400 * v.GI):
+        if self.kind == "lustre" and self.size != SMALLEST_LUSTRE and self.size % (2400 * v.GI):
             raise v.refuse("FSx has no file system of this size.", "Use 1200Gi, or a multiple of 2400Gi.")
         if self.kind == "lustre" and not self.zone:
             raise v.refuse("Lustre lives in one zone.", "Give the `zone` of the pool that uses it.")

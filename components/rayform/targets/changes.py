@@ -1,6 +1,8 @@
 """Says what an update will stop before it does, and holds it back for running jobs if the cluster asks."""
 
 import asyncio
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import pulumi
@@ -23,13 +25,25 @@ def clearance(
     owner: pulumi.Resource, plan: ClusterPlan, wanted: pulumi.Input[Wanted], cluster: pulumi.Output[Any]
 ) -> pulumi.Output[list[pulumi.Resource]]:
     """For `depends_on`: it resolves once the cluster may be changed."""
-    policy, subject = plan.spec.when_busy, f"{plan.owner.capitalize()} {plan.name}"
 
-    async def hold(live: Live, wanted: Wanted) -> None:
-        if not (effects := await asyncio.to_thread(live.effects, wanted)):
+    async def clear(both: list[Any]) -> list[pulumi.Resource]:
+        live, wanted = both
+        await wait_until_idle(owner, plan, live, partial(live.effects, wanted))
+        return []
+
+    return pulumi.Output.unsecret(pulumi.Output.all(cluster, wanted).apply(clear))
+
+
+async def wait_until_idle(
+    owner: pulumi.Resource, plan: ClusterPlan, live: Live, find_effects: Callable[[], list[str]]
+) -> None:
+    """Warns of the effects, if there are any, and then does what the cluster's `whenBusy` asks."""
+    policy, subject = plan.spec.when_busy, f"{plan.owner.capitalize()} {plan.name}"
+    said: list[str] = []
+    try:
+        if is_mocked() or not (effects := await asyncio.to_thread(find_effects)):
             return
         pulumi.log.warn(f"{subject}: {' '.join(effects)}", owner)
-        said: list[str] = []
         while plan.owner == "cluster" and (running := await asyncio.to_thread(live.running_jobs)):
             more = f" and {len(running) - 5} more" if len(running) > 5 else ""
             busy = printable(f"{subject} runs {', '.join(running[:5])}{more}")
@@ -42,16 +56,8 @@ def clearance(
                 pulumi.log.info(f"{busy}. Waiting for that to end.", owner)
             said = running
             await asyncio.sleep(POLL_SECONDS)
-
-    async def clear(both: list[Any]) -> list[pulumi.Resource]:
-        try:
-            if not is_mocked():
-                await hold(*both)
-        except RayformError as error:
-            if policy != "restart" and not pulumi.runtime.is_dry_run():
-                fix = "If it is broken, set `whenBusy: restart` for this update."
-                raise pulumi.RunError(f"{subject} may be running jobs: {error}\n{fix}") from None
-            pulumi.log.warn(f"{subject} cannot be asked what this update would stop: {error}", owner)
-        return []
-
-    return pulumi.Output.unsecret(pulumi.Output.all(cluster, wanted).apply(clear))
+    except RayformError as error:
+        if policy != "restart" and not pulumi.runtime.is_dry_run():
+            fix = "If it is broken, set `whenBusy: restart` for this update."
+            raise pulumi.RunError(f"{subject} may be running jobs: {error}\n{fix}") from None
+        pulumi.log.warn(f"{subject} cannot be asked what this update would stop: {error}", owner)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pulumi
 
-from rayform.plan import ClusterPlan, JobPlan
+from rayform.plan import ClusterPlan, JobPlan, Plan
 from rayform.plan.expectation import Expectation
 
 
@@ -53,3 +53,5 @@ class Deployment:
     """Of the Kubernetes that the stack itself made."""
     network: dict[str, Any] | None = None
     """What another stack needs in order to peer with this one."""
+    plan: Plan | None = None
+    """The plan that was declared, if the target adjusted it to what runs."""

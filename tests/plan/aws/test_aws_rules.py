@@ -10,6 +10,7 @@ P5 = "instanceType: p5.48xlarge, zone: use1-az6"
 RESERVED = f"{P5}, reservation: cr-01"
 SMALL = "instanceType: m7i.xlarge"
 EXISTING = "network: {existing: {vpc: vpc-01, subnets: {use1-az1: {id: subnet-01, cidr: 10.0.0.0/24}%s}}}"
+ECR = "111122223333.dkr.ecr.us-east-1.amazonaws.com"
 WORKER = "workers: {a: {pool: p}}"
 
 
@@ -109,7 +110,68 @@ CASES = [
     ("unknown-cluster", "Did you mean main?", target(more="buckets: {data: {read: mian}}"), WORKER),
     ("default-quota", "59 TiB of gp3", target(f"{SMALL}, nodes: 60, disk: 1000Gi"), WORKER),
     ("suspended-but-billed", "go on costing", target(), f"{{{WORKER}, suspend: true}}"),
-    ("no-internet", "ECR only", target(more="network: {nat: none}"), WORKER),
+    ("no-internet", "quay.io/kuberay/operator (set `mirror`)", target(more="network: {nat: none}"), WORKER),
+    (
+        "no-internet",
+        "no public subnet",
+        target(more=f"network: {{nat: none}}, mirror: {ECR}"),
+        f"{{{WORKER}, image: {ECR}/ray:1, expose: {{serve: {{type: LoadBalancer, public: true}}}}}}",
+    ),
+    (
+        "idle-nat",
+        "3 of them cost $110",
+        target(f"{SMALL}, zone: use1-az6", "network: {nat: per-zone}"),
+        WORKER,
+    ),
+    ("private-endpoint", "10.0.0.0/8 is a private", target(more="eks: {allow: [10.0.0.0/8]}"), WORKER),
+    ("invalid-value", "reserved range", target(more="eks: {allow: [127.0.0.1/32]}"), WORKER),
+    (
+        "open-load-balancer",
+        "not encrypted",
+        target(),
+        f"{{{WORKER}, expose: {{dashboard: {{type: LoadBalancer, public: true}}}}}}",
+    ),
+    ("unknown-claim", "create it yourself", target(), f"{{{WORKER}, mounts: {{/a: {{claim: data}}}}}}"),
+    (
+        "unknown-claim",
+        "Did you mean shared?",
+        target(more="filesystems: {shared: {kind: efs}}"),
+        f"{{{WORKER}, mounts: {{/a: {{claim: shard}}}}}}",
+    ),
+    (
+        "no-storage-class",
+        "cannot make a ReadWriteMany",
+        target(),
+        f"{{{WORKER}, mounts: {{/a: {{claim: data, create: {{size: 1Gi}}}}}}}}",
+    ),
+    (
+        "no-storage-class",
+        "no StorageClass fast",
+        target(),
+        "workers: {a: {pool: p, disks: {/a: {size: 1Gi, storageClass: fast}}}}",
+    ),
+    (
+        "lustre-zone",
+        "is in use1-az4",
+        target(f"{SMALL}, zone: use1-az6", "filesystems: {data: {kind: lustre, zone: use1-az4}}"),
+        f"{{{WORKER}, mounts: {{/a: {{claim: data}}}}}}",
+    ),
+    (
+        "bucket-grant-lost",
+        "group a runs as own",
+        target(more="buckets: {data: {read: main}}"),
+        "workers: {a: {pool: p, podTemplate: {spec: {serviceAccountName: own}}}}",
+    ),
+    (
+        "bucket-grant-lost",
+        "group head runs as own",
+        target(more="buckets: {data: {read: main}}"),
+        f"{{{WORKER}, overrides: {{headGroupSpec: {{template: {{spec: {{serviceAccountName: own}}}}}}}}}}",
+    ),
+    ("unused-accelerator", "dl2q.24xlarge", target("instanceType: dl2q.24xlarge"), WORKER),
+    ("unused-disk", "250 GB of NVMe", target("instanceType: g5.xlarge, disk: 500Gi"), WORKER),
+    ("mixed-pool", "Neuron chips", target("instanceType: [inf2.xlarge, m7i.xlarge]"), WORKER),
+    ("needs-pool", "Valkey need a node", target(), f"{{{WORKER}, faultTolerance: {{memory: 3Ti}}}}"),
     ("open-endpoint", "Any address", target(more="eks: {}"), WORKER),
 ]
 
@@ -119,6 +181,30 @@ def test_a_rule_fires_alone(rule, words, target, cluster):
     (finding,) = findings_of(cluster, target)
     assert finding.rule == rule
     assert words in str(finding)
+
+
+INGRESS_CASES = [
+    ("ingress-on-aws", "cannot read a Secret", {"ingress": {"host": "a.example.com", "tlsSecret": "a"}}),
+    ("ingress-on-aws", "shuts out", {"ingress": {}, "callers": [{"namespace": "web"}]}),
+    ("open-load-balancer", "not encrypted", {"ingress": {}, "public": True}),
+]
+
+
+@pytest.mark.parametrize(("rule", "words", "expose"), INGRESS_CASES)
+def test_an_ingress_rule_fires_alone_and_only_for_an_alb(rule, words, expose):
+    def findings(exposed):
+        service = {"cluster": {"workers": {"a": {}}}, "applications": {"a": {"importPath": "a:b"}}}
+        return findings_of(WORKER, target(), services={"chat": service | {"expose": exposed}})
+
+    (finding,) = findings(expose)
+    assert (finding.rule, words in finding.message) == (rule, True)
+    assert findings(expose | {"ingress": expose["ingress"] | {"className": "nginx"}}) == []
+
+
+def test_mirrored_images_need_no_internet():
+    pools = "{instanceType: p5.48xlarge, zone: use1-az6, efa: true, nodes: {max: 2}}"
+    more = f"network: {{nat: none}}, mirror: {ECR}, filesystems: {{a: {{kind: efs}}}}"
+    assert findings_of(f"{{{WORKER}, image: {ECR}/ray:1}}", target(pools[1:-1], more)) == []
 
 
 @pytest.mark.parametrize(

@@ -123,15 +123,19 @@ def test_a_cluster_gets_its_own_buckets_only_before_its_pods_start(prod):
     }
 
 
-def test_every_action_of_a_policy_is_one_that_aws_has(staging):
-    permissions_without_a_call = {"s3:ListBucket", "sts:TagSession"}
-    documents = [r.inputs.get("policy") or r.inputs.get("assumeRolePolicy") for r in staging.values()]
+def test_every_action_of_a_policy_is_one_that_aws_has():
+    permissions_without_a_call = {"s3:ListBucket", "sts:TagSession", "elasticloadbalancing:Describe*"}
+    service = {"cluster": {"workers": {"a": {}}}, "applications": {"a": {"importPath": "a:b"}}}
+    resources = record(shipped("staging") | {"services": {"chat": service | {"expose": {"ingress": {}}}}})
+    documents = [r.inputs.get("policy") or r.inputs.get("assumeRolePolicy") for r in resources.values()]
     actions = {
         a for text in filter(None, documents) for s in json.loads(text)["Statement"] for a in s["Action"]
     }
-    assert len(actions) > 15
+    session = botocore.session.get_session()
+    assert len(actions) > 60
     for service, operation in (action.split(":") for action in actions - permissions_without_a_call):
-        assert operation in botocore.session.get_session().get_service_model(service).operation_names
+        model = session.get_service_model(service.replace("elasticloadbalancing", "elbv2"))
+        assert operation in model.operation_names
 
 
 def test_an_existing_vpc_and_cluster_get_only_the_pools():

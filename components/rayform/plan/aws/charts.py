@@ -8,7 +8,7 @@ from rayform.catalog import versions
 from rayform.plan.aws.pools import POOL_LABEL, SYSTEM
 from rayform.plan.aws.resolve import AwsPlan
 from rayform.plan.merge import merge
-from rayform.plan.objects import Json
+from rayform.plan.objects import Json, dig
 from rayform.spec import aws
 
 AUTOSCALER: aws.ChartName = "cluster-autoscaler"
@@ -105,7 +105,7 @@ def charts(plan: AwsPlan, cluster_name: object, vpc_id: object) -> dict[aws.Char
         _LUSTRE: {"controller": {"replicaCount": 0}},
     }
     needed = called_for(plan, plan.node_pools, plan.target.filesystems)
-    needed += [LOAD_BALANCERS] if plan.has_alb else []
+    needed += [LOAD_BALANCERS] if plan.network.has_alb else []
     return {chart: _as_configured(chart, values[chart], plan.target) for chart in needed}
 
 
@@ -117,6 +117,12 @@ def _as_configured(chart: aws.ChartName, values: Json, target: aws.AwsTarget) ->
         values = merge(values, setting)
     given, (repository, version) = target.charts.get(chart, aws.Chart()), versions.CHARTS[chart]
     return ChartPlan(given.repository or repository, given.version or version, merge(values, given.values))
+
+
+def images_of(chart: aws.ChartName, wanted: ChartPlan) -> list[str]:
+    return [
+        dig(wanted.values, *path.split("."), "repository") or image for path, image in IMAGES[chart].items()
+    ]
 
 
 def _priorities(plan: AwsPlan) -> str:

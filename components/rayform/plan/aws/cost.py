@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from rayform.plan.aws.load_balancers import has_alb
 from rayform.plan.aws.pools import PoolPlan
 from rayform.plan.aws.quotas import quotas
 from rayform.plan.aws.resolve import AwsPlan, nodes_by_zone
@@ -63,6 +64,8 @@ def _lines(plan: AwsPlan) -> Iterator[Line]:
     yield _fixed(
         "load balancers", sum(e.service_type == "LoadBalancer" for e in exposures), "NLB", LOAD_BALANCER
     )
+    albs = sum(has_alb(service.spec.expose, target) for service in plan.services)
+    yield _fixed("ingress", albs, "ALB", LOAD_BALANCER)
     lustre = sum(item.size for item in target.filesystems.values() if item.kind == "lustre") / GI
     yield _fixed("Lustre", lustre, "GiB", LUSTRE_GIB)
 
@@ -83,5 +86,5 @@ def _notes(plan: AwsPlan) -> Iterator[str]:
             yield f"Pool {pool.name} is an estimate: give it the `price` of its Capacity Block."
     zones = ", ".join(sorted(nodes_by_zone(plan.target, pools)))
     yield f"Traffic between zones ({zones}) costs about $0.01 a GB each way, and is not counted."
-    yield "Nor is what is billed by use: data through NAT and endpoints, S3, EFS and logs."
+    yield "Nor is what is billed by use: data through NAT and endpoints, S3, EFS, EBS claims and logs."
     yield from (f"At its largest it needs {quota}." for quota in quotas(plan))

@@ -14,6 +14,8 @@ ADDRESSES_A_NODE = WARM_ADDRESSES + 4
 # AWS's five in every subnet, and room for the control plane, endpoints and load balancers.
 SPARE_ADDRESSES = 32
 PREFIXES = range(16, 23)
+# EKS refuses these for the public endpoint, which no request from them can reach.
+_PRIVATE = [IPv4Network(cidr) for cidr in ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")]
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class NetworkPlan:
     control_zones: tuple[str, ...]
     zones: dict[str, ZonePlan]
     """Empty for an existing VPC."""
+    has_alb: bool = False
 
     @property
     def nat_zones(self) -> list[str]:
@@ -43,13 +46,8 @@ class NetworkPlan:
         if self.spec.existing:
             return ()
         closed = ("autoscaling", "ec2", "eks", "eks-auth", "sts") if self.spec.nat == "none" else ()
-        return ("ecr.api", "ecr.dkr", *closed)
-
-    @property
-    def node_ranges(self) -> list[str]:
-        """Where nodes have their addresses. In an existing VPC, `cidr` stands for a subnet without one."""
-        subnets = self.spec.existing.subnets.values() if self.spec.existing else ()
-        return sorted({subnet.cidr or self.spec.cidr for subnet in subnets}) or [self.spec.cidr]
+        balancing = ("elasticloadbalancing",) if closed and self.has_alb else ()
+        return ("ecr.api", "ecr.dkr", *closed, *balancing)
 
     def most_nodes(self, zone: str) -> int | None:
         if self.spec.existing:
@@ -63,6 +61,13 @@ class NetworkPlan:
 
 def _usable(cidr: str) -> int:
     return max(IPv4Network(cidr).num_addresses - SPARE_ADDRESSES, 0)
+
+
+def endpoint_ranges(eks: aws.Eks) -> tuple[list[str], list[str]]:
+    """The ranges of `eks.allow` that use the API's public endpoint, and those that use its private one."""
+    allowed = ("0.0.0.0/0",) if eks.allow is None else eks.allow
+    private = [cidr for cidr in allowed if any(IPv4Network(cidr).subnet_of(block) for block in _PRIVATE)]
+    return [cidr for cidr in allowed if cidr not in private], private
 
 
 def control_zones(network: aws.Network, region_zones: Iterable[str]) -> tuple[str, ...]:

@@ -25,7 +25,9 @@ def filesystem_objects(
         "mountOptions": ["tls" if filesystem.kind == "efs" else "flock"],
         "csi": {"driver": driver, **source},
     }
-    claim = {**shared, "volumeName": volume_name, "resources": {"requests": dict(size)}}
+    # Kubernetes refuses to resize a static claim, so its request does not follow the file system.
+    request = {"storage": quantity(min(filesystem.size, aws.SMALLEST_LUSTRE))}
+    claim = {**shared, "volumeName": volume_name, "resources": {"requests": request}}
     return (
         {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": volume_name}, "spec": volume},
         {

@@ -9,6 +9,7 @@ Policy = dict[str, Any]
 # AWS's own policies, by the role that needs them.
 CLUSTER_POLICIES = ("AmazonEKSClusterPolicy",)
 NODE_POLICIES = ("AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryPullOnly", "AmazonEKS_CNI_Policy")
+EBS_POLICY = "service-role/AmazonEBSCSIDriverPolicy"
 
 
 def _document(*statements: dict[str, Any]) -> Policy:
@@ -41,6 +42,58 @@ def autoscaler(cluster_name: str) -> Policy:
             "Condition": {"StringEquals": {"aws:ResourceTag/eks:cluster-name": cluster_name}},
         },
     )
+
+
+def load_balancers(cluster_name: str) -> Policy:
+    """For the AWS Load Balancer Controller. It tags what it creates with the cluster's name."""
+
+    def actions(service: str, verb: str, nouns: str) -> list[str]:
+        return [f"{service}:{verb}{noun}" for noun in nouns.split()]
+
+    def tagged(side: str) -> dict[str, Any]:
+        return {"Condition": {"StringEquals": {f"aws:{side}Tag/elbv2.k8s.aws/cluster": cluster_name}}}
+
+    def while_creating(service: str, *creations: str) -> dict[str, Any]:
+        return {"Condition": {"StringEquals": {f"{service}:CreateAction": list(creations)}}}
+
+    elb = "elasticloadbalancing"
+    network = (
+        "AccountAttributes Addresses AvailabilityZones Instances InternetGateways NetworkInterfaces "
+        "RouteTables SecurityGroups Subnets Tags VpcPeeringConnections Vpcs"
+    )
+    looks = [*actions("ec2", "Describe", network), "ec2:GetSecurityGroupsForVpc", f"{elb}:Describe*"]
+    looks += ["acm:DescribeCertificate", "acm:ListCertificates"]
+    creations = ["CreateLoadBalancer", "CreateTargetGroup"]
+    changes = [
+        *actions(elb, "Delete", "LoadBalancer TargetGroup"),
+        *actions(elb, "Modify", "LoadBalancerAttributes TargetGroup TargetGroupAttributes"),
+        *actions(elb, "Set", "IpAddressType SecurityGroups Subnets"),
+        *actions(elb, "", "AddTags RemoveTags RegisterTargets DeregisterTargets CreateListener"),
+        *actions("ec2", "", "CreateTags DeleteTags DeleteSecurityGroup"),
+    ]
+    routing = [
+        *actions(elb, "Modify", "Listener ListenerAttributes Rule"),
+        *actions(elb, "", "CreateRule DeleteRule DeleteListener SetRulePriorities AddTags RemoveTags"),
+        *actions(elb, "", "AddListenerCertificates RemoveListenerCertificates"),
+    ]
+    listeners = [f"arn:aws:{elb}:*:*:{kind}/app/*" for kind in ("listener", "listener-rule")]
+    linked_role = {"Condition": {"StringEquals": {"iam:AWSServiceName": f"{elb}.amazonaws.com"}}}
+    statements = (
+        {"Action": looks},
+        {"Action": ["iam:CreateServiceLinkedRole"], **linked_role},
+        # It opens the nodes' security group to its load balancers, and that group has no tag of its own.
+        {
+            "Action": actions(
+                "ec2", "", "CreateSecurityGroup AuthorizeSecurityGroupIngress RevokeSecurityGroupIngress"
+            )
+        },
+        {"Action": ["ec2:CreateTags"], **while_creating("ec2", "CreateSecurityGroup")},
+        {"Action": [f"{elb}:{creation}" for creation in creations], **tagged("Request")},
+        {"Action": [f"{elb}:AddTags"], **while_creating(elb, *creations)},
+        {"Action": changes, **tagged("Resource")},
+        {"Action": routing, "Resource": listeners},
+    )
+    return _document(*({"Resource": "*", **statement} for statement in statements))
 
 
 def buckets(target: aws.AwsTarget, cluster: str) -> Policy:

@@ -1,7 +1,9 @@
 """What cannot work in one pool of EC2 instances."""
 
+import re
 from collections.abc import Iterator
 
+from rayform.catalog import neuron
 from rayform.findings import Finding
 from rayform.plan.aws.pools import RESERVED, PoolPlan, Region
 
@@ -9,7 +11,7 @@ SPREAD_LIMIT = 7
 
 
 def pool_findings(pool: PoolPlan, region: Region) -> Iterator[Finding]:
-    for rule in (_types, _efa, _capacity, _placement):
+    for rule in (_types, _unused, _efa, _capacity, _placement):
         yield from rule(pool)
     for name in pool.types:
         offering = region.offering(name)
@@ -23,12 +25,14 @@ def pool_findings(pool: PoolPlan, region: Region) -> Iterator[Finding]:
 
 def _types(pool: PoolPlan) -> Iterator[Finding]:
     path, first = (*pool.path, "instanceType"), pool.facts
+    chips = neuron.OF_INSTANCE_TYPE
     for name, other in pool.types.items():
         differences = {
             "architecture": other.architecture != first.architecture,
             "CPUs": other.cpu != first.cpu,
             "memory": not 0.9 <= other.memory_mib / first.memory_mib <= 1.1,
             "GPUs": (other.gpus, other.gpu_vendor) != (first.gpus, first.gpu_vendor),
+            "Neuron chips": chips.get(name) != chips.get(pool.spec.instance_type[0]),
             "EFAs": pool.spec.efa and other[5:9] != first[5:9],
         }
         if differing := [what for what, differs in differences.items() if differs]:
@@ -40,6 +44,22 @@ def _types(pool: PoolPlan) -> Iterator[Finding]:
         yield Finding(
             "small-instance", path, "This type leaves no room for Ray.", "Use one with 4 GiB or more."
         )
+
+
+def _unused(pool: PoolPlan) -> Iterator[Finding]:
+    name, facts = pool.spec.instance_type[0], pool.facts
+    has_chips = re.match(r"(inf|trn|dl)\d", name) and pool.spec.neuron is not False
+    if (facts.gpus or has_chips) and not (pool.gpus or pool.chips.devices):
+        message = f"rayform has no driver for the accelerators of a {name}, so pods get none of them."
+        fix = "Use a type with NVIDIA GPUs, or one of Inferentia's or Trainium's that the catalog knows."
+        yield Finding("unused-accelerator", (*pool.path, "instanceType"), message, fix, "warning")
+    if pool.spec.disk and pool.machine.nvme and pool.spec.disk > facts.nvme_gb * 10**9 > 0:
+        message = (
+            f"Images and the pods' scratch space are on the {facts.nvme_gb} GB of NVMe that a {name} has, "
+            "so `disk` adds no room for them."
+        )
+        fix = "Remove `disk`, or set `localStorage: false` to use the root volume instead."
+        yield Finding("unused-disk", (*pool.path, "disk"), message, fix, "warning")
 
 
 def _efa(pool: PoolPlan) -> Iterator[Finding]:

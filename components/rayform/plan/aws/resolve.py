@@ -1,84 +1,169 @@
 """Derives the whole plan of the `aws` target."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from rayform import spec
 from rayform.catalog.instances import Catalog
-from rayform.plan import ClusterPlan, GroupPlan, Plan, fault_tolerance, resolve_cluster
-from rayform.plan.aws.machines import Machine
+from rayform.findings import Finding, Path
+from rayform.plan import ClusterPlan, GroupPlan, Plan, resolve_cluster
+from rayform.plan.aws import derived_pools as derived
+from rayform.plan.aws.kept import earlier_default, pool_as_deployed
+from rayform.plan.aws.load_balancers import has_alb, with_alb, with_nlb
 from rayform.plan.aws.network import NetworkPlan, control_zones, plan_network
-from rayform.plan.aws.pools import SYSTEM, PoolPlan, Region, plan_pool
+from rayform.plan.aws.pools import PoolPlan, Region, plan_pool
+from rayform.plan.aws.updates import DeployedGroup
 from rayform.plan.merge import merge
 from rayform.plan.objects import Json
+from rayform.plan.pod_size import Size
 from rayform.plan.pods import volume_name
-from rayform.plan.resolve import assemble, cluster_specs
+from rayform.plan.resolve import assemble, cluster_specs, head_size
 from rayform.plan.scale import Scale
 from rayform.plan.shape import Shape
 from rayform.spec import aws
-from rayform.spec.network import Door
-from rayform.spec.values import MI
-
-# What a group without a pool runs on: the smallest of these that holds it and that the zone offers.
-_FAMILIES = ("m7i", "m6i", "m5", "r7i", "r6i", "r5")
-_SIZES = ("large", "xlarge", "2xlarge", "4xlarge", "8xlarge", "12xlarge", "16xlarge", "24xlarge", "48xlarge")
-_LOAD_BALANCER = "service.beta.kubernetes.io/aws-load-balancer"
-_Door = TypeVar("_Door", bound=Door)
+from rayform.spec.values import show_bytes
 
 
 @dataclass(frozen=True)
 class AwsPlan(Plan):
     target: aws.AwsTarget
+    stack: spec.Stack
     region: Region
     network: NetworkPlan
     node_pools: dict[str, PoolPlan]
-    """The stack's own, one for each group that names none, and the system's."""
+    """The stack's own, one for each group that names none, and those for controllers and servers."""
     scale: Scale
-    has_alb: bool = False
+    servers: Size | None
+    """What Prometheus, Grafana and Valkey need, if the system nodes do not hold them."""
+    kept: tuple[Finding, ...]
+    """A warning for each place where the plan follows the deployed nodes, and not today's default."""
 
 
-def resolve_aws(stack: spec.Stack, target: aws.AwsTarget, catalog: Catalog) -> AwsPlan:
-    services = {n: s.model_copy(update={"expose": _on_aws(s.expose)}) for n, s in stack.services.items()}
-    stack = stack.model_copy(update={"services": services})
-    region = Region(target.region, catalog, target.instance_types)
-    control = control_zones(target.network, region.zones)
-    usual = target.network.zones or control
-    planned = (
-        plan_pool(name, ("target", "pools", name), pool, region, usual) for name, pool in target.pools.items()
-    )
-    pools = {pool.name: pool for pool in planned if pool}
+def resolve_aws(
+    stack: spec.Stack, target: aws.AwsTarget, catalog: Catalog, deployed: Sequence[DeployedGroup] = ()
+) -> AwsPlan:
+    """With the `deployed` node groups, it keeps their machines where only a default has changed."""
+    services = {
+        name: service.model_copy(update={"expose": with_alb(with_nlb(service.expose), target)})
+        for name, service in stack.services.items()
+    }
+    planner = _Planner(stack.model_copy(update={"services": services}), target, catalog, deployed)
+    clusters = [planner.cluster(at, cluster) for at, cluster in cluster_specs(planner.stack)]
+    plan, region, control = assemble(planner.stack, clusters, {}), planner.region, planner.control
 
-    clusters = []
-    for at, cluster in cluster_specs(stack):
-        draft = resolve_cluster(stack, at, cluster, _shapes(pools))
-        bound = {group.name: group.spec for group in draft.groups}
-        for group in draft.groups:
-            if own := _own_pool(draft, group, region, control[:1] if group.is_head else usual):
-                pools[own.name] = own
-                size: Json = {"cpu": group.cpu, "memory": group.memory, "pool": own.name}
-                # A service's or a job's pool has a range of its own, which the group must not take over.
-                size |= {} if group.is_head else {"replicas": group.replicas}
-                bound[group.name] = group.spec.model_copy(update=size)
-        exposed = {key: _on_aws(door) for key, door in cluster.expose.items()}
-        changes = {"head": bound.pop(spec.HEAD), "workers": bound, "expose": exposed}
-        final = resolve_cluster(stack, at, cluster.model_copy(update=changes), _shapes(pools))
-        head, *workers = (_with_storage(final, group, target) for group in final.groups)
-        clusters.append(replace(final, head=head, workers=tuple(workers)))
-
-    scale = Scale.of(clusters, sum(pool.spec.nodes.max for pool in pools.values()))
-    if not target.eks.existing and (system := system_pool(region, control, scale)):
-        pools[SYSTEM] = system
-    pools = {key: replace(pool, tags=target.tags) for key, pool in sorted(pools.items())}
+    scale = Scale.of(clusters, sum(pool.spec.nodes.max for pool in planner.pools.values()))
+    servers = None
+    if not target.eks.existing and (system := derived.system_pool(region, control, scale, target.tags)):
+        planner.add(system)
+        if servers := derived.servers_beyond(plan, system, scale):
+            planner.add(derived.servers_pool(plan, servers, region, control, target.tags))
+    pools = dict(sorted(planner.pools.items()))
     network = plan_network(target.network, target.region, control, nodes_by_zone(target, pools.values()))
-    plan = assemble(stack, clusters, _shapes(pools))
-    return AwsPlan(**vars(plan), region=region, network=network, node_pools=pools, scale=scale)
+    return AwsPlan(
+        **vars(replace(plan, pools={name: pool.shape for name, pool in pools.items()})),
+        stack=stack,
+        region=region,
+        network=replace(network, has_alb=any(has_alb(item.expose, target) for item in services.values())),
+        node_pools=pools,
+        scale=scale,
+        servers=servers,
+        kept=tuple(planner.kept),
+    )
 
 
-def _shapes(pools: dict[str, PoolPlan]) -> dict[str, Shape]:
-    return {key: pool.shape for key, pool in pools.items()}
+class _Planner:
+    """Binds each group to a pool, and adds a pool for each group that names none."""
+
+    def __init__(
+        self, stack: spec.Stack, target: aws.AwsTarget, catalog: Catalog, deployed: Sequence[DeployedGroup]
+    ) -> None:
+        self.stack, self._target = stack, target
+        self.region = Region(target.region, catalog, target.instance_types)
+        self.control = control_zones(target.network, self.region.zones)
+        self._usual = target.network.zones or self.control
+        self.pools: dict[str, PoolPlan] = {}
+        self.kept: list[Finding] = []
+        self._shapes: dict[str, Shape] = {}
+        self._deployed_types: Mapping[str, str] = {
+            group.pool: group.launch.instance_type for group in deployed if not group.has_failed
+        }
+        for name, given in target.pools.items():
+            if pool := plan_pool(
+                name, ("target", "pools", name), given, self.region, self._usual, target.tags
+            ):
+                pool, kept = pool_as_deployed(pool, deployed)
+                self.add(pool)
+                self.kept += kept
+
+    def add(self, pool: PoolPlan | None) -> None:
+        if pool:
+            self.pools[pool.name], self._shapes[pool.name] = pool, pool.shape
+
+    def cluster(self, at: Path, cluster: spec.Cluster) -> ClusterPlan:
+        draft = self._with_deployed_head(resolve_cluster(self.stack, at, cluster, self._shapes))
+        bound = {group.name: self._bound(draft, group) for group in draft.groups}
+        exposed = {key: with_nlb(door) for key, door in cluster.expose.items()}
+        changes = {"head": bound.pop(spec.HEAD), "workers": bound, "expose": exposed}
+        final = resolve_cluster(self.stack, at, cluster.model_copy(update=changes), self._shapes)
+        head, *workers = (_with_storage(final, group, self._target) for group in final.groups)
+        return replace(final, head=head, workers=tuple(workers))
+
+    def _zones(self, group: GroupPlan) -> Sequence[str]:
+        return self.control[:1] if group.is_head else self._usual
+
+    def _bound(self, cluster: ClusterPlan, group: GroupPlan) -> spec.Group:
+        if group.spec.pool or group.devices.has_accelerators:
+            return group.spec
+        size, zones = derived.group_size(cluster, group), self._zones(group)
+        chosen = derived.smallest_type(
+            self.region, zones, size, Size(group.overhead_cpu, group.overhead_memory)
+        )
+        if (running := self._running_type(cluster, group)) and running != chosen:
+            message = f"With its sidecars the pod leaves almost no room for DaemonSets on its {running}."
+            fix = f"To move to {chosen}, which rolls the nodes, give the group a pool of that type."
+            self.kept.append(earlier_default(group.path, message, fix))
+            chosen = running
+        own = chosen and derived.group_pool(cluster, group, chosen, self.region, zones, self._target.tags)
+        if not own:
+            return group.spec
+        self.add(own)
+        stated: Json = {"cpu": group.cpu, "memory": group.memory, "pool": own.name}
+        # A service's or a job's pool has a range of its own, which the group must not take over.
+        stated |= {} if group.is_head else {"replicas": group.replicas}
+        return group.spec.model_copy(update=stated)
+
+    def _running_type(self, cluster: ClusterPlan, group: GroupPlan) -> str | None:
+        """The deployed type of the group's own pool, if it is the smallest for Ray and can run the pod."""
+        if not (running := self._deployed_types.get(derived.pool_name(cluster, group))):
+            return None
+        smallest = derived.smallest_type(self.region, self._zones(group), derived.group_size(cluster, group))
+        return running if running == smallest and derived.can_run(self.region, running, group) else None
+
+    def _with_deployed_head(self, draft: ClusterPlan) -> ClusterPlan:
+        """GPUs call for a larger head, but one that runs on the machine of a smaller head keeps that."""
+        head = draft.head
+        if head.spec.pool or derived.pool_name(draft, head) not in self._deployed_types:
+            return draft
+        cpu, memory = head_size(sum(group.replicas.max for group in draft.groups))
+        stated = head.spec.model_copy(
+            update={"cpu": head.spec.cpu or cpu, "memory": head.spec.memory or memory}
+        )
+        smaller = resolve_cluster(
+            self.stack, draft.path, draft.spec.model_copy(update={"head": stated}), self._shapes
+        )
+        if self._running_type(draft, head) or not (running := self._running_type(smaller, smaller.head)):
+            return draft
+        message = (
+            f"The head keeps its {running} with {smaller.head.cpu:g} CPU and "
+            f"{show_bytes(smaller.head.memory)}, which is small for job drivers that import PyTorch."
+        )
+        fix = (
+            f"Set `head: {{cpu: {head.cpu:g}, memory: {show_bytes(head.memory)}}}`, "
+            "which replaces its node and restarts the cluster."
+        )
+        self.kept.append(earlier_default(head.path, message, fix))
+        return smaller
 
 
 def nodes_by_zone(target: aws.AwsTarget, pools: Iterable[PoolPlan]) -> Counter[str]:
@@ -88,49 +173,6 @@ def nodes_by_zone(target: aws.AwsTarget, pools: Iterable[PoolPlan]) -> Counter[s
         for group in pool.counted_groups:
             nodes[group.zone] += group.max
     return nodes
-
-
-def _smallest(region: Region, zones: Sequence[str], cpu: float, memory: int) -> str | None:
-    for name in (f"{family}.{size}" for size in _SIZES for family in _FAMILIES):
-        if (facts := region.facts(name)) and set(zones) <= set(region.offering(name)):
-            machine = Machine.of({name: facts}, efa=False)
-            if machine.free_cpu >= cpu and machine.free_mib * MI >= memory:
-                return name
-    return None
-
-
-def system_pool(region: Region, zones: Sequence[str], scale: Scale) -> PoolPlan | None:
-    """Two nodes for CoreDNS, the operator and the autoscaler."""
-    cpu, mib = scale.system_node
-    if not zones or not (name := _smallest(region, zones, cpu, mib * MI)):
-        return None
-    pool = aws.AwsPool(
-        instance_type=(name,), nodes=spec.Replicas(min=2, max=2), zone=tuple(zones), disk=30 * 2**30
-    )
-    return plan_pool(SYSTEM, ("target", "eks"), pool, region, zones)
-
-
-def _own_pool(
-    cluster: ClusterPlan, group: GroupPlan, region: Region, zones: Sequence[str]
-) -> PoolPlan | None:
-    """On-demand nodes for a group that names no pool, one for each replica."""
-    sidecar = group.is_head and cluster.autoscaled  # Ray's autoscaler, beside the head.
-    cpu, memory = group.cpu + 0.5 * sidecar, group.memory + 512 * MI * sidecar
-    if group.is_head and fault_tolerance.has_password(cluster):
-        cpu, memory = cpu + fault_tolerance.RELAY_CPU, memory + fault_tolerance.RELAY_MEMORY
-    if group.spec.pool or group.gpus or not zones or not (name := _smallest(region, zones, cpu, memory)):
-        return None
-    # The dot keeps it apart from the stack's own pools.
-    label = f"{cluster.name}.{group.name}"
-    if len(label) > 40:
-        label = f"{label[:30]}x.{hashlib.sha256(label.encode()).hexdigest()[:8]}"
-    # A job's nodes come and go with it, and a service has two clusters while it is upgraded.
-    nodes = spec.Replicas(
-        min=0 if cluster.owner == "job" else group.replicas.min,
-        max=group.replicas.max * (2 if cluster.service else 1),
-    )
-    pool = aws.AwsPool(instance_type=(name,), nodes=nodes, zone=tuple(zones))
-    return plan_pool(label, group.path, pool, region, zones)
 
 
 def has_buckets(target: aws.AwsTarget, cluster: str) -> bool:
@@ -156,13 +198,3 @@ def _with_storage(cluster: ClusterPlan, group: GroupPlan, target: aws.AwsTarget)
         }
         pod["initContainers"] = [opener]
     return replace(group, pod_additions=merge(group.pod_additions, {"spec": pod}))
-
-
-def _on_aws(door: _Door) -> _Door:
-    if door.service_type != "LoadBalancer":
-        return door
-    ours = {f"{_LOAD_BALANCER}-type": "nlb", f"{_LOAD_BALANCER}-cross-zone-load-balancing-enabled": "true"}
-    # EKS's own controller reads the first, and the AWS Load Balancer Controller the second.
-    ours |= {} if door.public else {f"{_LOAD_BALANCER}-internal": "true"}
-    ours[f"{_LOAD_BALANCER}-scheme"] = "internet-facing" if door.public else "internal"
-    return door.model_copy(update={"annotations": ours | door.annotations})

@@ -5,17 +5,20 @@ from ipaddress import IPv4Network
 
 from rayform.catalog import versions
 from rayform.findings import Finding, Path, suggest
+from rayform.plan.aws import network_rules, storage_rules
 from rayform.plan.aws.cost import cost, node_prices
 from rayform.plan.aws.network import PREFIXES
 from rayform.plan.aws.pool_rules import pool_findings
+from rayform.plan.aws.pools import SERVERS
 from rayform.plan.aws.quotas import default_findings
-from rayform.plan.aws.resolve import AwsPlan, nodes_by_zone
+from rayform.plan.aws.resolve import AwsPlan
 from rayform.plan.cost import HOURS_A_MONTH
+from rayform.spec.values import show_bytes
 
 SPOT_NOTICE = 120
 
 
-def findings(plan: AwsPlan) -> Iterator[Finding]:
+def findings(plan: AwsPlan, hatches_are_sound: bool) -> Iterator[Finding]:
     """Later rules wait for the names and zones to be right, as they would only repeat the mistake."""
     if mistakes := list(_names(plan)):
         yield from mistakes
@@ -23,8 +26,10 @@ def findings(plan: AwsPlan) -> Iterator[Finding]:
     for pool in plan.node_pools.values():
         if pool.name in plan.target.pools:
             yield from pool_findings(pool, plan.region)
-    for rule in (_groups, _network, _eks, _storage, _budget, default_findings):
+    for rule in (_groups, network_rules.findings, _eks, _budget, default_findings):
         yield from rule(plan)
+    if hatches_are_sound:
+        yield from storage_rules.findings(plan)
 
 
 def _names(plan: AwsPlan) -> Iterator[Finding]:
@@ -88,79 +93,21 @@ def _groups(plan: AwsPlan) -> Iterator[Finding]:
             yield Finding("suspended-but-billed", (*cluster.path, "suspend"), message, fix, "warning")
 
 
-def _network(plan: AwsPlan) -> Iterator[Finding]:
-    target, existing = plan.target, plan.target.network.existing
-    path: Path = ("target", "network", *(("existing", "subnets") if existing else ("cidr",)))
-    for zone, nodes in sorted(nodes_by_zone(target, plan.node_pools.values()).items()):
-        if existing and zone not in existing.subnets:
-            fix = "Add its subnet, or give the pools a `zone` that has one."
-            yield Finding(
-                "missing-subnet", path, f"There is no subnet in {zone}, where the stack needs one.", fix
-            )
-        elif nodes > (most := plan.network.most_nodes(zone) or nodes):
-            message = f"The subnet in {zone} has addresses for {most} nodes, and the pools can reach {nodes}."
-            yield Finding("subnet-size", path, message, "Use a larger range, more zones or fewer nodes.")
-    outgrown = {zone for zone, ranges in plan.network.zones.items() if ranges.pods}
-    for pool in plan.node_pools.values():
-        if not pool.machine.spare_interfaces and (zones := sorted(outgrown.intersection(pool.zones))):
-            message = (
-                f"The pools outgrow the subnet in {zones[0]}, so pods there need a second interface, "
-                f"and a {pool.spec.instance_type[0]} has none to spare."
-            )
-            fix = "Put fewer nodes in that zone, or bring a larger subnet under `network.existing`."
-            yield Finding("subnet-size", pool.path, message, fix)
-    if len(plan.network.control_zones) < 2 and not target.eks.existing:
-        yield Finding(
-            "missing-subnet", path, "EKS needs subnets in two zones that it supports.", "Add another."
-        )
-    if target.eks.existing and not existing:
-        fix = "Describe its VPC under `network.existing`."
-        yield Finding(
-            "missing-subnet", ("target", "eks", "existing"), "Its nodes must be in its own VPC.", fix
-        )
-    if target.network.nat == "none" and not existing:
-        message = (
-            "Without NAT, nodes pull images from this region's ECR only, and no load balancer is public."
-        )
-        fix = "Mirror every image there, the charts' too."
-        yield Finding("no-internet", ("target", "network", "nat"), message, fix, "warning")
-
-
 def _eks(plan: AwsPlan) -> Iterator[Finding]:
     eks = plan.target.eks
     if eks.existing:
         return
-    if eks.allow is None:
-        yield Finding(
-            "open-endpoint",
-            ("target", "eks", "allow"),
-            "Any address can reach the Kubernetes API, though only IAM identities get in.",
-            "List the ranges that deploy, or give [] for a private endpoint.",
-            "warning",
-        )
     if eks.version != versions.EKS and (unpinned := sorted(versions.EKS_ADDONS.keys() - eks.addons.keys())):
         message = f"rayform pins add-ons for EKS {versions.EKS} only."
         fix = f"Give the versions of {', '.join(unpinned)} under `addons`."
         yield Finding("addon-versions", ("target", "eks", "version"), message, fix)
-
-
-def _storage(plan: AwsPlan) -> Iterator[Finding]:
-    path: Path
-    clusters = [cluster.name for cluster in plan.all_clusters]
-    for name, bucket in plan.target.buckets.items():
-        for key, granted in (("read", bucket.read), ("write", bucket.write)):
-            for cluster in sorted(set(granted) - set(clusters)):
-                path = ("target", "buckets", name, key)
-                yield Finding(
-                    "unknown-cluster", path, f"There is no cluster {cluster}.", suggest(cluster, clusters)
-                )
-    for planned in plan.all_clusters:
-        for at, mount in planned.spec.mounts.items():
-            if mount.create and mount.claim in plan.target.filesystems:
-                path = (*planned.path, "mounts", at, "create")
-                yield Finding(
-                    "claim-twice", path, "The target's file system makes this claim.", "Remove `create`."
-                )
+    if plan.servers and SERVERS not in plan.node_pools:
+        message = (
+            f"Prometheus, Grafana and Valkey need a node with {show_bytes(plan.servers.memory)}, "
+            "which is more than any general-purpose instance has."
+        )
+        path = ("monitoring",) if plan.monitoring else ("clusters",)
+        yield Finding("needs-pool", path, message, "Lower their `memory`.")
 
 
 def _budget(plan: AwsPlan) -> Iterator[Finding]:

@@ -14,7 +14,7 @@ from rayform import spec
 from rayform.catalog.instances import Catalog, CatalogFile, shipped
 from rayform.findings import Finding, InvalidStack, RayformError
 from rayform.plan import Plan
-from rayform.plan.aws import objects, rules
+from rayform.plan.aws import objects, rules, volumes
 from rayform.plan.aws.charts import OPERATOR_IMAGE
 from rayform.plan.aws.cost import cost as aws_cost
 from rayform.plan.aws.resolve import AwsPlan, has_buckets, resolve_aws
@@ -59,8 +59,11 @@ def on_kubernetes(plan: Plan) -> Plan:
 
 
 def findings(plan: Plan) -> Iterator[Finding]:
-    yield from rules.findings(cast(AwsPlan, plan))
-    yield from kubernetes.findings(on_kubernetes(plan))
+    on_pods = list(kubernetes.findings(on_kubernetes(plan)))
+    # These rules read the pods as the escape hatches leave them, which takes hatches of a sound shape.
+    hatches_are_sound = all(finding.rule != "escape-hatch" for finding in on_pods)
+    yield from rules.findings(cast(AwsPlan, plan), hatches_are_sound)
+    yield from on_pods
 
 
 def cost(plan: Plan) -> Cost:
@@ -82,7 +85,8 @@ def render(plan: Plan) -> list[dict[str, Any]]:
             name, filesystem, target.namespace, {"volumeHandle": "known-after-deploy"}
         )
     ]
-    return [namespace, *accounts, *storage, *clusters]
+    ebs = [volumes.storage_class()] if any(volumes.needs_ebs(c, target) for c in plan.all_clusters) else []
+    return [namespace, *ebs, *accounts, *storage, *clusters]
 
 
 def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import pulumi
 import pulumi_aws as aws
@@ -12,16 +13,16 @@ from rayform import blocks, spec
 from rayform.catalog import versions
 from rayform.late import Late
 from rayform.plan.aws import policies
-from rayform.plan.aws.network import WARM_ADDRESSES
+from rayform.plan.aws.derived_pools import system_pool
+from rayform.plan.aws.network import WARM_ADDRESSES, endpoint_ranges
 from rayform.plan.aws.pools import PoolPlan, Region
-from rayform.plan.aws.resolve import system_pool
 from rayform.plan.scale import SMALL, Scale
+from rayform.targets.aws.access_entries import admit
 from rayform.targets.aws.iam import service_role
 from rayform.targets.aws.node_pool import EksHandle, NodePool
 
-# A resource's name cannot hold the "::" of an ARN.
-_IAM = "arn:aws:iam::"
-_ADMIN = "arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy"
+# The description of a cluster's key never changes, and so tells which rayform created the cluster.
+_KEY_DESCRIPTION = "Kubernetes secrets of a cluster whose access entries rayform tags"
 # Left alone, the CNI holds a whole interface's addresses spare: 50 on a large node.
 _CNI = {
     "enableNetworkPolicy": "true",
@@ -34,6 +35,7 @@ class EksCluster(pulumi.ComponentResource):
 
     `subnets` are the control plane's, by zone ID: at least two, and never others later. Nodes wait
     for `nodes_need`, such as the `Network` with their way out, and the control plane does not.
+    With `defer_system`, the caller adds the system pool and CoreDNS later, through `add_system_pool`.
     """
 
     cluster: EksHandle
@@ -42,6 +44,8 @@ class EksCluster(pulumi.ComponentResource):
     """It holds no credential and does not expire: it has the AWS CLI make a token for each use."""
     api: list[pulumi.Resource]
     """What must exist for the Kubernetes API to answer everyone who is let in."""
+    system: list[pulumi.Resource]
+    """What must exist for a controller's pod to run and to get its role."""
 
     def __init__(
         self,
@@ -54,13 +58,15 @@ class EksCluster(pulumi.ComponentResource):
         nodes_need: Sequence[pulumi.Resource] = (),
         system: PoolPlan | None = None,
         scale: Scale = SMALL,
+        defer_system: bool = False,
         opts: ResourceOptions | None = None,
     ) -> None:
         super().__init__("rayform:index:EksCluster", name, None, opts)
         late = Late(eks, partial(blocks.checked, spec.Eks), only=("existing",))
-        eks = late.draft
+        eks = self._spec = late.draft
+        self._name, self._subnets, self._scale = name, subnets, scale
         node_role, attachments = service_role(f"{name}.node", "ec2", policies.NODE_POLICIES, self)
-        self.api, needs = [], [*attachments, *nodes_need]
+        self.api, self.system, needs = [], [], [*attachments, *nodes_need]
         if eks.existing:
             existing = late(lambda real: real.existing)
             found = aws.eks.get_cluster_output(name=existing, opts=InvokeOutputOptions(parent=self))
@@ -68,22 +74,20 @@ class EksCluster(pulumi.ComponentResource):
             network = (found.vpc_config.vpc_id, found.vpc_config.cluster_security_group_id)
             self.cluster = EksHandle(found.name, *network, node_role, None, needs)
         else:
-            made = self._control_plane(name, eks, subnets)
-            endpoint, authority = made.endpoint, made.certificate_authority.data
-            addon = partial(self._addon, name, made, eks)
-            addon("eks-pod-identity-agent")
-            # Nodes are not ready without these, and CoreDNS is not without nodes.
-            needs += [addon("vpc-cni", _CNI), addon("kube-proxy")]
-            network = (made.vpc_config.vpc_id, made.vpc_config.cluster_security_group_id)
-            self.cluster = EksHandle(made.name, *network, node_role, made.version, needs)
             system = system or system_pool(Region.shipped(region), sorted(subnets), scale)
             if system is None:
                 raise pulumi.RunError(
                     f"EksCluster {name} needs `subnets` by the zone IDs of region {region}."
                 )
-            child = ResourceOptions(parent=self)
-            nodes = NodePool(f"{name}.system", system, cluster=self.cluster, subnets=subnets, opts=child)
-            addon("coredns", {"replicaCount": scale.dns_servers} if scale.is_large else None, nodes)
+            made = self._control_plane(name, eks, subnets)
+            endpoint, authority = made.endpoint, made.certificate_authority.data
+            self.system.append(self.addon(made.name, "eks-pod-identity-agent"))
+            # Nodes are not ready without these, and CoreDNS is not without nodes.
+            needs += [self.addon(made.name, "vpc-cni", _CNI), self.addon(made.name, "kube-proxy")]
+            network = (made.vpc_config.vpc_id, made.vpc_config.cluster_security_group_id)
+            self.cluster = EksHandle(made.name, *network, node_role, made.version, needs)
+            if not defer_system:
+                self.add_system_pool(system)
 
         arguments: list[Input[str]] = ["eks", "get-token", "--region", region]
         arguments += ["--cluster-name", self.cluster.name, "--output", "json"]
@@ -103,12 +107,26 @@ class EksCluster(pulumi.ComponentResource):
         )
         self.register_outputs({"name": self.cluster.name, "kubeconfig": self.kubeconfig})
 
+    def add_system_pool(self, plan: PoolPlan, **options: Any) -> None:
+        """`options` are further arguments of its `NodePool`."""
+        child, scale = ResourceOptions(parent=self), self._scale
+        nodes = NodePool(
+            f"{self._name}.system", plan, cluster=self.cluster, subnets=self._subnets, opts=child, **options
+        )
+        values = {"replicaCount": scale.dns_servers} if scale.is_large else None
+        self.system.append(self.addon(self.cluster.name, "coredns", values, [nodes]))
+
     def _control_plane(self, name: str, eks: spec.Eks, subnets: Mapping[str, Input[str]]) -> aws.eks.Cluster:
-        child = ResourceOptions(parent=self)
         role, attachments = service_role(f"{name}.cluster", "eks", policies.CLUSTER_POLICIES, self)
         key = aws.kms.Key(
-            name, description="Kubernetes secrets of rayform", enable_key_rotation=True, opts=child
+            name,
+            description=_KEY_DESCRIPTION,
+            enable_key_rotation=True,
+            opts=ResourceOptions(parent=self, ignore_changes=["description"]),
         )
+        public, private = endpoint_ranges(eks)
+        subnet_ids = [subnets[zone] for zone in sorted(subnets)]
+        is_used_privately = private or not public
         cluster = aws.eks.Cluster(
             name,
             role_arn=role,
@@ -118,44 +136,50 @@ class EksCluster(pulumi.ComponentResource):
             enabled_cluster_log_types=["api", "audit", "authenticator", "controllerManager", "scheduler"],
             encryption_config={"provider": {"key_arn": key.arn}, "resources": ["secrets"]},
             vpc_config=aws.eks.ClusterVpcConfigArgs(
-                subnet_ids=[subnets[zone] for zone in sorted(subnets)],
+                subnet_ids=subnet_ids,
                 endpoint_private_access=True,
-                endpoint_public_access=eks.allow != (),
-                public_access_cidrs=["0.0.0.0/0"] if eks.allow is None else list(eks.allow) or None,
+                endpoint_public_access=bool(public),
+                public_access_cidrs=public or None,
+                security_group_ids=[self._endpoint_group(subnet_ids[0], private)]
+                if is_used_privately
+                else None,
             ),
             opts=ResourceOptions(parent=self, depends_on=attachments),
         )
-        self.api.append(cluster)
-        for arn in eks.admins:
-            entry = aws.eks.AccessEntry(
-                f"{name}.{arn.removeprefix(_IAM)}", cluster_name=cluster.name, principal_arn=arn, opts=child
-            )
-            access = aws.eks.AccessPolicyAssociation(
-                f"{name}.{arn.removeprefix(_IAM)}",
-                cluster_name=cluster.name,
-                principal_arn=entry.principal_arn,
-                policy_arn=_ADMIN,
-                access_scope={"type": "cluster"},
-                opts=child,
-            )
-            self.api.append(access)
+        tags_entries = key.description.apply(lambda text: text == _KEY_DESCRIPTION)
+        self.api += [cluster, *admit(name, cluster, eks.admins, tags_entries, self)]
         return cluster
 
-    def _addon(
+    def _endpoint_group(self, subnet: Input[str], ranges: list[str]) -> Output[str]:
+        """EKS's own security group lets only the nodes reach the private endpoint."""
+        opts = InvokeOutputOptions(parent=self)
+        vpc_id = aws.ec2.get_subnet_output(id=subnet, opts=opts).vpc_id
+        inside = aws.ec2.get_vpc_output(id=vpc_id, opts=opts).cidr_block_associations
+        admitted = inside.apply(lambda blocks: sorted({*ranges, *(item.cidr_block for item in blocks or ())}))
+        https = aws.ec2.SecurityGroupIngressArgs(
+            description="HTTPS", protocol="tcp", from_port=443, to_port=443, cidr_blocks=admitted
+        )
+        return aws.ec2.SecurityGroup(
+            f"{self._name}.api",
+            vpc_id=vpc_id,
+            description="The private endpoint of the Kubernetes API",
+            ingress=[https],
+            opts=ResourceOptions(parent=self),
+        ).id
+
+    def addon(
         self,
-        name: str,
-        cluster: aws.eks.Cluster,
-        eks: spec.Eks,
-        addon: str,
+        cluster_name: Input[str],
+        addon: spec.aws.AddonName,
         values: object = None,
-        *needs: pulumi.Resource,
+        needs: Sequence[pulumi.Resource] = (),
     ) -> pulumi.Resource:
-        pinned = versions.EKS_ADDONS | {str(key): version for key, version in eks.addons.items()}
+        """An add-on that has no pinned version gets EKS's default for the cluster, once."""
         return aws.eks.Addon(
-            f"{name}.{addon}",
-            cluster_name=cluster.name,
+            f"{self._name}.{addon}",
+            cluster_name=cluster_name,
             addon_name=addon,
-            addon_version=pinned[addon],
+            addon_version=self._spec.addons.get(addon) or versions.EKS_ADDONS.get(addon),
             configuration_values=json.dumps(values) if values else None,
             resolve_conflicts_on_update="OVERWRITE",
             opts=ResourceOptions(parent=self, depends_on=needs),

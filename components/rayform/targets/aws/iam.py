@@ -50,11 +50,31 @@ def pod_identity(
         policy=Output.json_dumps(policy),
         opts=ResourceOptions(parent=parent),
     )
+    return _associate(name, cluster_name, namespace, account, role.arn, [granted], parent)
+
+
+def managed_pod_identity(
+    name: str, cluster_name: Input[str], namespace: str, account: str, managed: str, parent: pulumi.Resource
+) -> pulumi.Resource:
+    """The same with one of AWS's own policies."""
+    role_arn, attachments = service_role(name, "pods.eks", [managed], parent)
+    return _associate(name, cluster_name, namespace, account, role_arn, attachments, parent)
+
+
+def _associate(
+    name: str,
+    cluster_name: Input[str],
+    namespace: str,
+    account: str,
+    role_arn: Output[str],
+    grants: list[pulumi.Resource],
+    parent: pulumi.Resource,
+) -> pulumi.Resource:
     return aws.eks.PodIdentityAssociation(
         name,
         cluster_name=cluster_name,
         namespace=namespace,
         service_account=account,
-        role_arn=role.arn,
-        opts=ResourceOptions(parent=parent, depends_on=[granted]),
+        role_arn=role_arn,
+        opts=ResourceOptions(parent=parent, depends_on=grants),
     )

@@ -1,23 +1,28 @@
 """A pool of EC2 instances: its launch templates and managed node groups."""
 
-import base64
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pulumi
 import pulumi_aws as aws
-from pulumi import Input, ResourceOptions
+from pulumi import CustomTimeouts, Input, InvokeOutputOptions, ResourceOptions
 
 from rayform import blocks, spec
-from rayform.late import Late
-from rayform.plan.aws.machines import efa_interfaces
+from rayform.late import Late, known
+from rayform.plan.aws.kept import pool_as_deployed
 from rayform.plan.aws.pool_rules import pool_findings
 from rayform.plan.aws.pools import RESERVED, NodeGroup, PoolPlan, Region, plan_pool
+from rayform.plan.aws.updates import DeployedGroup, GroupUpdate, Identity, plan_update, removal, sized_groups
 from rayform.plan.shape import Shape
+from rayform.targets.aws.launch_template import Template
+from rayform.targets.aws.lookup import deployed_groups, desired_size
 
 _CAPACITY_TYPES = {"spot": "SPOT", "capacity-block": "CAPACITY_BLOCK"}
+# A group is rolled in at most this many waves. EKS allows each 15 minutes to drain and 15 to boot.
+_WAVES, _MINUTES_A_WAVE = 10, 32
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,11 @@ class EksHandle:
 
 
 class NodePool(pulumi.ComponentResource):
-    """`subnets` are private ones, by zone ID. A pool given as a spec also needs its `region`."""
+    """`subnets` are private ones, by zone ID. A pool given as a spec also needs its `region`.
+
+    The constructor waits for the cluster and reads the pool's node groups, unless `deployed` has them. It
+    warns of a change that stops nodes, and first calls `before_stopping` with the pool's name.
+    """
 
     shape: Shape
     """For a `RayCluster`'s `pools`."""
@@ -47,6 +56,8 @@ class NodePool(pulumi.ComponentResource):
         cluster: EksHandle,
         subnets: Mapping[str, Input[str]],
         region: str = "",
+        deployed: Mapping[str, DeployedGroup] | None = None,
+        before_stopping: Callable[[str], None] = lambda pool: None,
         opts: ResourceOptions | None = None,
     ) -> None:
         def planned(block: Any) -> PoolPlan:
@@ -57,16 +68,39 @@ class NodePool(pulumi.ComponentResource):
         self._late = Late(pool, planned, only=("reservation", "existing"))
         plan = self._late.draft
         super().__init__("rayform:index:NodePool", name, None, opts)
-        self._plan, self._cluster, self.shape = plan, cluster, plan.shape
+        if deployed is None:
+            deployed = deployed_groups(cluster.name, self, prefix=plan.name.replace(".", "_"))
+            plan, kept = pool_as_deployed(plan, deployed.values())
+            for warning in kept:
+                pulumi.log.warn(str(warning), self)
+        self._plan, self._cluster, self._subnets, self.shape = plan, cluster, subnets, plan.shape
+        self._deployed = {key: group for key, group in deployed.items() if group.pool == plan.name}
         self._child = ResourceOptions(parent=self)
         # EKS adds the cluster's group only to a launch template that lists none.
-        self._security_groups = [cluster.security_group_id, *([self._efa_group(name)] if plan.efas else [])]
-        placement = self._placement_group(name)
-        for group in plan.node_groups:
-            own_name = f"{name}.{group.name}"
-            self._node_group(
-                own_name, group, self._launch_template(own_name, group, placement), subnets[group.zone]
+        security_groups = [cluster.security_group_id, *([self._efa_group(name)] if plan.efas else [])]
+        placement, reservation = self._placement_group(name), self._late(lambda real: real.spec.reservation)
+        templates = {
+            group.name: Template(
+                plan, group, security_groups, placement, reservation if group.capacity in RESERVED else None
             )
+            for group in sized_groups(plan, self._deployed, subnets)
+        }
+        updates = {key: self._update(template) for key, template in templates.items()}
+        stops = [update.stops for update in updates.values() if update.stops]
+        others = (old for key, old in self._deployed.items() if key not in updates and old.desired)
+        # In an existing cluster, the node groups of other stacks have other roles.
+        stops += [removal(old) for old in others if old.identity.role == known(cluster.node_role_arn)]
+        if stops:
+            pulumi.log.warn(f"Pool {plan.name}: {' '.join(stops)}", self)
+            before_stopping(plan.name)
+        if (most := sum(t.group.max for t in templates.values())) > sum(g.max for g in plan.node_groups):
+            pulumi.log.warn(
+                f"Pool {plan.name} keeps room for {most} nodes, so that none of its running nodes stops. "
+                "Run `pulumi up` again once the autoscaler has removed the idle ones.",
+                self,
+            )
+        for key, template in templates.items():
+            self._node_group(f"{name}.{key}", template, updates[key])
         self.register_outputs({})
 
     def _efa_group(self, name: str) -> Input[str]:
@@ -93,76 +127,57 @@ class NodePool(pulumi.ComponentResource):
             name, strategy=group.strategy, partition_count=partitions, opts=self._child
         ).name
 
-    def _launch_template(
-        self, name: str, group: NodeGroup, placement: Input[str] | None
-    ) -> aws.ec2.LaunchTemplate:
-        plan = self._plan
-        interfaces = [
-            aws.ec2.LaunchTemplateNetworkInterfaceArgs(
-                network_card_index=interface.card,
-                device_index=interface.device,
-                interface_type=interface.kind,
-                security_groups=self._security_groups,
-                delete_on_termination="true",
-            )
-            for interface in (efa_interfaces(plan.facts) if plan.efas else ())
-        ]
-        disk = aws.ec2.LaunchTemplateBlockDeviceMappingEbsArgs(
-            volume_size=plan.disk_gib, volume_type="gp3", encrypted="true", delete_on_termination="true"
+    def _update(self, template: Template) -> GroupUpdate:
+        group, cluster = template.group, self._cluster
+        if not (old := self._deployed.get(group.name)):
+            return GroupUpdate(group.name)
+        identity = Identity(
+            self._plan.ami_type,
+            _CAPACITY_TYPES.get(group.capacity, "ON_DEMAND"),
+            group.types if group.types[1:] else (),
+            known(self._subnets[group.zone]),
+            known(cluster.node_role_arn),
         )
-        target = aws.ec2.LaunchTemplateCapacityReservationSpecificationCapacityReservationTargetArgs(
-            capacity_reservation_id=self._late(lambda real: real.spec.reservation)
-        )
-        reservation = aws.ec2.LaunchTemplateCapacityReservationSpecificationArgs(
-            capacity_reservation_target=target
-        )
-        tags = {**plan.tags, "Name": f"rayform-{group.name}"}
-        return aws.ec2.LaunchTemplate(
-            name,
-            name_prefix="rayform-",
-            # A type that stands here can change without replacing the node group.
-            instance_type=None if group.types[1:] else group.types[0],
-            user_data=base64.b64encode(plan.machine.user_data().encode()).decode(),
-            # IMDSv2, and one hop, which keeps pods from the node's own role.
-            metadata_options={
-                "http_endpoint": "enabled",
-                "http_tokens": "required",
-                "http_put_response_hop_limit": 1,
-            },
-            block_device_mappings=[
-                aws.ec2.LaunchTemplateBlockDeviceMappingArgs(device_name="/dev/xvda", ebs=disk)
-            ],
-            network_interfaces=interfaces or None,
-            vpc_security_group_ids=None if interfaces else self._security_groups,
-            placement=None if placement is None else {"group_name": placement},
-            capacity_reservation_specification=reservation if group.capacity in RESERVED else None,
-            instance_market_options={"market_type": "capacity-block"}
-            if group.capacity == "capacity-block"
-            else None,
-            tag_specifications=[{"resource_type": kind, "tags": tags} for kind in ("instance", "volume")],
-            opts=self._child,
-        )
+        version = None if cluster.version is None else known(cluster.version)
+        return plan_update(self._plan, group, old, identity, template.launch(), version)
 
-    def _node_group(
-        self, name: str, group: NodeGroup, template: aws.ec2.LaunchTemplate, subnet: Input[str]
-    ) -> None:
-        plan, cluster = self._plan, self._cluster
+    def _node_group(self, name: str, template: Template, update: GroupUpdate) -> None:
+        plan, cluster, group = self._plan, self._cluster, template.group
+        old = self._deployed.get(group.name)
+        # New tags would make a new version of the template, so they wait there until the nodes roll anyway.
+        staying = None if update.is_replaced or update.is_rolled else old
+        tags = staying.tags if staying else template.tags
+        # After a roll has failed, the state claims that it is done. A new description forces another.
+        description = staying.description if staying else old and f"After version {old.latest_version}"
+        launch = template.declare(name, description, tags, self._child)
+        # A preview takes the latest version for unknown after any edit, even one that makes no version.
+        version = staying.template_version if staying else launch.latest_version.apply(_whole)
+        desired, ignored = self._desired_size(group, old, update)
+        at_once = math.ceil(group.max / _WAVES)
+        # The provider applies a new `max_unavailable` only after a roll in the same update.
+        waves = max(min(_WAVES, group.max), math.ceil(old.desired / old.max_unavailable) if old else 0)
         node_group = aws.eks.NodeGroup(
             name,
-            node_group_name=group.name,
+            node_group_name=update.eks_name,
             cluster_name=cluster.name,
             version=cluster.version,
             node_role_arn=cluster.node_role_arn,
-            subnet_ids=[subnet],
+            subnet_ids=[self._subnets[group.zone]],
             ami_type=plan.ami_type,
             capacity_type=_CAPACITY_TYPES.get(group.capacity, "ON_DEMAND"),
             instance_types=list(group.types) if group.types[1:] else None,
-            launch_template={"id": template.id, "version": template.latest_version.apply(_whole)},
-            scaling_config={"min_size": group.min, "max_size": group.max, "desired_size": group.min},
+            launch_template={"id": launch.id, "version": version},
+            scaling_config={
+                "min_size": group.min,
+                "max_size": pulumi.Output.from_input(desired).apply(lambda nodes: max(nodes, group.max)),
+                "desired_size": desired,
+            },
             # The default starts spare nodes first, which scarce or reserved capacity cannot give.
             update_config={
-                "max_unavailable": 1,
-                "update_strategy": "MINIMAL" if plan.is_reserved or plan.gpus else "DEFAULT",
+                "max_unavailable": at_once,
+                "update_strategy": "MINIMAL"
+                if plan.is_reserved or plan.gpus or plan.chips.devices
+                else "DEFAULT",
             },
             labels=plan.labels_of(group),
             taints=[
@@ -176,17 +191,36 @@ class NodePool(pulumi.ComponentResource):
             opts=ResourceOptions(
                 parent=self,
                 depends_on=cluster.needs,
-                ignore_changes=["scalingConfig.desiredSize"] if plan.autoscaled else [],
+                ignore_changes=ignored,
                 delete_before_replace=True,
+                custom_timeouts=CustomTimeouts(update=f"{60 + _MINUTES_A_WAVE * waves}m"),
             ),
         )
-        for key, value in plan.autoscaler_tags(group).items():
+        # The Auto Scaling group gives new instances the tags that wait for the template.
+        waiting = {key: value for key, value in template.tags.items() if tags.get(key) != value}
+        for key, value in (plan.autoscaler_tags(group) | waiting).items():
             aws.autoscaling.Tag(
                 f"{name}.{key}",
                 autoscaling_group_name=node_group.resources[0].autoscaling_groups[0].name,
-                tag={"key": key, "value": value, "propagate_at_launch": False},
+                tag={"key": key, "value": value, "propagate_at_launch": key in waiting},
                 opts=self._child,
             )
+
+    def _desired_size(
+        self, group: NodeGroup, old: DeployedGroup | None, update: GroupUpdate
+    ) -> tuple[Input[int], list[str]]:
+        """The size, and the changes to ignore. The provider sends it whenever a bound changes."""
+        if not self._plan.autoscaled or (old and old.has_failed):
+            return group.min, []
+        if not old:
+            return group.min, ["scalingConfig.desiredSize"]
+        if (old.min, old.max) == (group.min, group.max) and not update.is_replaced:
+            return old.desired, ["scalingConfig"]
+        if pulumi.runtime.is_dry_run() or not old.autoscaling_group or update.is_replaced:
+            return max(old.desired, group.min), []
+        # The autoscaler goes on working during the update, so the size is read again at the last moment.
+        last = InvokeOutputOptions(parent=self, depends_on=list(self._cluster.needs))
+        return desired_size(old.autoscaling_group, last).apply(lambda nodes: max(nodes, group.min)), []
 
 
 def _whole(number: object) -> str:

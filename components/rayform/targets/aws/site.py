@@ -1,28 +1,37 @@
 """Everything that one stack puts on AWS, from the VPC to the Ray clusters."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
 import pulumi
 import pulumi_aws as aws
-from pulumi import Output, Resource, ResourceOptions
-from pulumi_kubernetes.helm import v3 as helm
+from pulumi import Input, InvokeOutputOptions, Output, Resource, ResourceOptions
 
 from rayform import spec
 from rayform.findings import InvalidStack, errors
+from rayform.late import known
 from rayform.plan import ClusterPlan
-from rayform.plan.aws import objects, policies
-from rayform.plan.aws.charts import AUTOSCALER, called_for, charts
-from rayform.plan.aws.pools import SYSTEM
+from rayform.plan.aws import objects, policies, volumes
+from rayform.plan.aws.charts import LOAD_BALANCERS, called_for
+from rayform.plan.aws.load_balancers import has_alb
+from rayform.plan.aws.pools import SERVERS, SYSTEM
 from rayform.plan.aws.quotas import Quota, account_findings
-from rayform.plan.aws.resolve import AwsPlan, has_buckets
+from rayform.plan.aws.resolve import AwsPlan, has_buckets, resolve_aws
+from rayform.plan.aws.updates import DeployedGroup, removal
+from rayform.plan.joining import with_host
 from rayform.plan.manifests import claims_of
-from rayform.targets.aws import on_kubernetes, storage
+from rayform.stackfile.code import with_code
+from rayform.targets.aws import controllers, on_kubernetes, storage
+from rayform.targets.aws.access_entries import STACK_TAG
 from rayform.targets.aws.eks import EksCluster
+from rayform.targets.aws.foundation import foundation
 from rayform.targets.aws.iam import pod_identity
+from rayform.targets.aws.lookup import deployed_groups
 from rayform.targets.aws.network import Network
 from rayform.targets.aws.node_pool import NodePool
+from rayform.targets.aws.node_stops import JobGuard
 from rayform.targets.aws.peering import peer, side_of
 from rayform.targets.deployed import Deployment
 from rayform.targets.kubernetes.objects import declare
@@ -35,7 +44,7 @@ def declare_site(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Depl
         name,
         region=target.region,
         profile=target.profile,
-        default_tags={"tags": {"rayform:stack": pulumi.get_stack(), **target.tags}},
+        default_tags={"tags": {STACK_TAG: pulumi.get_stack(), **target.tags}},
         opts=ResourceOptions(parent=parent),
     )
     _check_quotas(plan, provider)
@@ -43,13 +52,27 @@ def declare_site(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Depl
         "rayform:index:Aws", name, None, ResourceOptions(parent=parent, providers=[provider])
     )
 
-    child = ResourceOptions(parent=scope)
-    retained = [
-        item.zone
-        for item in target.filesystems.values()
-        if item.kind == "lustre" and item.retain and item.zone
-    ]
+    child = ResourceOptions(parent=scope, depends_on=[foundation(name, plan, scope)])
+    lustres = {key: item for key, item in target.filesystems.items() if item.kind == "lustre"}
+    retained = [str(item.zone) for item in lustres.values() if item.retain]
     network = Network(name, plan.network, retained_zones=retained, opts=child)
+    # What does not need the control plane is declared before it, because the program then waits for it.
+    sources = {
+        key: storage.lustre(
+            f"{name}-{key}",
+            item,
+            network.vpc_id,
+            network.subnets[str(item.zone)],
+            _node_ranges(plan, scope),
+            scope,
+        )
+        for key, item in lustres.items()
+    }
+    buckets = {
+        key: storage.bucket(f"{name}-{key}", key, item, scope)
+        for key, item in target.buckets.items()
+        if item.create
+    }
     eks = EksCluster(
         name,
         target.eks,
@@ -59,23 +82,19 @@ def declare_site(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Depl
         system=plan.node_pools.get(SYSTEM),
         scale=plan.scale,
         nodes_need=[network],
+        defer_system=True,
         opts=child,
     )
-    pools = {
-        key: NodePool(f"{name}-{key}", pool, cluster=eks.cluster, subnets=network.subnets, opts=child)
-        for key, pool in plan.node_pools.items()
-        if key != SYSTEM
-    }
+    deployed = deployed_groups(eks.cluster.name, scope)
+    plan = _as_deployed(plan, deployed, root)
+    pools = _pools(name, plan, deployed, network, eks, scope)
     site = Site(
         name, cast(spec.KubernetesTarget, on_kubernetes(plan).target), eks.kubeconfig, root, scope, eks.api
     )
-    releases = _charts(name, plan, eks, site, scope)
-    claims = _filesystems(name, plan, network, eks, site, scope)
-    buckets = {
-        key: storage.bucket(f"{name}-{key}", key, item, scope)
-        for key, item in target.buckets.items()
-        if item.create
-    }
+    releases = controllers.releases(name, plan, eks, site, scope)
+    on_ebs = {cluster.name for cluster in plan.all_clusters if volumes.needs_ebs(cluster, target)}
+    ebs = controllers.ebs(name, plan, eks, site, scope) if on_ebs else []
+    claims = _filesystems(name, plan, sources, network, eks, site, scope)
 
     side = side_of(plan, network, eks.cluster.security_group_id)
     hosts = {
@@ -92,6 +111,9 @@ def declare_site(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Depl
         used, mounted = sorted({str(group.spec.pool) for group in cluster.groups}), claims_of(cluster)
         needs: list[Resource] = [*(pools[key] for key in used), *(claims[k] for k in claims if k in mounted)]
         needs += [releases[chart] for chart in called_for(plan, used, mounted)]
+        needs += ebs if cluster.name in on_ebs else []
+        if cluster.service and has_alb(cluster.service.expose, target) and LOAD_BALANCERS in releases:
+            needs.append(releases[LOAD_BALANCERS])
         needs += [made for key, made in buckets.items() if target.buckets[key].admits(cluster.name)]
         needs += links.get(cluster.spec.join.stack, []) if cluster.spec.join else []
         if has_buckets(target, cluster.name):
@@ -107,8 +129,70 @@ def declare_site(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Depl
         return needs
 
     scope.register_outputs({})
-    deployment = site.deployment(plan, needs_of, pods_need=[eks], nodes_boot=True)
-    return replace(deployment, kubeconfig=eks.kubeconfig, network=side)
+    pods_need = [eks, *([pools[SERVERS]] if SERVERS in pools else [])]
+    deployment = site.deployment(plan, needs_of, pods_need=pods_need, nodes_boot=True)
+    return replace(deployment, kubeconfig=eks.kubeconfig, network=side, plan=plan)
+
+
+def _as_deployed(plan: AwsPlan, deployed: Mapping[str, DeployedGroup], root: Path) -> AwsPlan:
+    """The plan, with the earlier default wherever today's would roll or replace a deployed node."""
+    if not deployed:
+        return plan
+    again = resolve_aws(plan.stack, plan.target, plan.region.catalog, list(deployed.values()))
+    if not again.kept:
+        return plan
+    for warning in plan.unaccepted(again.kept):
+        pulumi.log.warn(str(warning))
+    hosts = {cluster.name: cluster.host for cluster in plan.clusters}
+    clusters = (with_host(each, host) if (host := hosts[each.name]) else each for each in again.clusters)
+    return cast(AwsPlan, with_code(replace(again, clusters=tuple(clusters)), root)[0])
+
+
+def _pools(
+    name: str,
+    plan: AwsPlan,
+    deployed: Mapping[str, DeployedGroup],
+    network: Network,
+    eks: EksCluster,
+    scope: Resource,
+) -> dict[str, NodePool]:
+    guard = JobGuard(plan, eks.kubeconfig, scope)
+    for old in deployed.values():
+        # In an existing cluster, the node groups of other stacks have other roles.
+        if (
+            old.pool not in plan.node_pools
+            and old.desired
+            and old.identity.role == known(eks.cluster.node_role_arn)
+        ):
+            pulumi.log.warn(f"Pool {old.pool}: {removal(old)}", scope)
+            guard.before_stopping(old.pool)
+    if SYSTEM in plan.node_pools:
+        eks.add_system_pool(plan.node_pools[SYSTEM], deployed=deployed, before_stopping=guard.before_stopping)
+    return {
+        key: NodePool(
+            f"{name}-{key}",
+            pool,
+            cluster=eks.cluster,
+            subnets=network.subnets,
+            deployed=deployed,
+            before_stopping=guard.before_stopping,
+            opts=ResourceOptions(parent=scope),
+        )
+        for key, pool in plan.node_pools.items()
+        if key != SYSTEM
+    }
+
+
+def _node_ranges(plan: AwsPlan, scope: Resource) -> Input[Sequence[str]]:
+    """Where nodes have their addresses."""
+    if not (existing := plan.target.network.existing):
+        return [plan.target.network.cidr]
+    opts = InvokeOutputOptions(parent=scope)
+    ranges = (
+        subnet.cidr or aws.ec2.get_subnet_output(id=subnet.id, opts=opts).cidr_block
+        for subnet in existing.subnets.values()
+    )
+    return Output.all(*ranges).apply(lambda found: sorted(set(filter(None, found))))
 
 
 def _check_quotas(plan: AwsPlan, provider: aws.Provider) -> None:
@@ -127,45 +211,27 @@ def _check_quotas(plan: AwsPlan, provider: aws.Provider) -> None:
         pulumi.log.warn(str(warning))
 
 
-def _charts(name: str, plan: AwsPlan, eks: EksCluster, site: Site, scope: Resource) -> dict[str, Resource]:
-    releases: dict[str, Resource] = {}
-    for chart, wanted in charts(plan, eks.cluster.name, eks.cluster.vpc_id).items():
-        needs = list(eks.api)
-        if chart == AUTOSCALER:  # The others are DaemonSets, which wait for no node.
-            needs.append(eks)
-            policy = Output.from_input(eks.cluster.name).apply(policies.autoscaler)
-            needs.append(
-                pod_identity(f"{name}.{chart}", eks.cluster.name, "kube-system", chart, policy, scope)
-            )
-        is_oci = wanted.repository.startswith("oci://")
-        releases[chart] = helm.Release(
-            f"{name}.{chart}",
-            name=chart,
-            namespace="kube-system",
-            chart=f"{wanted.repository.rstrip('/')}/{chart}" if is_oci else chart,
-            version=wanted.version,
-            repository_opts=None if is_oci else helm.RepositoryOptsArgs(repo=wanted.repository),
-            values=wanted.values,
-            opts=site.options(*needs),
-        )
-    return releases
-
-
 def _filesystems(
-    name: str, plan: AwsPlan, network: Network, eks: EksCluster, site: Site, scope: Resource
+    name: str,
+    plan: AwsPlan,
+    lustres: Mapping[str, dict[str, object]],
+    network: Network,
+    eks: EksCluster,
+    site: Site,
+    scope: Resource,
 ) -> dict[str, Resource]:
+    """`lustres` has the CSI source of each Lustre file system."""
     claims: dict[str, Resource] = {}
     for key, wanted in plan.target.filesystems.items():
         own = f"{name}-{key}"
-        if wanted.kind == "efs":
-            source, needs = storage.efs(own, wanted, eks.cluster, network.subnets, scope)
-        else:
-            subnet = network.subnets[str(wanted.zone)]
-            source, needs = (
-                storage.lustre(own, wanted, network.vpc_id, subnet, plan.network.node_ranges, scope),
-                [],
-            )
+        source, needs = (
+            (lustres[key], [])
+            if key in lustres
+            else storage.efs(own, wanted, eks.cluster, network.subnets, scope)
+        )
         volume, claim = objects.filesystem_objects(key, wanted, plan.target.namespace, source)
         made = declare(own, volume, site.options(*eks.api, *needs))
-        claims[key] = declare(own, claim, site.options(made, *site.namespace))
+        # A claim that exists keeps its request, whatever size it was created with.
+        unresized = ResourceOptions(ignore_changes=["spec.resources"])
+        claims[key] = declare(own, claim, site.options(made, *site.namespace).merge(unresized))
     return claims

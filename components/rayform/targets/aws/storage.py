@@ -1,11 +1,12 @@
 """Buckets and shared file systems. They hold data, so they outlive the stack unless it says otherwise."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pulumi
 import pulumi_aws as aws
 from pulumi import Input, ResourceOptions
 
+from rayform.catalog import versions
 from rayform.spec.aws import Bucket, Filesystem
 from rayform.spec.values import GI
 from rayform.targets.aws.node_pool import EksHandle
@@ -75,7 +76,7 @@ def lustre(
     wanted: Filesystem,
     vpc_id: Input[str],
     subnet: Input[str],
-    clients: list[str],
+    clients: Input[Sequence[str]],
     parent: pulumi.Resource,
 ) -> dict[str, object]:
     """`clients` are address ranges: naming the cluster's group would keep EKS from deleting that."""
@@ -108,12 +109,14 @@ def lustre(
     filesystem = aws.fsx.LustreFileSystem(
         name,
         deployment_type="PERSISTENT_2",
+        file_system_type_version=versions.LUSTRE,
         per_unit_storage_throughput=125,
         storage_capacity=wanted.size // GI,
         subnet_ids=subnet,
         security_group_ids=[group.id],
         tags={"Name": name},
-        opts=opts,
+        # An upgrade of Lustre takes the file system away for minutes, so one that exists keeps its version.
+        opts=opts.merge(ResourceOptions(ignore_changes=["fileSystemTypeVersion"])),
     )
     attributes = {"dnsname": filesystem.dns_name, "mountname": filesystem.mount_name}
     return {"volumeHandle": filesystem.id, "volumeAttributes": attributes}

@@ -62,6 +62,7 @@ def access_to(plan: ClusterPlan, namespace: Input[str], way_in: WayIn, nodes_boo
     optional = compact(
         **way_in,
         nodes_boot=nodes_boot or None,
+        late_groups=[group.name for group in plan.groups if group.shape and group.shape.nodes_come_late],
         is_service=plan.service and True,
         serve_service=plan.service and plan.service.expose.name,
     )

@@ -3,7 +3,7 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from rayform.plan.objects import Json
@@ -63,8 +63,9 @@ def condition(item: Json, kind: str) -> Json:
 class Diagnosis:
     """Looks at the same cluster again and again, and remembers how long each symptom has lasted."""
 
-    def __init__(self, api: Api, nodes_boot: bool = False) -> None:
-        self._api = api
+    def __init__(self, api: Api, nodes_boot: bool = False, late_groups: Collection[str] = ()) -> None:
+        """The nodes of `late_groups` may be yet to come, without any event to say so."""
+        self._api, self._late_groups = api, late_groups
         self._scheduling_grace = BOOTING_GRACE if nodes_boot else SCHEDULING_GRACE
         self._since: dict[tuple[str, str], float] = {}
         self._exits: dict[str, set[tuple[str, int]]] = defaultdict(set)
@@ -78,7 +79,7 @@ class Diagnosis:
     def of_pod(self, group: str, pod: Json, room_is_coming: bool) -> Problem | None:
         problems = [*self._containers(group, pod)]
         if condition(pod, "PodScheduled").get("status") == "False":
-            problems += self._unscheduled(pod, room_is_coming)
+            problems += self._unscheduled(pod, room_is_coming or group in self._late_groups)
         elif not problems and condition(pod, "PodReadyToStartContainers").get("status") != "True":
             problems += self._stuck(pod)
         return self._certain(pod, problems)

@@ -35,12 +35,17 @@ class KubernetesAccess(BaseModel):
     ports: dict[str, int]
     dashboard: bool
     nodes_boot: bool = False
+    late_groups: list[str] = []
+    """The groups on a Capacity Block, whose nodes come only once it has started."""
     is_service: bool = False
     serve_service: str | None = None
 
     @cached_property
     def api(self) -> Api:
         return Api(self.kubeconfig, self.context, self.namespace)
+
+    def diagnosis(self) -> Diagnosis:
+        return Diagnosis(self.api, self.nodes_boot, self.late_groups)
 
     def active(self) -> str:
         """The RayCluster's name. A service has the one with the traffic, or none."""
@@ -53,7 +58,7 @@ class KubernetesAccess(BaseModel):
         check = Check(
             name="started", outcome="fail", expected="every pod is ready and every Service exists", seen=""
         )
-        diagnosis, said = Diagnosis(self.api, self.nodes_boot), ""
+        diagnosis, said = self.diagnosis(), ""
         if expectation.suspended:
             return self._wait_until_parked(deadline)
         if not (name := self.active()):
@@ -71,16 +76,25 @@ class KubernetesAccess(BaseModel):
                 return check.model_copy(update={"seen": problem.cause, "fix": problem.fix})
 
             unaddressed = [key for key, service in services.items() if service and not _has_address(service)]
+            unaddressed += ["the Ingress"] if self._awaits_ingress() else []
             status = f"pods ready: {snapshot.census()}"
             status += "".join(f"; the load balancer for {key} has no address" for key in unaddressed)
             if not (short or unaddressed or snapshot.leaving):
                 return check.model_copy(update={"outcome": "pass", "seen": status})
             if time.monotonic() > deadline:
                 fix = f"See `kubectl -n {self.namespace} get events`, or raise `verify.timeout`."
+                if late := [group.name for group in short if group.name in self.late_groups]:
+                    fix = f"Check that the Capacity Block of group {late[0]} has started. {fix}"
                 return check.model_copy(update={"seen": f"time ran out with {status}", "fix": fix})
             if status != said:
                 progress(said := status)
             snapshot.pause()
+
+    def _awaits_ingress(self) -> bool:
+        """Only AWS's controller is sure to write an address once the load balancer exists."""
+        path = f"/apis/networking.k8s.io/v1/namespaces/{self.namespace}/ingresses/{self.name}"
+        ingress = self.api.find(path) if self.is_service and self.nodes_boot else None
+        return bool(ingress and ingress["spec"].get("ingressClassName") == "alb" and not _ingress(ingress))
 
     def _wait_until_parked(self, deadline: float) -> Check:
         selector = f"{CLUSTER_LABEL}={self.name},ray.io/is-ray-node=yes"
@@ -140,7 +154,7 @@ class KubernetesAccess(BaseModel):
     @contextlib.contextmanager
     def open(self, expectation: Expectation) -> Iterator[Endpoint]:
         cluster = self.active()
-        head, diagnosis = self._head(cluster), Diagnosis(self.api, self.nodes_boot)
+        head, diagnosis = self._head(cluster), self.diagnosis()
 
         def obstacle() -> tuple[str, str] | None:
             snapshot = look(self.api, cluster)

@@ -12,7 +12,7 @@ from rayform.findings import RayformError, failure
 from rayform.plan.objects import Json
 from rayform.targets.kubernetes.adoption import adopt_pods, take_over
 from rayform.targets.kubernetes.api import Api, Refused
-from rayform.targets.kubernetes.diagnosis import Diagnosis, Problem, is_ready
+from rayform.targets.kubernetes.diagnosis import Problem, is_ready
 from rayform.targets.kubernetes.door import KubernetesAccess
 from rayform.targets.kubernetes.watch import GroupState, Snapshot, look
 
@@ -63,7 +63,7 @@ def _with_decisions(group: Json, live: Json) -> Json:
 
 def roll(access: KubernetesAccess, deadline: float) -> None:
     api, name = access.api, access.name
-    diagnosis, snapshot = Diagnosis(api, access.nodes_boot), look(api, name)
+    diagnosis, snapshot = access.diagnosis(), look(api, name)
     if snapshot.cluster["spec"].get("suspend") or not any(group.stale for group in snapshot.groups):
         return
     # An operator that refuses the new spec would replace none of the pods. Let it have its say first.

@@ -7,7 +7,7 @@ from rayform.dynamic import Props, Provider, say
 from rayform.findings import failure
 from rayform.plan.objects import Json
 from rayform.targets.kubernetes.api import Api
-from rayform.targets.kubernetes.diagnosis import Diagnosis, Problem, is_ready
+from rayform.targets.kubernetes.diagnosis import Problem, is_ready
 from rayform.targets.kubernetes.door import KubernetesAccess
 from rayform.targets.kubernetes.operator_checks import require_operator
 from rayform.targets.kubernetes.watch import POLL_SECONDS, snapshot_of
@@ -50,7 +50,7 @@ def _again(api: Api, job: Json, timeout: float) -> None:
 class _Run:
     def __init__(self, access: KubernetesAccess, name: str, timeout: float) -> None:
         self._api, self._name, self._timeout = access.api, name, timeout
-        self._diagnosis = Diagnosis(access.api, access.nodes_boot)
+        self._diagnosis = access.diagnosis()
 
     def follow(self, wait: bool) -> str:
         if REPORTED in (job := self._api.require("rayjobs", self._name))["metadata"]["annotations"]:

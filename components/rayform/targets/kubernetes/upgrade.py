@@ -12,7 +12,7 @@ from rayform.findings import RayformError, failure
 from rayform.plan import workloads
 from rayform.plan.objects import Json
 from rayform.targets.kubernetes.adoption import take_over
-from rayform.targets.kubernetes.diagnosis import Diagnosis, Problem, condition, is_leaving
+from rayform.targets.kubernetes.diagnosis import Problem, condition, is_leaving
 from rayform.targets.kubernetes.door import KubernetesAccess
 from rayform.targets.kubernetes.operator_checks import require_operator
 from rayform.targets.kubernetes.watch import look
@@ -52,7 +52,7 @@ def _is_serving(service: Json) -> bool:
 class _Upgrade:
     def __init__(self, access: KubernetesAccess, release: str, config: str) -> None:
         self._access, self._api, self._release, self._config = access, access.api, release, config
-        self._diagnosis = Diagnosis(access.api, access.nodes_boot)
+        self._diagnosis = access.diagnosis()
         self._obstacles = ""
 
     def follow(self, deadline: float) -> None:

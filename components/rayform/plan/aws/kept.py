@@ -1,0 +1,26 @@
+"""Keeps what runs, where a default that came later would roll or replace its nodes."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from rayform.findings import Finding, Path
+from rayform.plan.aws.pools import PoolPlan
+from rayform.plan.aws.updates import DeployedGroup
+
+
+def earlier_default(path: Path, message: str, fix: str) -> Finding:
+    return Finding("earlier-default", path, message, fix, "warning")
+
+
+def pool_as_deployed(pool: PoolPlan, deployed: Iterable[DeployedGroup]) -> tuple[PoolPlan, list[Finding]]:
+    """The Neuron driver comes with another AMI type, which a node group cannot change."""
+    if not pool.chips.devices or pool.spec.neuron:
+        return pool, []
+    for group in deployed:
+        types = group.identity.instance_types or (group.launch.instance_type,)
+        is_same = group.pool == pool.name and pool.types.keys() & set(types) and not group.has_failed
+        if is_same and group.identity.ami_type != pool.ami_type:
+            message = "These nodes run without the Neuron driver, so pods get none of their chips."
+            fix = "Set `neuron: true`, which replaces the nodes."
+            return replace(pool, runs_without_neuron=True), [earlier_default(pool.path, message, fix)]
+    return pool, []

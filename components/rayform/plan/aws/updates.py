@@ -1,0 +1,157 @@
+"""How an update gets from the node groups that run to the planned ones, and which nodes it stops."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from rayform.plan.aws.pools import NodeGroup, PoolPlan
+
+# EKS never repairs a node group in one of these states.
+_FAILED = ("CREATE_FAILED", "DELETE_FAILED")
+_ATTEMPT = re.compile(r"-r(\d+)$")
+
+
+class Identity(NamedTuple):
+    """What EKS cannot change in a node group. A None is not known before the update, and so is new."""
+
+    ami_type: str
+    capacity_type: str
+    instance_types: tuple[str, ...]
+    """Empty if the launch template names the type."""
+    subnet: str | None
+    role: str | None
+
+
+class Launch(NamedTuple):
+    """What a node gets when it starts, apart from tags. A change to it rolls the nodes."""
+
+    instance_type: str
+    user_data: str
+    disk_gib: int
+    interfaces: int
+    security_groups: frozenset[str | None]
+    placement_group: str | None
+    reservation: str | None
+
+
+@dataclass(frozen=True)
+class DeployedGroup:
+    """A node group as AWS describes it now."""
+
+    eks_name: str
+    pool: str
+    status: str
+    min: int
+    max: int
+    desired: int
+    max_unavailable: int
+    autoscaling_group: str | None
+    identity: Identity
+    version: str
+    """Of Kubernetes."""
+    evicting_taints: frozenset[tuple[str, str]]
+    """The key and the value of each taint with the effect NoExecute."""
+    template_version: str
+    """The version of the launch template that its nodes run."""
+    latest_version: str
+    launch: Launch
+    description: str | None
+    tags: Mapping[str, str]
+    """`launch`, `description` and `tags` are those of the template's latest version."""
+
+    @property
+    def name(self) -> str:
+        """The plan's name for it."""
+        return _ATTEMPT.sub("", self.eks_name)
+
+    @property
+    def attempt(self) -> int:
+        found = _ATTEMPT.search(self.eks_name)
+        return int(found[1]) if found else 1
+
+    @property
+    def has_failed(self) -> bool:
+        return self.status in _FAILED
+
+
+@dataclass(frozen=True)
+class GroupUpdate:
+    eks_name: str
+    is_replaced: bool = False
+    is_rolled: bool = False
+    stops: str | None = None
+    """A sentence about the nodes that stop, if any do."""
+
+
+def sized_groups(
+    pool: PoolPlan, deployed: Mapping[str, DeployedGroup], zones: Collection[str]
+) -> list[NodeGroup]:
+    """The pool's node groups, with its nodes shared out so that running ones stay where they are.
+
+    `zones` are those that have a subnet.
+    """
+    running = {name: group.desired for name, group in deployed.items() if not group.has_failed}
+    kept = {name for name, nodes in running.items() if nodes}
+    groups = [group for group in pool.node_groups_with(kept) if group.zone in zones]
+    share_out = _autoscaled if pool.autoscaled else _fixed
+    # Each capacity of a waterfall can hold the whole pool.
+    steps = ([group for group in groups if group.capacity == capacity] for capacity in pool.spec.capacity)
+    return [group for step in steps for group in share_out(step, running) if group.max]
+
+
+def _autoscaled(groups: Sequence[NodeGroup], running: Mapping[str, int]) -> Iterator[NodeGroup]:
+    """No maximum goes below the running nodes: Auto Scaling would end any of them, without a drain."""
+    excess = sum(max(running.get(group.name, 0) - group.max, 0) for group in groups)
+    for group in groups:
+        nodes = running.get(group.name, 0)
+        spare = min(max(group.max - max(nodes, group.min, 1), 0), excess)
+        excess -= spare
+        yield replace(group, max=max(group.max - spare, nodes))
+
+
+def _fixed(groups: Sequence[NodeGroup], running: Mapping[str, int]) -> Iterator[NodeGroup]:
+    """Only the difference between the pool's size and its running nodes is added or taken away."""
+    missing = sum(group.max - running.get(group.name, 0) for group in groups)
+    for group in groups:
+        nodes = running.get(group.name, 0)
+        # The group moves towards its even share, if that is the way that the pool has to go.
+        change = sorted((0, group.max - nodes, missing))[1]
+        missing -= change
+        yield replace(group, min=nodes + change, max=nodes + change)
+
+
+def plan_update(
+    pool: PoolPlan,
+    group: NodeGroup,
+    old: DeployedGroup,
+    identity: Identity,
+    launch: Launch,
+    version: str | None,
+) -> GroupUpdate:
+    """`identity`, `launch` and the Kubernetes `version` are the wanted ones."""
+
+    def stopping(how: str, nodes: int = old.desired) -> str | None:
+        return f"Node group {old.eks_name} {how}: {nodes} node(s) stop." if nodes > 0 else None
+
+    # Only a new name makes Pulumi replace a group whose inputs are otherwise as they were.
+    next_name = f"{old.name}-r{old.attempt + 1}"
+    if old.has_failed:
+        stops = f"Node group {old.eks_name} has failed and is made again: any node that it has stops."
+        return GroupUpdate(next_name, is_replaced=True, stops=stops)
+    if identity != old.identity:
+        return GroupUpdate(old.eks_name, is_replaced=True, stops=stopping("is replaced"))
+    is_behind = old.template_version != old.latest_version
+    if launch != old.launch or is_behind or version not in (None, old.version):
+        if group.capacity == "capacity-block" and old.desired:  # EKS updates such a group only when empty.
+            return GroupUpdate(next_name, is_replaced=True, stops=stopping("is replaced"))
+        return GroupUpdate(old.eks_name, is_rolled=True, stops=stopping("is rolled"))
+    evicting = {(key, taint.value) for key, taint in pool.taints.items() if taint.effect == "NoExecute"}
+    if evicting - old.evicting_taints and old.desired:
+        stops = f"Node group {old.eks_name} gets a NoExecute taint: the pods on {old.desired} node(s) stop."
+        return GroupUpdate(old.eks_name, stops=stops)
+    return GroupUpdate(old.eks_name, stops=stopping(f"shrinks to {group.max}", old.desired - group.max))
+
+
+def removal(old: DeployedGroup) -> str:
+    return f"Node group {old.eks_name} is removed: {old.desired} node(s) stop."

@@ -1,0 +1,71 @@
+"""The claims that clusters make on AWS, and the EBS class that serves them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from rayform.findings import Path
+from rayform.plan import ClusterPlan, manifests
+from rayform.plan.objects import Json, dig
+from rayform.spec import aws
+
+EBS_DRIVER = "ebs.csi.aws.com"
+EBS_CLASS = "gp3"
+# EKS creates this class in every cluster. Kubernetes hands its volumes to the same driver.
+EKS_CLASS = "gp2"
+
+
+class NewClaim(NamedTuple):
+    path: Path
+    storage_class: str | None
+    access_modes: tuple[str, ...] = ("ReadWriteOnce",)
+
+    @property
+    def is_on_ebs(self) -> bool:
+        return self.storage_class in (None, EBS_CLASS, EKS_CLASS)
+
+
+def built_groups(cluster: ClusterPlan) -> Iterator[tuple[str, Path, Any]]:
+    """The name, path and pod spec of each group that an escape hatch changes."""
+    changed = [group for group in cluster.groups if group.spec.pod_template or cluster.spec.overrides]
+    built = manifests.groups_of(manifests.unstamped_ray_cluster(cluster, "")) if changed else {}
+    for group in changed:
+        path = (*group.path, "podTemplate") if group.spec.pod_template else (*cluster.path, "overrides")
+        key = manifests.HEAD_GROUP if group.is_head else group.name
+        yield group.name, path, dig(built, key, "template", "spec")
+
+
+def new_claims(cluster: ClusterPlan) -> Iterator[NewClaim]:
+    for at, mount in cluster.spec.mounts.items():
+        if new := mount.create:
+            yield NewClaim((*cluster.path, "mounts", at, "create"), new.storage_class, (new.access_mode,))
+    if (store := cluster.spec.fault_tolerance) and store.storage:
+        yield NewClaim((*cluster.path, "faultTolerance", "storage"), store.storage.storage_class)
+    for group in cluster.groups:
+        for at, disk in group.spec.disks.items():
+            yield NewClaim((*group.path, "disks", at), disk.storage_class)
+    for _, path, pod in built_groups(cluster):
+        for volume in dig(pod, "volumes") or ():
+            if claim := dig(volume, "ephemeral", "volumeClaimTemplate", "spec"):
+                yield NewClaim(path, dig(claim, "storageClassName"))
+
+
+def needs_ebs(cluster: ClusterPlan, target: aws.AwsTarget) -> bool:
+    """An existing EKS cluster brings its own storage."""
+    return not target.eks.existing and any(claim.is_on_ebs for claim in new_claims(cluster))
+
+
+def storage_class() -> Json:
+    return {
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": {
+            "name": EBS_CLASS,
+            "labels": {"app.kubernetes.io/managed-by": "rayform"},
+            "annotations": {"storageclass.kubernetes.io/is-default-class": "true"},
+        },
+        "provisioner": EBS_DRIVER,
+        "parameters": {"type": "gp3", "encrypted": "true"},
+        # A volume lives in one zone, so it is made only once its pod has a node.
+        "volumeBindingMode": "WaitForFirstConsumer",
+        "allowVolumeExpansion": True,
+    }

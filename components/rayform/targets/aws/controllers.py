@@ -1,0 +1,95 @@
+"""The Helm charts and the EBS driver that a stack needs in its EKS cluster."""
+
+import contextlib
+from collections.abc import Callable
+
+import pulumi
+from pulumi import Output, Resource
+from pulumi_kubernetes.helm import v3 as helm
+
+from rayform.findings import RayformError
+from rayform.late import known
+from rayform.plan.aws import policies, volumes
+from rayform.plan.aws.charts import AUTOSCALER, LOAD_BALANCERS, charts
+from rayform.plan.aws.load_balancers import ALB_CLASS
+from rayform.plan.aws.resolve import AwsPlan
+from rayform.plan.objects import dig
+from rayform.targets.aws.eks import EksCluster
+from rayform.targets.aws.iam import managed_pod_identity, pod_identity
+from rayform.targets.changes import is_mocked
+from rayform.targets.kubernetes.api import Api
+from rayform.targets.kubernetes.objects import declare
+from rayform.targets.kubernetes.site import Site
+
+# The charts that run a Deployment with a role. The others are DaemonSets, which wait for no node.
+_POLICIES = {AUTOSCALER: policies.autoscaler, LOAD_BALANCERS: policies.load_balancers}
+# It differs from the usual name, so that it shows who installed the controller.
+_RELEASE_NAMES = {LOAD_BALANCERS: "rayform-ingress"}
+
+
+def releases(name: str, plan: AwsPlan, eks: EksCluster, site: Site, scope: Resource) -> dict[str, Resource]:
+    made: dict[str, Resource] = {}
+    for chart, wanted in charts(plan, eks.cluster.name, eks.cluster.vpc_id).items():
+        if chart == LOAD_BALANCERS and _is_there(eks, "an Ingress controller", _has_ingress_controller):
+            continue
+        needs = list(eks.api)
+        if chart in _POLICIES:
+            policy = Output.from_input(eks.cluster.name).apply(_POLICIES[chart])
+            role = pod_identity(f"{name}.{chart}", eks.cluster.name, "kube-system", chart, policy, scope)
+            needs += [eks, role]
+        is_oci = wanted.repository.startswith("oci://")
+        made[chart] = helm.Release(
+            f"{name}.{chart}",
+            name=_RELEASE_NAMES.get(chart, chart),
+            namespace="kube-system",
+            chart=f"{wanted.repository.rstrip('/')}/{chart}" if is_oci else chart,
+            version=wanted.version,
+            repository_opts=None if is_oci else helm.RepositoryOptsArgs(repo=wanted.repository),
+            values=wanted.values,
+            opts=site.options(*needs),
+        )
+    return made
+
+
+def ebs(name: str, plan: AwsPlan, eks: EksCluster, site: Site, scope: Resource) -> list[Resource]:
+    """The driver and the default class."""
+    if _is_there(eks, "a StorageClass or an EBS driver", _has_storage):
+        return []
+    own = f"{name}.ebs"
+    # The class comes first, because it is what marks the driver as rayform's.
+    default = declare(own, volumes.storage_class(), site.options(*eks.api))
+    role = managed_pod_identity(
+        own, eks.cluster.name, "kube-system", "ebs-csi-controller-sa", policies.EBS_POLICY, scope
+    )
+    values = {"controller": {"extraVolumeTags": plan.target.tags}} if plan.target.tags else None
+    return [default, eks.addon(eks.cluster.name, "aws-ebs-csi-driver", values, [default, role, *eks.system])]
+
+
+def _is_there(eks: EksCluster, what: str, look: Callable[[Api], bool]) -> bool:
+    """Whether someone else has installed it. A second one would conflict with theirs."""
+    with contextlib.suppress(RayformError):  # If the API cannot be reached, the update fails later anyway.
+        if not is_mocked() and (kubeconfig := known(eks.kubeconfig)) and look(Api(kubeconfig, None, "")):
+            pulumi.log.info(f"The cluster has {what} that is not rayform's, so rayform installs none.", eks)
+            return True
+    return False
+
+
+def _has_ingress_controller(api: Api) -> bool:
+    classes = [item["metadata"] for item in api.items("/apis/networking.k8s.io/v1/ingressclasses")]
+    releases = {dig(each, "annotations", "meta.helm.sh/release-name") for each in classes}
+    return _RELEASE_NAMES[LOAD_BALANCERS] not in releases and any(
+        each["name"] == ALB_CLASS
+        or dig(each, "annotations", "ingressclass.kubernetes.io/is-default-class") == "true"
+        for each in classes
+    )
+
+
+def _has_storage(api: Api) -> bool:
+    classes = [item["metadata"] for item in api.items("/apis/storage.k8s.io/v1/storageclasses")]
+    if any(dig(each, "labels", "app.kubernetes.io/managed-by") == "rayform" for each in classes):
+        return False
+    return bool(api.find(f"/apis/storage.k8s.io/v1/csidrivers/{volumes.EBS_DRIVER}")) or any(
+        each["name"] == volumes.EBS_CLASS
+        or dig(each, "annotations", "storageclass.kubernetes.io/is-default-class") == "true"
+        for each in classes
+    )

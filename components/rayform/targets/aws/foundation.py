@@ -1,0 +1,40 @@
+"""Refuses a change that would replace the EKS cluster under the nodes and everything on them."""
+
+import json
+
+from pulumi import Resource, ResourceOptions, dynamic
+
+from rayform.dynamic import Props, Provider, encode, quietly
+from rayform.findings import failure
+from rayform.plan.aws.resolve import AwsPlan
+
+
+class FoundationProvider(Provider):
+    inputs = ("settings",)
+
+    def diff(self, _id: str, _olds: Props, _news: Props) -> dynamic.DiffResult:
+        old, new = json.loads(_olds["settings"]), json.loads(_news["settings"])
+        if changed := [f"{key}: {old[key]} becomes {new[key]}" for key in old if old[key] != new[key]]:
+            with quietly():
+                raise failure(
+                    "This change would replace the EKS cluster, and stop every node and job.",
+                    "; ".join(changed),
+                    "Undo it and deploy the new settings as another stack, or run `pulumi destroy` first.",
+                )
+        return super().diff(_id, _olds, _news)
+
+
+class _Foundation(dynamic.Resource, module="rayform", name="Foundation"):
+    pass
+
+
+def foundation(name: str, plan: AwsPlan, parent: Resource) -> Resource:
+    """Records what a cluster can never change. The network and the cluster must depend on it."""
+    network, existing = plan.target.network, plan.target.eks.existing
+    settings = {
+        "region": plan.target.region,
+        "VPC": network.existing.vpc if network.existing else network.cidr,
+        "cluster": existing or f"its own, in {' and '.join(plan.network.control_zones)}",
+    }
+    opts = ResourceOptions(parent=parent, protect=False)
+    return _Foundation(FoundationProvider(), name, {"settings": encode(settings)}, opts)

@@ -1,0 +1,98 @@
+"""The launch template of a node group."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pulumi_aws as aws
+from pulumi import Input, ResourceOptions
+
+from rayform.late import known
+from rayform.plan.aws.machines import Interface, efa_interfaces
+from rayform.plan.aws.pools import NodeGroup, PoolPlan
+from rayform.plan.aws.updates import Launch
+
+
+@dataclass(frozen=True)
+class Template:
+    pool: PoolPlan
+    group: NodeGroup
+    security_groups: Sequence[Input[str]]
+    placement_group: Input[str] | None
+    reservation: Input[str] | None
+
+    @property
+    def _instance_type(self) -> str | None:
+        """A type that stands in the template can change without replacing the node group."""
+        return None if self.group.types[1:] else self.group.types[0]
+
+    @property
+    def _user_data(self) -> str:
+        return base64.b64encode(self.pool.machine.user_data().encode()).decode()
+
+    @property
+    def _interfaces(self) -> list[Interface]:
+        return efa_interfaces(self.pool.facts) if self.pool.efas else []
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return {**self.pool.tags, "Name": f"rayform-{self.group.name}"}
+
+    def launch(self) -> Launch:
+        """For a comparison with the deployed template. It waits for the resources that this one names."""
+        return Launch(
+            instance_type=self._instance_type or "",
+            user_data=self._user_data,
+            disk_gib=self.pool.disk_gib,
+            interfaces=len(self._interfaces),
+            security_groups=frozenset(map(known, self.security_groups)),
+            placement_group="" if self.placement_group is None else known(self.placement_group),
+            reservation="" if self.reservation is None else known(self.reservation),
+        )
+
+    def declare(
+        self, name: str, description: str | None, tags: Mapping[str, str], opts: ResourceOptions
+    ) -> aws.ec2.LaunchTemplate:
+        interfaces = [
+            aws.ec2.LaunchTemplateNetworkInterfaceArgs(
+                network_card_index=interface.card,
+                device_index=interface.device,
+                interface_type=interface.kind,
+                security_groups=self.security_groups,
+                delete_on_termination="true",
+            )
+            for interface in self._interfaces
+        ]
+        disk = aws.ec2.LaunchTemplateBlockDeviceMappingEbsArgs(
+            volume_size=self.pool.disk_gib, volume_type="gp3", encrypted="true", delete_on_termination="true"
+        )
+        target = aws.ec2.LaunchTemplateCapacityReservationSpecificationCapacityReservationTargetArgs(
+            capacity_reservation_id=self.reservation
+        )
+        reservation = aws.ec2.LaunchTemplateCapacityReservationSpecificationArgs(
+            capacity_reservation_target=target
+        )
+        is_block = self.group.capacity == "capacity-block"
+        return aws.ec2.LaunchTemplate(
+            name,
+            name_prefix="rayform-",
+            description=description,
+            instance_type=self._instance_type,
+            user_data=self._user_data,
+            # IMDSv2, and one hop, which keeps pods from the node's own role.
+            metadata_options={
+                "http_endpoint": "enabled",
+                "http_tokens": "required",
+                "http_put_response_hop_limit": 1,
+            },
+            block_device_mappings=[
+                aws.ec2.LaunchTemplateBlockDeviceMappingArgs(device_name="/dev/xvda", ebs=disk)
+            ],
+            network_interfaces=interfaces or None,
+            vpc_security_group_ids=None if interfaces else self.security_groups,
+            placement=None if self.placement_group is None else {"group_name": self.placement_group},
+            capacity_reservation_specification=None if self.reservation is None else reservation,
+            instance_market_options={"market_type": "capacity-block"} if is_block else None,
+            tag_specifications=[{"resource_type": kind, "tags": tags} for kind in ("instance", "volume")],
+            opts=opts,
+        )

@@ -1,0 +1,97 @@
+"""Reads a cluster's node groups from AWS, through the stack's own provider and so with its credentials."""
+
+from typing import Any
+
+import pulumi
+import pulumi_aws as aws
+from pulumi import Input, InvokeOutputOptions, Output
+
+from rayform.late import known
+from rayform.plan.aws.pools import POOL_LABEL
+from rayform.plan.aws.updates import DeployedGroup, Identity, Launch
+from rayform.targets.changes import is_mocked
+
+
+def deployed_groups(
+    cluster_name: Input[str], parent: pulumi.Resource, prefix: str = ""
+) -> dict[str, DeployedGroup]:
+    """Waits for the cluster, and gives rayform's node groups with this `prefix` by the plan's names."""
+    if is_mocked() or not (cluster := known(cluster_name)):
+        return {}
+    opts = InvokeOutputOptions(parent=parent)
+    names = known(aws.eks.get_node_groups_output(cluster_name=cluster, opts=opts).names) or []
+    described = [
+        aws.eks.get_node_group_output(cluster_name=cluster, node_group_name=name, opts=opts).apply(
+            lambda group: _described(group, opts)
+        )
+        for name in names
+        if name.startswith(prefix)
+    ]
+    groups = filter(None, map(known, described))
+    return {group.name: group for group in sorted(groups, key=lambda group: group.attempt)}
+
+
+def desired_size(autoscaling_group: str, opts: InvokeOutputOptions) -> Output[int]:
+    """Cluster Autoscaler writes it to the Auto Scaling group, and not to EKS."""
+    return aws.autoscaling.get_group_output(name=autoscaling_group, opts=opts).desired_capacity.apply(int)
+
+
+def _first(items: Any, *keys: str) -> Any:
+    """The provider gives a single nested block as a list of one."""
+    for key in keys:
+        items = getattr(items[0], key) if items else None
+    return items
+
+
+def _described(group: aws.eks.GetNodeGroupResult, opts: InvokeOutputOptions) -> Input[DeployedGroup | None]:
+    if POOL_LABEL not in (group.labels or {}) or not group.launch_templates:
+        return None
+    sizes, used = group.scaling_configs[0], group.launch_templates[0]
+    autoscaling_group = _first(group.resources, "autoscaling_groups", "name")
+
+    def complete(template: aws.ec2.GetLaunchTemplateResult, desired: int) -> DeployedGroup:
+        types = () if template.instance_type else tuple(group.instance_types or ())
+        return DeployedGroup(
+            eks_name=group.node_group_name,
+            pool=group.labels[POOL_LABEL],
+            status=group.status,
+            min=int(sizes.min_size),
+            max=int(sizes.max_size),
+            desired=int(desired),
+            # Older versions of the provider do not give it.
+            max_unavailable=int(_first(getattr(group, "update_configs", None), "max_unavailable") or 1),
+            autoscaling_group=autoscaling_group,
+            identity=Identity(
+                group.ami_type, group.capacity_type, types, group.subnet_ids[0], group.node_role_arn
+            ),
+            version=group.version,
+            evicting_taints=frozenset(
+                (taint.key, taint.value) for taint in group.taints or () if taint.effect == "NO_EXECUTE"
+            ),
+            template_version=used.version,
+            latest_version=str(int(template.latest_version)),
+            launch=_launch(template),
+            description=template.description or None,
+            tags=_first(template.tag_specifications, "tags") or {},
+        )
+
+    # A group that failed to be created or deleted may have lost its Auto Scaling group.
+    is_sound = autoscaling_group and not group.status.endswith("FAILED")
+    desired = desired_size(autoscaling_group, opts) if is_sound else sizes.desired_size
+    template = aws.ec2.get_launch_template_output(id=used.id, opts=opts)
+    return Output.all(template, desired).apply(lambda both: complete(*both))
+
+
+def _launch(template: aws.ec2.GetLaunchTemplateResult) -> Launch:
+    reservations = template.capacity_reservation_specifications
+    return Launch(
+        instance_type=template.instance_type or "",
+        user_data=template.user_data,
+        disk_gib=int(_first(template.block_device_mappings, "ebs", "volume_size") or 0),
+        interfaces=len(template.network_interfaces or ()),
+        security_groups=frozenset(
+            _first(template.network_interfaces, "security_groups") or template.vpc_security_group_ids or ()
+        ),
+        placement_group=_first(template.placements, "group_name") or "",
+        reservation=_first(reservations, "capacity_reservation_targets", "capacity_reservation_id") or "",
+    )
