@@ -31,7 +31,7 @@ def admit(
     if not admins:
         return []
     child, opts = ResourceOptions(parent=parent), InvokeOptions(parent=parent)
-    if is_mocked() or not (cluster_name := known(cluster.name)):
+    if is_mocked() or not (cluster_name := known(cluster.id)):
         taken = [arn for arn in admins if _is_caller(arn, opts)]
     elif known(all_are_tagged) or STACK_TAG in (known(cluster.tags_all) or {}):
         taken = [arn for arn in admins if _has_foreign_entry(cluster_name, arn, opts)]

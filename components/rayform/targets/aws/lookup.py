@@ -1,10 +1,11 @@
 """Reads a cluster's node groups from AWS, through the stack's own provider and so with its credentials."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pulumi
 import pulumi_aws as aws
-from pulumi import Input, InvokeOutputOptions, Output
+from pulumi import Input, InvokeOptions, InvokeOutputOptions, Output
 
 from rayform.late import known
 from rayform.plan.aws.pools import POOL_LABEL
@@ -19,16 +20,27 @@ def deployed_groups(
     if is_mocked() or not (cluster := known(cluster_name)):
         return {}
     opts = InvokeOutputOptions(parent=parent)
-    names = known(aws.eks.get_node_groups_output(cluster_name=cluster, opts=opts).names) or []
     described = [
         aws.eks.get_node_group_output(cluster_name=cluster, node_group_name=name, opts=opts).apply(
             lambda group: _described(group, opts)
         )
-        for name in names
+        for name in _names(cluster, parent)
         if name.startswith(prefix)
     ]
     groups = filter(None, map(known, described))
     return {group.name: group for group in sorted(groups, key=lambda group: group.attempt)}
+
+
+def _names(cluster: str, parent: pulumi.Resource) -> Sequence[str]:
+    try:
+        return aws.eks.get_node_groups(cluster_name=cluster, opts=InvokeOptions(parent=parent)).names or ()
+    except Exception as error:  # The SDK raises nothing narrower.
+        if "ResourceNotFoundException" in str(error):  # A preview knows the name of a cluster to come.
+            return ()
+        raise pulumi.RunError(
+            f"The node groups of cluster {cluster} cannot be listed, so an update could stop their nodes.\n"
+            f"  seen: {error}\n  fix: Allow eks:ListNodegroups to the role that deploys."
+        ) from None
 
 
 def desired_size(autoscaling_group: str, opts: InvokeOutputOptions) -> Output[int]:

@@ -1,0 +1,123 @@
+"""One stack through many updates, under the real engine, on the stand-in AWS and with no Kubernetes."""
+
+import pytest
+
+from tests.aws_rig.account import Account
+from tests.targets.aws import stand_in
+
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
+
+COLLEAGUE = "arn:aws:iam::111122223333:role/colleague"
+
+
+class Stack:
+    def __init__(self, new_project, folder, cli="oldest"):
+        self.account = Account(stand_in.install(folder, "aws", "kubernetes", "pulumi-python"))
+        self.project = new_project(cli, [folder])
+        # Before the CLI's own folder, which has the real host for dynamic providers.
+        self.project.env["PATH"] = f"{folder}:{self.project.env['PATH']}"
+        self.target = {"kind": "aws", "region": "us-east-1", "eks": {"allow": ["10.0.0.0/8"]}}
+        self.cluster = {"image": "registry.example.com/train:1", "workers": {"a": {"pool": "p"}}}
+
+    def configure(self, pool=None, **target):
+        self.target |= target | ({"pools": {"p": pool}} if pool else {})
+        self.project.configure({"main": self.cluster}, self.target)
+        return self.project
+
+    def up(self, pool=None, **target):
+        return self.configure(pool, **target).up()
+
+    def is_unchanged(self):
+        return self.project.pulumi("preview", "--expect-no-changes").ok()
+
+
+@pytest.mark.parametrize("cli", ["oldest", "newest"])
+def test_bounds_zones_and_tags_stop_no_node_and_a_disk_rolls_them_with_a_warning(new_project, tmp_path, cli):
+    stack = Stack(new_project, tmp_path, cli)
+    account, pool = stack.account, {"instanceType": "m7i.large", "nodes": {"max": 40}, "zone": ["use1-az2"]}
+    stack.up(pool).ok()
+    account.scale("p-az2", 30)
+    running = account.instances()
+    stack.is_unchanged()
+
+    pool |= {"nodes": {"min": 4, "max": 36}, "zone": ["use1-az2", "use1-az4"]}
+    assert "node(s) stop" not in stack.up(pool, tags={"team": "search"}).ok().output
+    assert account.node_group("p-az4")["scalingConfig"] == {"minSize": 2, "desiredSize": 2, "maxSize": 6}
+    stack.is_unchanged()
+    pool["nodes"]["max"] = 20
+    assert "keeps room for 32 nodes" in stack.up(pool).ok().output
+    assert (account.stopped, running <= account.instances()) == ([], True)
+    tags = [item["tag"] for item in account.read().all("Tag") if "p-az2" in item["autoscalingGroupName"]]
+    assert {"key": "team", "value": "search", "propagateAtLaunch": True} in tags
+
+    pool["disk"] = "300Gi"
+    assert "p-az2-on-demand is rolled: 30 node(s) stop" in stack.configure(pool).pulumi("preview").ok().output
+    account.set(minutesPerRollStep=10_000)
+    stack.up().failed("timeout")
+    account.set(minutesPerRollStep=15)
+    stack.up().ok()
+    assert not account.instances("p-") & running
+    assert (len(account.instances("p-")), account.instances("main") <= running) == (32, True)
+    stack.is_unchanged()
+
+
+def test_a_failed_group_is_made_again_and_a_capacity_block_can_be_updated(new_project, tmp_path):
+    stack = Stack(new_project, tmp_path)
+    account, pool = (
+        stack.account,
+        {"instanceType": "p5.48xlarge", "nodes": 2, "zone": "use1-az6", "efa": True},
+    )
+    account.set(capacity={"p5.48xlarge": 0})
+    stack.up(pool).failed("InsufficientInstanceCapacity")
+    stack.up().failed("has failed and is made again", "InsufficientInstanceCapacity")
+    account.set(capacity={})
+    stack.up().ok()
+    assert (account.node_group("p-")["nodeGroupName"], len(account.instances("p-"))) == (
+        "p-az6-on-demand-r3",
+        2,
+    )
+    stack.is_unchanged()
+
+    shape = {"instanceType": "p5.48xlarge", "instanceCount": 2, "availabilityZone": "us-east-1a"}
+    block = account.create("CapacityReservation", id="cr-01", state="active", **shape)
+    pool |= {"capacity": "capacity-block", "reservation": block["id"]}
+    assert "p-az6-on-demand-r3 is removed: 2 node(s) stop" in stack.up(pool).ok().output
+    before = account.instances("p-")
+    assert "is replaced: 2 node(s) stop" in stack.up(pool | {"localStorage": False}).ok().output
+    assert len(account.instances("p-") - before) == 2
+    stack.is_unchanged()
+
+
+def test_the_creator_may_be_an_admin_whoever_deploys_and_a_private_range_is_admitted(new_project, tmp_path):
+    stack = Stack(new_project, tmp_path)
+    account, creator = stack.account, stack.account.read().state["caller"]
+    stack.target["eks"]["admins"] = [creator, COLLEAGUE]
+    assert (
+        stack.configure({"instanceType": "m7i.large"}).pulumi("preview").ok().output.count("AccessEntry") == 1
+    )
+    stack.up().ok()
+    account.set(caller=COLLEAGUE)
+    stack.is_unchanged()
+    assert {entry["principalArn"] for entry in account.read().all("AccessEntry")} >= {creator, COLLEAGUE}
+
+    (network,) = (cluster["vpcConfig"] for cluster in account.read().all("Cluster"))
+    (rule,) = account.read().get("SecurityGroup", *network["securityGroupIds"])["ingress"]
+    assert network["endpointPublicAccess"] is False
+    assert (rule["fromPort"], rule["cidrBlocks"]) == (443, ["10.0.0.0/16", "10.0.0.0/8"])
+
+
+def test_lustre_in_an_existing_vpc_admits_the_ranges_that_its_subnets_have(new_project, tmp_path):
+    stack = Stack(new_project, tmp_path)
+    vpc = stack.account.create_cluster("theirs")["vpcConfig"]["vpcId"]
+    subnets = {item["availabilityZoneId"]: {"id": item["id"]} for item in stack.account.read().all("Subnet")}
+
+    stack.up(
+        {"instanceType": "m7i.large"},
+        network={"existing": {"vpc": vpc, "subnets": subnets}},
+        eks={"existing": "theirs"},
+        filesystems={"data": {"kind": "lustre", "zone": "use1-az6", "retain": False}},
+    ).ok()
+
+    (group,) = stack.account.read().all("SecurityGroup", description="FSx for Lustre")
+    assert group["ingress"][0]["cidrBlocks"] == ["10.20.0.0/20", "10.20.16.0/20"]
+    stack.is_unchanged()
