@@ -17,12 +17,10 @@ from rayform.plan.aws.derived_pools import system_pool
 from rayform.plan.aws.network import WARM_ADDRESSES, endpoint_ranges
 from rayform.plan.aws.pools import PoolPlan, Region
 from rayform.plan.scale import SMALL, Scale
-from rayform.targets.aws.access_entries import admit
+from rayform.targets.aws.access_entries import admit, caller
 from rayform.targets.aws.iam import service_role
 from rayform.targets.aws.node_pool import EksHandle, NodePool
 
-# The description of a cluster's key never changes, and so tells which rayform created the cluster.
-_KEY_DESCRIPTION = "Kubernetes secrets of a cluster whose access entries rayform tags"
 # Left alone, the CNI holds a whole interface's addresses spare: 50 on a large node.
 _CNI = {
     "enableNetworkPolicy": "true",
@@ -118,9 +116,10 @@ class EksCluster(pulumi.ComponentResource):
 
     def _control_plane(self, name: str, eks: spec.Eks, subnets: Mapping[str, Input[str]]) -> aws.eks.Cluster:
         role, attachments = service_role(f"{name}.cluster", "eks", policies.CLUSTER_POLICIES, self)
+        # Whoever deploys later may not be the creator, so the key's description keeps who that was.
         key = aws.kms.Key(
             name,
-            description=_KEY_DESCRIPTION,
+            description=f"Kubernetes secrets of rayform, in a cluster created by {caller(self)}",
             enable_key_rotation=True,
             opts=ResourceOptions(parent=self, ignore_changes=["description"]),
         )
@@ -146,8 +145,8 @@ class EksCluster(pulumi.ComponentResource):
             ),
             opts=ResourceOptions(parent=self, depends_on=attachments),
         )
-        tags_entries = key.description.apply(lambda text: text == _KEY_DESCRIPTION)
-        self.api += [cluster, *admit(name, cluster, eks.admins, tags_entries, self)]
+        creator = key.description.apply(lambda text: text.rpartition(" ")[2])
+        self.api += [cluster, *admit(name, cluster, eks.admins, creator, self)]
         return cluster
 
     def _endpoint_group(self, subnet: Input[str], ranges: list[str]) -> Output[str]:

@@ -24,7 +24,6 @@ from rayform.plan.joining import with_host
 from rayform.plan.manifests import claims_of
 from rayform.stackfile.code import with_code
 from rayform.targets.aws import controllers, on_kubernetes, storage
-from rayform.targets.aws.access_entries import STACK_TAG
 from rayform.targets.aws.eks import EksCluster
 from rayform.targets.aws.foundation import foundation
 from rayform.targets.aws.iam import pod_identity
@@ -44,7 +43,7 @@ def declare_site(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Depl
         name,
         region=target.region,
         profile=target.profile,
-        default_tags={"tags": {STACK_TAG: pulumi.get_stack(), **target.tags}},
+        default_tags={"tags": {"rayform:stack": pulumi.get_stack(), **target.tags}},
         opts=ResourceOptions(parent=parent),
     )
     _check_quotas(plan, provider)
