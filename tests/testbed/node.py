@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -42,9 +43,8 @@ def write(path, content):
 
 def isolate_mounts(home):
     cgroups = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
-    cgroups = [mount for mount in cgroups if mount[2] in ("cgroup", "cgroup2")]
+    cgroups = {mount[1]: mount for mount in cgroups if mount[2] in ("cgroup", "cgroup2")}.values()
     sh("mount", "--make-rshared", "/")
-    sh("mount", "-t", "sysfs", "sysfs", "/sys")
     sh("mount", "-t", "tmpfs", "tmpfs", "/sys/fs/cgroup")
     for _, path, kind, options, *_ in cgroups:
         Path(path).mkdir(exist_ok=True)
@@ -61,15 +61,15 @@ def isolate_mounts(home):
         sh("mount", "--bind", write(home / "sysctl" / name, f"{value}\n"), f"/proc/sys/{name}")
 
 
-def report_more_cpus():
+def report_cpus(count):
     """Lets pods whose requests equal their limits fit on a small machine."""
     system = Path("/sys/devices/system")
     for name in ("cpu", "node"):
         if (system / name).exists():
             sh("mount", "-t", "tmpfs", "tmpfs", system / name)
     for name in ("online", "possible", "present"):
-        write(system / "cpu" / name, f"0-{REPORTED_CPUS - 1}\n")
-    for cpu in range(REPORTED_CPUS):
+        write(system / "cpu" / name, f"0-{count - 1}\n")
+    for cpu in range(count):
         write(system / f"cpu/cpu{cpu}/topology/core_id", f"{cpu}\n")
         write(system / f"cpu/cpu{cpu}/topology/physical_package_id", "0\n")
 
@@ -85,11 +85,10 @@ def isolate_network():
     write("/proc/sys/net/bridge/bridge-nf-call-iptables", "1")
 
 
-def credentials(home, outer_port):
-    """Writes one self-signed certificate, an admin token, and a kubeconfig for each side."""
+def self_signed(home, hosts):
+    """Writes tls.crt and tls.key."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, NODE)])
-    hosts = [x509.IPAddress(ipaddress.ip_address(ip)) for ip in ("127.0.0.1", ADDRESS, "10.79.0.1")]
     now = datetime.now(UTC)
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(30))
@@ -101,6 +100,13 @@ def credentials(home, outer_port):
     (home / "tls.crt").write_bytes(certificate.public_bytes(pem))
     plain = (serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption())
     (home / "tls.key").write_bytes(key.private_bytes(pem, *plain))
+
+
+def credentials(home, outer_port):
+    """Writes one self-signed certificate, an admin token, and a kubeconfig for each side."""
+    self_signed(
+        home, [x509.IPAddress(ipaddress.ip_address(ip)) for ip in ("127.0.0.1", ADDRESS, "10.79.0.1")]
+    )
     token = secrets.token_hex(16)
     write(home / "tokens.csv", f"{token},admin,admin,system:masters\n")
     for file, port in (("inner.kubeconfig", 6443), ("kubeconfig", outer_port)):
@@ -135,7 +141,7 @@ def wait_for(*command):
 
 def start(home, program, *arguments):
     with (home / f"{Path(program).name}.log").open("a") as log:
-        subprocess.Popen([str(word) for word in (program, *arguments)], stdout=log, stderr=log)
+        return subprocess.Popen([str(word) for word in (program, *arguments)], stdout=log, stderr=log)
 
 
 def start_control_plane(home, programs):
@@ -172,8 +178,9 @@ def start_control_plane(home, programs):
     )
 
 
-def start_runtime(home, prefix):
-    ipam = {"type": "host-local", "subnet": POD_NETWORK, "routes": [{"dst": "0.0.0.0/0"}]}
+def start_runtime(home, prefix, leases="/var/lib/cni/networks"):
+    """Runtimes that share the folder of `leases` can share the pods' bridge."""
+    ipam = {"type": "host-local", "subnet": POD_NETWORK, "routes": [{"dst": "0.0.0.0/0"}], "dataDir": leases}
     bridge = {"type": "bridge", "bridge": "cni0", "isGateway": True, "hairpinMode": True, "ipam": ipam}
     write(home / "cni/pods.conflist", {"cniVersion": "1.0.0", "name": "pods", "plugins": [bridge]})
     config = f"""
@@ -185,12 +192,12 @@ def start_runtime(home, prefix):
         disable_apparmor = true
         cni = {{ bin_dir = "{prefix}/lib/cni", conf_dir = "{home}/cni" }}
     """
-    start(home, "containerd", "--config", write(home / "containerd.toml", config))
+    runtime = start(home, "containerd", "--config", write(home / "containerd.toml", config))
     wait_for("ctr", "version")
+    return runtime
 
 
-def start_node(home, programs):
-    kubeconfig = home / "inner.kubeconfig"
+def start_kubelet(home, programs, kubeconfig, settings, *flags):
     kubelet = {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
@@ -210,55 +217,81 @@ def start_node(home, programs):
         "volumePluginDir": "/run/flex",
         "featureGates": {"KubeletInUserNamespace": True},
     }
-    config = write(home / "kubelet.json", kubelet)
-    start(
-        home, programs / "kubelet", f"--config={config}", f"--kubeconfig={kubeconfig}", f"--node-ip={ADDRESS}"
-    )
-    wait_for(
-        programs / "kubectl", f"--kubeconfig={kubeconfig}", "--cache-dir=/run/kubectl", "get", "node", NODE
-    )
-    start(
+    config = write(home / "kubelet.json", kubelet | settings)
+    flags = (f"--config={config}", f"--kubeconfig={kubeconfig}", f"--node-ip={ADDRESS}", *flags)
+    start(home, programs / "kubelet", *flags)
+
+
+def start_service_proxy(home, programs, node):
+    return start(
         home,
         programs / "kube-proxy",
-        f"--kubeconfig={kubeconfig}",
+        f"--kubeconfig={home / 'inner.kubeconfig'}",
+        f"--hostname-override={node}",
         "--proxy-mode=nftables",
         f"--cluster-cidr={POD_NETWORK}",
         "--conntrack-max-per-core=0",
         "--conntrack-tcp-timeout-established=0",
         "--conntrack-tcp-timeout-close-wait=0",
     )
-    start(
+
+
+def start_network_policies(home, node):
+    return start(
         home,
         toolchain.kube_router() / "kube-router",
-        f"--kubeconfig={kubeconfig}",
+        f"--kubeconfig={home / 'inner.kubeconfig'}",
+        f"--hostname-override={node}",
         f"--service-cluster-ip-range={SERVICE_NETWORK}",
         "--run-router=false",
         "--run-service-proxy=false",
         "--enable-cni=false",
     )
-    source = f"kubernetes cluster.local {{\n kubeconfig {kubeconfig} {NODE}\n ttl 1\n }}"
+
+
+def start_dns(home, programs):
+    source = f"kubernetes cluster.local {{\n kubeconfig {home / 'inner.kubeconfig'} {NODE}\n ttl 1\n }}"
     zone = f".:53 {{\n {source}\n bind {ADDRESS}\n}}"
-    start(home, programs / "coredns", "-conf", write(home / "Corefile", zone))
+    return start(home, programs / "coredns", "-conf", write(home / "Corefile", zone))
+
+
+def start_node(home, programs):
+    kubeconfig = home / "inner.kubeconfig"
+    start_kubelet(home, programs, kubeconfig, {})
+    wait_for(
+        programs / "kubectl", f"--kubeconfig={kubeconfig}", "--cache-dir=/run/kubectl", "get", "node", NODE
+    )
+    start_service_proxy(home, programs, NODE)
+    start_network_policies(home, NODE)
+    start_dns(home, programs)
     (home / "registry").mkdir()
     port = EMPTY_REGISTRY.split(":")[1]
     start(home, sys.executable, "-m", "http.server", "--bind=127.0.0.1", "-d", home / "registry", port)
 
 
-def main(home, prefix, listener_fd, *archives):
-    home, prefix = Path(home), Path(prefix)
+def start_cluster(home, prefix, listener_fd, archives):
+    """Starts the control plane, and a container runtime that holds the images. Returns the runtime."""
     # The rig holds the other end of standard input. If it dies, so does this process and with it every pod.
     threading.Thread(target=lambda: (sys.stdin.read(), os._exit(0)), daemon=True).start()
     listener = socket.socket(fileno=int(listener_fd))
+    sh("mount", "-t", "sysfs", "sysfs", "/sys")
     isolate_mounts(home)
-    report_more_cpus()
     isolate_network()
     credentials(home, listener.getsockname()[1])
     threading.Thread(target=forward, args=(listener,), daemon=True).start()
-    start_runtime(home, prefix)
-    imports = [subprocess.Popen(["ctr", "-n", "k8s.io", "images", "import", path]) for path in archives]
-    start_control_plane(home, prefix / "bin")
-    if any(process.wait() for process in imports):
-        raise SystemExit("an image could not be imported")
+    runtime = start_runtime(home, prefix)
+    with ThreadPoolExecutor(1) as in_order:  # An archive may build on the layers of an earlier one.
+        imports = [in_order.submit(sh, "ctr", "-n", "k8s.io", "images", "import", path) for path in archives]
+        start_control_plane(home, prefix / "bin")
+    for finished in imports:
+        finished.result()
+    return runtime
+
+
+def main(home, prefix, listener_fd, *archives):
+    home, prefix = Path(home), Path(prefix)
+    start_cluster(home, prefix, listener_fd, archives)
+    report_cpus(REPORTED_CPUS)
     start_node(home, prefix / "bin")
     while True:
         os.wait()

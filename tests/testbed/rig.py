@@ -70,22 +70,61 @@ def _remove_cgroups(cgroups):
             Path(folder).rmdir()
 
 
-def _wait_until_ready(testbed, process, home):
-    deadline = time.monotonic() + 240
-    ready = "jsonpath={.items[*].status.conditions[?(@.type=='Ready')].status}"
-    while testbed.kubectl("get", "nodes", "-o", ready, check=False) != "True":
-        if process.poll() is not None or time.monotonic() > deadline:
-            logs = "\n".join(f"{log.name}:\n{log.read_text()[-1500:]}" for log in home.glob("*.log"))
-            raise RuntimeError(f"the testbed did not start\n{logs}")
-        time.sleep(1)
-
-
 def _stop(process):
     inside = psutil.Process(process.pid).children() if process.poll() is None else []
     for first in inside:
         first.kill()
     process.wait()
     process.stdin.close()
+
+
+def isolated(stack, home, module, *arguments, namespaces=("--net",), pass_fds=()):
+    """Runs a module on `home` in cgroups and namespaces of its own, which last as long as `stack`."""
+    cgroups = _make_cgroups(home.name)
+    stack.callback(_remove_cgroups, cgroups)
+    enter = 'for cgroup in $CGROUPS; do echo 0 > "$cgroup/cgroup.procs"; done; exec "$@"'
+    unshare = ("unshare", *namespaces, "--mount", "--pid", "--cgroup", "--uts", "--ipc")
+    program = (sys.executable, "-m", module, home, *arguments)
+    with (home / "node.log").open("w") as log:
+        process = subprocess.Popen(
+            ["sh", "-ec", enter, "sh", *unshare, "--fork", "--kill-child", "--mount-proc", *program],
+            cwd=toolchain.ROOT,
+            env={**os.environ, "CGROUPS": " ".join(map(str, cgroups))},
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+    stack.callback(_stop, process)
+    return process
+
+
+def start_cluster(stack, module, arguments, is_ready):
+    """Runs a module that calls `node.start_cluster`. Returns its folder and `Testbed` once it is ready."""
+    if not Path("/sys/fs/cgroup/memory").is_dir():
+        raise toolchain.Unavailable("it needs cgroup v1; set RAYFORM_TEST_KUBECONFIG to use another cluster")
+    prefix = toolchain.kubernetes()
+    home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="testbed-")))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        descriptor = listener.fileno()
+        process = isolated(stack, home, module, prefix, str(descriptor), *arguments, pass_fds=[descriptor])
+    testbed = Testbed(
+        {"kind": "kubernetes", "kubeconfig": str(home / "kubeconfig")},
+        [str(toolchain.kubernetes_provider()), str(prefix / "bin")],
+    )
+    deadline = time.monotonic() + 240
+    while not is_ready(testbed):
+        if process.poll() is not None or time.monotonic() > deadline:
+            logs = "\n".join(f"{log.name}:\n{log.read_text()[-1500:]}" for log in home.glob("*.log"))
+            raise RuntimeError(f"the testbed did not start\n{logs}")
+        time.sleep(1)
+    return home, testbed
+
+
+def _node_is_ready(testbed):
+    ready = "jsonpath={.items[*].status.conditions[?(@.type=='Ready')].status}"
+    return testbed.kubectl("get", "nodes", "-o", ready, check=False) == "True"
 
 
 @contextlib.contextmanager
@@ -98,31 +137,8 @@ def running():
         return
 
     archives = install.testbed_files()
-    if not Path("/sys/fs/cgroup/memory").is_dir():
-        raise toolchain.Unavailable("it needs cgroup v1; set RAYFORM_TEST_KUBECONFIG to use another cluster")
-    prefix = toolchain.kubernetes()
     with contextlib.ExitStack() as stack:
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="testbed-")))
-        cgroups = _make_cgroups(home.name)
-        stack.callback(_remove_cgroups, cgroups)
-        namespaces = ("--net", "--mount", "--pid", "--cgroup", "--uts", "--ipc")
-        with socket.create_server(("127.0.0.1", 0)) as listener, (home / "node.log").open("w") as log:
-            node = (sys.executable, "-m", "tests.testbed.node", home, prefix, str(listener.fileno()))
-            process = subprocess.Popen(
-                ["unshare", *namespaces, "--fork", "--kill-child", "--mount-proc", *node, *archives],
-                cwd=toolchain.ROOT,
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                pass_fds=[listener.fileno()],
-                start_new_session=True,
-                preexec_fn=lambda: [(cgroup / "cgroup.procs").write_text("0") for cgroup in cgroups],
-            )
-        stack.callback(_stop, process)
+        home, testbed = start_cluster(stack, "tests.testbed.node", archives, _node_is_ready)
         operator = {"chart": str(make_chart(home / "chart")), "image": images.OPERATOR_IMAGE}
-        testbed = Testbed(
-            {"kind": "kubernetes", "kubeconfig": str(home / "kubeconfig"), "operator": operator},
-            [str(toolchain.kubernetes_provider()), str(prefix / "bin")],
-        )
-        _wait_until_ready(testbed, process, home)
+        testbed.target["operator"] = operator
         yield testbed
