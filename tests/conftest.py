@@ -19,11 +19,15 @@ settings.load_profile("seeded")
 NOT_RUN = "could not run "
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "eks: deploys to the stand-in AWS, whose EKS is a testbed of its own")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Three lanes of like length, each in order and with its quick tiers first."""
-    lanes = {"testbed": "testbed", "lab": "aws", "aws": "aws"}
-    tiers = ("testbed", "aws", "engine", "ray")
+    lanes = {"testbed": "testbed", "lab": "aws", "aws": "aws", "eks": "aws"}
+    tiers = ("testbed", "eks", "aws", "engine", "ray")
     items.sort(key=lambda item: [bool(item.get_closest_marker(tier)) for tier in tiers])
     for item in items:
         rest = "aws" if item.path.parent.name in ("aws", "pull_request") else "host"

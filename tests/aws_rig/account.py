@@ -131,6 +131,8 @@ class Account:
         """Returns when the group's instances, and no others of it, are ready nodes."""
 
         def have_joined(cloud, joined):
+            if joined["crashes"]:
+                raise WaitFailed("The stand-in for an instance crashed", joined["crashes"])
             wanted = {instance["id"]: True for instance in cloud.instances(group=group_id)}
             return joined["nodes"].get(group_id, {}) == wanted
 

@@ -1,0 +1,88 @@
+"""The first process of an instance: it makes up the hardware, then runs containerd and a kubelet on it.
+
+The instance has mounts, processes and cgroups of its own. It shares the testbed's network and address.
+"""
+
+import json
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from tests.aws_rig.bootstrap import Bootstrap, labels_of, taints_of
+from tests.testbed import node
+from tests.testbed.node import sh, write
+
+_SNAPSHOTS = "io.containerd.snapshotter.v1.overlayfs/snapshots"
+
+
+def copy_images(store, own):
+    """Copies containerd's databases, and links to its files. An import would take many seconds a node."""
+
+    def link_or_copy(source, target):
+        (shutil.copy if source.endswith(".db") else os.link)(source, target)
+
+    shutil.copytree(store, own, ignore=shutil.ignore_patterns("snapshots"), copy_function=link_or_copy)
+    (own / _SNAPSHOTS).mkdir()
+    for snapshot in (store / _SNAPSHOTS).iterdir():
+        (own / _SNAPSHOTS / snapshot.name).symlink_to(snapshot)
+
+
+def report_memory(home, boot):
+    total = f"MemTotal: {boot.machine.memory_mib * 1024} kB"
+    meminfo = re.sub("MemTotal:.*", total, Path("/proc/meminfo").read_text())
+    sh("mount", "--bind", write(home / "meminfo", meminfo), "/proc/meminfo")
+    sh("mount", "-t", "tmpfs", "tmpfs", "/sys/kernel/mm")
+    write("/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages", f"{boot.huge_pages}\n")
+
+
+def attach_devices(boot):
+    """For agents.py, with the files that the kernel's EFA driver puts under /sys/class."""
+    hardware = Path("/var/lib/hardware")
+    (hardware / "class/net").mkdir(parents=True)
+    for link in ("lo", "eth0"):
+        (hardware / "class/net" / link).symlink_to(f"/sys/devices/virtual/net/{link}")
+    for number in range(boot.gpus):
+        write(hardware / f"gpus/GPU-{number}", "")
+    for number in range(boot.efas):
+        write(hardware / f"efas/uverbs{number}", "").chmod(0o666)
+        write(hardware / f"class/infiniband_verbs/uverbs{number}/ibdev", f"rdmap{number}s0\n")
+        device = hardware / f"class/infiniband/rdmap{number}s0"
+        write(device / "ports/1/state", "4: ACTIVE\n")
+        (device / "device").mkdir()
+        (device / "device/driver").symlink_to("../../../../bus/pci/drivers/efa")
+
+
+def main(home, prefix, port):
+    home, prefix = Path(home), Path(prefix)
+    cluster, (instance, group) = home.parent, json.loads((home / "instance.json").read_text())
+    boot = Bootstrap.of(instance)
+    node.isolate_mounts(home)
+    sh("hostname", instance["id"])
+    node.report_cpus(boot.machine.cpus)
+    report_memory(home, boot)
+    attach_devices(boot)
+    for name in ("kubelet", "shares"):
+        Path("/var/lib", name).mkdir()
+    # A tmpfs can claim any size, and takes only what is written to it.
+    sh("mount", "-t", "tmpfs", "-o", f"size={boot.disk_bytes}", "tmpfs", "/var/lib/kubelet")
+    sh("mount", "--bind", cluster / "shares", "/var/lib/shares")
+    copy_images(cluster / "lib/containerd", home / "lib/containerd")
+    node.start_runtime(home, prefix, leases=str(cluster / "leases"))
+    settings = {
+        **boot.kubelet,
+        "port": int(port),
+        "healthzPort": 0,
+        "providerID": f"aws:///{instance['zone']}/{instance['id']}",
+        "registerWithTaints": taints_of(group),
+    }
+    labels = ",".join(f"{key}={value}" for key, value in labels_of(instance, group).items())
+    flags = (f"--node-labels={labels}", *boot.node_config.get("kubelet", {}).get("flags", []))
+    node.start_kubelet(home, prefix / "bin", cluster / "inner.kubeconfig", settings, *flags)
+    while True:
+        os.wait()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,35 @@
+"""Starts the stand-in AWS with a testbed of its own as the EKS cluster."""
+
+import contextlib
+from dataclasses import dataclass
+
+from tests.aws_rig import charts
+from tests.aws_rig.account import Account, write_program
+from tests.aws_rig.images import efa_images
+from tests.testbed.rig import Testbed, start_cluster
+from tools import install, toolchain
+
+
+@dataclass
+class AwsRig:
+    account: Account
+    kubernetes: Testbed
+    """The EKS cluster, as its administrator sees it. It stands for one cluster, once."""
+
+    @property
+    def programs(self):
+        """Folders to put on the PATH."""
+        return [self.account.folder, *self.kubernetes.programs]
+
+
+@contextlib.contextmanager
+def running(folder):
+    archives = [*install.testbed_files(), efa_images()]
+    account = Account.new(folder)
+    with contextlib.ExitStack() as stack:
+        helm_env = stack.enter_context(charts.serving(folder / "charts"))
+        provider = "pulumi-resource-kubernetes"
+        write_program(folder / provider, toolchain.kubernetes_provider() / provider, **helm_env)
+        module, arguments = "tests.aws_rig.control_plane", [folder, *archives]
+        _, testbed = start_cluster(stack, module, arguments, lambda _: account.joined.exists())
+        yield AwsRig(account, testbed)

@@ -1,0 +1,77 @@
+"""The shipped GPU and EFA stack, from an empty state to a green gate and back. The tests run in order."""
+
+import pytest
+from kubernetes.utils import parse_quantity
+
+from tests.aws_rig.bootstrap import Bootstrap
+from tests.targets.aws.deployed import on_new_account, prod
+
+pytestmark = pytest.mark.eks
+
+ALL_REDUCE = "over libfabric efa on 16 ranks"
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory, tool, new_project):
+    with on_new_account(tmp_path_factory.mktemp("aws"), tool, new_project, prod()) as stack:
+        yield stack
+
+
+def assert_proven(checks):
+    outcomes = {name: checks[name]["outcome"] for name in ("gpus", "efa", "all-reduce", "mounts", "zones")}
+    assert set(outcomes.values()) == {"pass"}, checks
+    assert ALL_REDUCE in checks["all-reduce"]["seen"]
+
+
+def test_one_up_ends_in_a_green_gate_in_which_the_all_reduce_ran(stack):
+    assert stack.account.leftovers() == []
+
+    stack.up().ok()
+
+    assert_proven(stack.checks())
+    workers = stack.get("pods", "-l", "ray.io/group=gpu")
+    assert {pod["spec"]["nodeName"] for pod in workers} == stack.account.instances("h100")
+    assert len(workers) == 2
+    for pod in workers:
+        requests = pod["spec"]["containers"][0]["resources"]["requests"]
+        assert (requests["nvidia.com/gpu"], requests["vpc.amazonaws.com/efa"]) == ("8", "32")
+        assert parse_quantity(requests["memory"]) > 1.8 * 2**40
+    assert stack.account.stopped == []
+
+
+def test_the_kubelets_allocate_what_the_tests_without_one_assume(stack):
+    instances = stack.account.read().state["instances"]
+    nodes = stack.testbed.get("nodes")
+    assert {node["metadata"]["name"] for node in nodes} == instances.keys()
+    for node in nodes:
+        assumed = Bootstrap.of(instances[node["metadata"]["name"]]).allocatable()
+        reported = {key: float(parse_quantity(node["status"]["allocatable"].get(key, 0))) for key in assumed}
+        assert reported == pytest.approx({key: float(amount) for key, amount in assumed.items()})
+
+
+def test_two_more_ups_change_nothing(stack):
+    calls, running = stack.account.calls, stack.running()
+    for _ in range(2):
+        stack.up("--expect-no-changes").ok()
+    assert (stack.account.calls, stack.running()) == (calls, running)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(2400)
+def test_the_gate_runs_the_all_reduce_ten_times_of_ten(stack):
+    for _ in range(10):
+        assert_proven(stack.project.verify().ok().checks())
+
+
+@pytest.mark.slow
+def test_a_refresh_finds_no_drift(stack):
+    stack.project.pulumi("refresh", "--yes", "--skip-preview").ok()
+    stack.preview("--expect-no-changes").ok()
+
+
+def test_destroy_leaves_nothing(stack):
+    stack.project.destroy().ok()
+
+    assert stack.account.leftovers() == []
+    assert stack.project.resources() == []
+    assert stack.testbed.get("nodes,persistentvolumes") == []
