@@ -104,6 +104,13 @@ CASES = [
         K8S,
     ),
     ("no-all-reduce", "warning", "a", worker(f"allReduce: true, {limits('nvidia.com/mig-1g.5gb: 1')}"), K8S),
+    (
+        "host-network",
+        "warning",
+        "podTemplate",
+        worker(pod_spec("hostNetwork: true, dnsPolicy: ClusterFirstWithHostNet"), RANGE),
+        K8S,
+    ),
     ("host-network", "warning", "podTemplate", worker(pod_spec("hostNetwork: true")), K8S),
     ("pod-cut-off", "error", "podTemplate", pooled(pod_spec("dnsPolicy: Default")), CPU),
     ("pod-cut-off", "warning", "podTemplate", worker(pod_spec("dnsPolicy: Default")), K8S),

@@ -177,7 +177,7 @@ def test_on_kubernetes_a_pod_requests_disk_only_when_asked_to():
 
 def test_each_worker_gets_a_disk_of_its_own_and_can_spill_to_it():
     text = worker(
-        "pool: p, disks: {/scratch: {size: 500Gi, storageClass: fast}}, "
+        "pool: p, disks: {/scratch: {size: 500Gi, storageClass: gp3}}, "
         "objectStore: {spillDirectory: /scratch/ray}"
     )
     assert findings_of(text, aws("r7i.16xlarge")) == []
@@ -187,7 +187,7 @@ def test_each_worker_gets_a_disk_of_its_own_and_can_spill_to_it():
     (volume,) = (volume for volume in pod["volumes"] if volume["name"] == mount["name"])
     assert volume["ephemeral"]["volumeClaimTemplate"]["spec"] == {
         "accessModes": ["ReadWriteOnce"],
-        "storageClassName": "fast",
+        "storageClassName": "gp3",
         "resources": {"requests": {"storage": "500Gi"}},
     }
     assert pod["securityContext"]["fsGroup"] == 100
@@ -212,6 +212,9 @@ def test_a_worker_on_the_hosts_network_finds_its_head_and_has_its_node_to_itself
         (term,) = template["spec"]["affinity"]["podAntiAffinity"][
             "requiredDuringSchedulingIgnoredDuringExecution"
         ]
+        name = rendered(text)["a"]["rayStartParams"]["node-ip-address"].removeprefix("$")
+        (address,) = (item for item in template["spec"]["containers"][0]["env"] if item["name"] == name)
+        assert address["valueFrom"] == {"fieldRef": {"fieldPath": "status.podIP"}}
         assert term["topologyKey"] == "kubernetes.io/hostname"
         assert term["labelSelector"]["matchLabels"].items() <= template["metadata"]["labels"].items()
 

@@ -21,6 +21,7 @@ def findings(cluster: ClusterPlan) -> Iterator[Finding]:
         yield Finding("host-network", hatch_path(cluster, group), message, fix, "warning")
     for group in cluster.members:
         yield from _resolver(cluster, group)
+        yield from _own_address(cluster, group)
         address = group.spec.ray_start_params.get("node-ip-address", "")
         if cluster.workers and (address in ("0.0.0.0", "localhost") or address.startswith("127.")):
             message = (
@@ -28,6 +29,17 @@ def findings(cluster: ClusterPlan) -> Iterator[Finding]:
             )
             path = (*group.path, "rayStartParams", "node-ip-address")
             yield Finding("pod-cut-off", path, message, "Remove it: Ray finds the pod's address.", "warning")
+
+
+def _own_address(cluster: ClusterPlan, group: GroupPlan) -> Iterator[Finding]:
+    """For a worker that rayform does not complete. On AWS a node reaches pods from its own address."""
+    is_chosen = "node-ip-address" in str([group.spec.ray_start_params, cluster.spec.overrides])
+    is_on_aws = group.shape and group.shape.instance_types
+    is_left = group.patch.host_network and group.patch.pod.get("dnsPolicy") == host_network.CLUSTER_DNS
+    if is_left and not (group.is_head or is_chosen or is_on_aws):
+        message = "On an overlay network Ray listens on a tunnel's address, and the pod never becomes ready."
+        fix = "Remove `dnsPolicy`: rayform then sets it, and gives Ray the node's address."
+        yield Finding("host-network", hatch_path(cluster, group), message, fix, "warning")
 
 
 def _resolver(cluster: ClusterPlan, group: GroupPlan) -> Iterator[Finding]:
@@ -44,7 +56,7 @@ def _resolver(cluster: ClusterPlan, group: GroupPlan) -> Iterator[Finding]:
         message = f"The pods of group {group.name} get their node's resolver, which does not know {whose}."
         # Someone else's nodes may forward the cluster's domain. Those that rayform makes do not.
         is_certain = not group.is_head and group.shape and group.shape.instance_types
-        fix = f"Set `dnsPolicy: {right}`."
+        fix = f"Set `dnsPolicy: {right}`." if group.is_head else "Remove `dnsPolicy`."
         yield Finding("pod-cut-off", path, message, fix, "error" if is_certain else "warning")
 
 

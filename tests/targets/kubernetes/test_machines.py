@@ -1,0 +1,87 @@
+"""Pods with devices, disks of their own or the host's network, on real Kubernetes with the real operator."""
+
+import json
+import shlex
+
+import pytest
+
+from rayform import targets
+from tests.harness import QUICK, eventually
+from tests.plan.machines import limits, pod_spec
+from tests.stacks import plan_of
+from tests.targets.kubernetes.stack import Stack
+from tests.testbed.machines import add_nodes, remove_machines
+
+pytestmark = [pytest.mark.testbed, pytest.mark.slow]
+
+CLUSTER = f"""
+head: {{nodeSelector: {{role: plain}}}}
+workers:
+  slice: {{{limits("nvidia.com/mig-1g.10gb: 2")}}}
+  chips: {{neuronDevices: 1, resources: {{neuron_cores: 2}}}}
+  spill: {{ephemeralStorage: 500Gi}}
+  own: {{replicas: 2, disks: {{/scratch: {{size: 5Gi, storageClass: absent}}}}}}
+  host: {{replicas: 3, nodeSelector: {{role: rdma}}, {pod_spec("hostNetwork: true")}}}
+"""
+MACHINES = {
+    "plain": ({}, {"role": "plain"}),
+    "mig": ({"nvidia.com/mig-1g.10gb": 7}, {}),
+    "inf": ({"aws.amazon.com/neuron": 1}, {}),
+    "disk": ({"ephemeral-storage": "1Ti"}, {}),
+    "rdma-1": ({}, {"role": "rdma"}),
+    "rdma-2": ({}, {"role": "rdma"}),
+}
+
+
+def test_the_scheduler_places_each_pod_by_its_devices_and_ray_is_told_of_them(testbed, operator):
+    namespace = "rayform-machines"
+    rendered = targets.of("kubernetes").render(
+        plan_of(CLUSTER, {"kind": "kubernetes", "namespace": namespace})
+    )
+
+    def judged():
+        pods = testbed.get("pods", "-n", namespace)
+        return len(pods) == 9 and all(pod["status"].get("conditions") for pod in pods) and pods
+
+    try:
+        size = {"cpu": 64, "memory": "256Gi"}
+        add_nodes(testbed, {name: (size | has, labels, []) for name, (has, labels) in MACHINES.items()})
+        testbed.apply(*rendered)
+        nodes, options = {}, {}
+        for pod in eventually(judged):
+            group = pod["metadata"]["labels"]["ray.io/group"]
+            nodes.setdefault(group, []).append(pod["spec"].get("nodeName", "none"))
+            words = shlex.split(pod["spec"]["containers"][0]["args"][0])
+            options[group] = dict(word.partition("=")[::2] for word in words)
+        assert (nodes["slice"], nodes["chips"], nodes["spill"]) == (["mig"], ["inf"], ["disk"])
+        assert sorted(nodes["host"]) == ["none", "rdma-1", "rdma-2"]
+        assert options["slice"]["--num-gpus"] == "2"
+        assert json.loads(options["chips"]["--resources"])["neuron_cores"] == 2
+        claims = eventually(lambda: len(found := testbed.get("pvc", "-n", namespace)) == 2 and found)
+        assert len({claim["metadata"]["ownerReferences"][0]["name"] for claim in claims}) == 2
+    finally:
+        remove_machines(testbed, namespace, "rayform-none")
+
+
+def test_a_worker_on_the_hosts_network_joins_and_the_dashboard_stays_closed(testbed, operator, new_project):
+    worker = {"memory": "1536Mi", "podTemplate": {"spec": {"hostNetwork": True}}}
+    cluster = {"workers": {"host": worker}, "gracefulStop": "4s"}
+    stack = Stack(
+        new_project("newest", testbed.programs), testbed, "rayform-host", clusters={"main": cluster}
+    )
+    stack.values["target"]["operator"] = {"install": False}
+    stack.up(**QUICK, timeout="6m").ok()
+    assert stack.checks()["nodes"]["seen"] == "head: 1, host: 1"
+    (pod,) = stack.get("pods", "-l", "ray.io/group=host")
+    assert pod["status"]["podIP"] == pod["status"]["hostIP"]
+
+    # The policy never filters a pod's own node, so a pod that no selector matches stands for another node.
+    stack.start_pod("stranger", "sleep", "600")
+
+    def reaches(port):
+        script = f"import socket; socket.create_connection(('main-head-svc', {port}), 5); print('open')"
+        return "open" in stack.kubectl("exec", "stranger", "--", "python", "-c", script, check=False)
+
+    assert [reaches(port) for port in (6379, 52365, 8265, 10001)] == [True, True, False, False]
+    stack.kubectl("delete", "pod", "stranger")
+    stack.project.destroy().ok()
