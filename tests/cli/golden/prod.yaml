@@ -42,7 +42,7 @@ spec:
   volumeName: ray-checkpoints
   resources:
     requests:
-      storage: 2400Gi
+      storage: 1200Gi
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
