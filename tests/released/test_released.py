@@ -1,0 +1,178 @@
+"""Today's code against the state that the release left, and against what the release has running."""
+
+import contextlib
+import shutil
+
+import pytest
+from pulumi.dynamic import ResourceProvider
+
+from rayform.targets.local import processes, providers
+from tests import released
+from tests.harness import ROOT
+from tests.released import sites
+from tests.testbed import slurm
+
+# The classes that the release can have pickled into a user's state.
+PROVIDERS = {
+    "credentials": "Authority",
+    "dynamic": "Attempt Token",
+    "verification": "Gate",
+    "targets.kubernetes.rollout": "Rollout",
+    "targets.kubernetes.run": "Run",
+    "targets.kubernetes.sharing": "Crds Seat",
+    "targets.kubernetes.teardown": "Teardown",
+    "targets.kubernetes.upgrade": "Upgrade",
+    "targets.local.providers": "Home Node Roster",
+    "targets.local.run": "Run",
+    "targets.local.serving": "Serve",
+    "targets.slurm.providers": "Allocation Home Serve",
+    "targets.slurm.run": "Run",
+}
+
+
+def load_all():
+    return [released.load_provider(pickled) for pickled in released.pickled_providers()]
+
+
+def test_every_provider_of_the_release_is_in_a_state_and_loads():
+    loaded = load_all()
+
+    assert all(isinstance(provider, ResourceProvider) for provider in loaded)
+    # A class may have a new name beside its old one, so the old names are looked up in the pickles.
+    assert set(map(released.pickled_name, released.pickled_providers())) == {
+        f"rayform.{module}.{name}Provider" for module, names in PROVIDERS.items() for name in names.split()
+    }
+
+
+def test_a_provider_that_has_moved_does_not_load(monkeypatch):
+    monkeypatch.delattr(providers, "RosterProvider")
+
+    with pytest.raises(AttributeError, match="RosterProvider"):
+        load_all()
+
+
+@pytest.fixture
+def local(new_project):
+    project = new_project(stack=released.STACK)
+    released.configure(project, "local")
+    return project
+
+
+@pytest.fixture
+def on_kubernetes(testbed, new_project):
+    if "operator" not in testbed.target:
+        pytest.skip("the stack file names the testbed's own chart and images")
+    project = new_project("oldest", testbed.programs, released.STACK)
+    sites.on_testbed(project, testbed)
+    released.configure(project, "kubernetes")
+    return project
+
+
+@pytest.fixture(scope="module")
+def site(tool, tmp_path_factory):
+    with contextlib.ExitStack() as stack:
+        yield tool(slurm.start, stack, tmp_path_factory.mktemp("slurm"))
+
+
+@pytest.fixture
+def on_slurm(site, new_project):
+    project = new_project(programs=[site.openssh], stack=released.STACK)
+    sites.on_slurm(project, site)
+    released.configure(project, "slurm")
+    yield project
+    project.destroy().ok()  # While the site is still there.
+
+
+def take_over_the_state(project, name, **places):
+    """Nothing of that state runs any more, so a refresh drops some of it. The destroy gets all of it."""
+    released.restore(project, name, **places)
+    assert released.losses(project) == []
+    project.pulumi("refresh", "--yes", "--skip-preview").ok()
+
+    released.restore(project, name, **places)
+    project.destroy().ok()
+    assert project.resources() == []
+
+
+@pytest.mark.engine
+def test_the_state_of_a_local_stack(local):
+    take_over_the_state(local, "local")
+
+
+@pytest.mark.testbed
+def test_the_state_of_a_stack_on_kubernetes(on_kubernetes):
+    take_over_the_state(on_kubernetes, "kubernetes")
+
+
+@pytest.mark.engine
+@pytest.mark.lab
+def test_the_state_of_a_stack_on_slurm(on_slurm, site):
+    take_over_the_state(on_slurm, "slurm", SITE=site.home)
+
+
+@pytest.mark.engine
+@pytest.mark.slow
+def test_a_renamed_provider_or_resource_and_a_new_default_are_noticed(local, tmp_path):
+    package = shutil.copytree(ROOT / "components/rayform", tmp_path / "rayform")
+    for file in package.rglob("*.py"):
+        text = file.read_text().replace("RosterProvider", "CensusProvider")
+        text = text.replace('name="Authority"', 'name="CertificateAuthority"')
+        file.write_text(
+            text.replace('"RAY_USAGE_STATS_ENABLED": "0"', '"RAY_USAGE_STATS_ENABLED": "0", "A": "b"')
+        )
+    released.restore(local, "local")
+    today, local.env = local.env, local.env | {"PYTHONPATH": str(tmp_path)}
+    try:
+        assert {"delete Authority ray-main", "restart Node ray-main.head.0: spec"} <= set(
+            released.losses(local)
+        )
+        local.destroy().failed("RosterProvider")
+    finally:
+        local.env = today
+
+
+def upgrade(project, tool, running):
+    """`running` gives the identities of the nodes. Today's first `up` must leave them as they are."""
+    with contextlib.ExitStack() as stack:
+        tool(stack.enter_context, released.running_the_release(project))
+        project.up().ok()
+    before, jobs = running(), [job["outputs"]["run"] for job in project.resources("Run")]
+
+    assert released.losses(project) == []
+    project.up().ok()
+
+    assert before and running() == before
+    assert jobs and [job["outputs"]["run"] for job in project.resources("Run")] == jobs
+    project.verify().ok()
+    project.pulumi("refresh", "--yes", "--skip-preview").ok()
+    project.destroy().ok()
+    assert not running()
+
+
+@pytest.mark.engine
+@pytest.mark.slow
+def test_an_upgrade_restarts_no_local_node(local, tool):
+    homes = set()
+
+    def raylets():
+        homes.update(home["outputs"]["home"] for home in local.resources(":Home"))
+        return {raylet.pid for home in homes for raylet in processes.raylets(home)}
+
+    upgrade(local, tool, raylets)
+
+
+@pytest.mark.testbed
+@pytest.mark.slow
+def test_an_upgrade_restarts_no_pod(on_kubernetes, testbed, tool):
+    def pods():
+        found = testbed.get("pods", "-n", "rayform-released", "-l", "ray.io/is-ray-node=yes")
+        return {pod["metadata"]["uid"] for pod in found if "deletionTimestamp" not in pod["metadata"]}
+
+    upgrade(on_kubernetes, tool, pods)
+
+
+@pytest.mark.engine
+@pytest.mark.lab
+@pytest.mark.slow
+def test_an_upgrade_keeps_the_slurm_jobs(on_slurm, site, tool):
+    upgrade(on_slurm, tool, lambda: set(site.queue("%A")))
