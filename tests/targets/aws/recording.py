@@ -82,6 +82,8 @@ class _Aws(pulumi.runtime.Mocks):
     def call(self, args):
         if args.token.endswith("getServiceQuota"):
             return ({"value": self.quota}, []) if self.quota is not None else ({}, [("", "access denied")])
+        if args.token.endswith(("getSubnet", "getVpc")):
+            return {"vpcId": "vpc-1", "cidrBlockAssociations": [{"cidrBlock": "10.0.0.0/16"}]}
         network = {"vpcId": "vpc-1", "clusterSecurityGroupId": "sg-1"}
         return {
             **args.args,

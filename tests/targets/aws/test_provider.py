@@ -47,10 +47,13 @@ def every_option():
             "placementGroup": {"strategy": "partition"},
             "taints": {"a": {}},
         },
+        "inf": {"instanceType": "inf2.xlarge"},
         "wide": {"instanceType": "m7i.large", "nodes": {"max": 900}, "zone": "use1-az1"},
         "hpc": {"instanceType": "c6in.32xlarge", "efa": True, "placementGroup": {"strategy": "spread"}},
     }
-    return stack
+    stack["clusters"]["train"]["faultTolerance"] = {"storage": {"size": "1Gi"}}
+    service = {"cluster": {"workers": {"a": {}}}, "applications": {"a": {"importPath": "a:b"}}}
+    return stack | {"services": {"chat": service | {"expose": {"ingress": {}}}}}
 
 
 def grown(stack):
