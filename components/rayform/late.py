@@ -32,7 +32,7 @@ _FORMS = {
 _ONLY_TEXT = "Only text can be an Output: counts, sizes and names decide which resources there are."
 
 
-def known(value: pulumi.Input[T]) -> T | None:
+def known(value: pulumi.Input[Any]) -> Any:
     """Waits for a value that decides which resources there are. It is None if a preview cannot know it.
 
     The resources that were declared before go on being deployed in the meantime.

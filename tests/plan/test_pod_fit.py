@@ -1,6 +1,7 @@
 """A pod's size beside its sidecars, its scratch space, and its place on the host's network."""
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from kubernetes.utils import parse_quantity
@@ -20,7 +21,7 @@ from tests.plan.machines import (
     sidecar,
     worker,
 )
-from tests.stacks import cluster_of, findings_of
+from tests.stacks import cluster_of, findings_of, plan_of
 
 NODE = on_premises("nodes: 2, cpu: 32, memory: 128Gi")
 ON_HOST = pod_spec("hostNetwork: true")
@@ -242,3 +243,13 @@ def test_nccl_is_not_sent_to_eth0_on_the_hosts_network():
     interfaces = ["lo", "pod-id-link0", "eni3a52ce78d95", "enp71s0", "ens5"]
     assert setting[0] == "^"
     assert [name for name in interfaces if not name.startswith(passed_over)] == ["enp71s0", "ens5"]
+
+
+def test_a_head_that_shares_its_pool_with_another_cluster_does_not_grow():
+    target = "{kind: kubernetes, pools: {p: {cpu: 8, memory: 16Gi}}}"
+    text = "{head: {pool: p}, workers: {a: {gpus: 1}}}"
+    clusters = {name: yaml.safe_load(text) for name in ("main", "other")}
+
+    plan = plan_of(text, target, clusters=clusters)
+
+    assert [(cluster.head.cpu, cluster.head.memory) for cluster in plan.clusters] == [(1, 4 * GI)] * 2

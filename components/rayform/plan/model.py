@@ -1,7 +1,7 @@
 """The plan's types. Components deploy them and the gate verifies them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from pydantic import SecretStr, TypeAdapter
@@ -144,6 +144,13 @@ class ClusterPlan:
     target: Target
     host: Host | None = None
     """With `join`, once Pulumi has read it."""
+    smaller_head: GroupPlan | None = None
+    """The head at the size for a cluster without accelerators, if they have made its default larger."""
+
+    def with_smaller_head(self) -> "ClusterPlan":
+        """For a cluster whose head already runs at that size, and would restart if it grew."""
+        head = replace(self.smaller_head or self.head, pod_additions=self.head.pod_additions)
+        return replace(self, head=head, smaller_head=None)
 
     @property
     def owner(self) -> Owner:

@@ -172,8 +172,10 @@ def resolve_cluster(
     )
     autoscaled = any(worker.replicas.min != worker.replicas.max for worker in workers)
     beside_head = pod_size.head_sidecars(cluster, autoscaled, overrides) if in_pods else pod_size.NOTHING
-    head_default = _default_head_size(cluster.head, workers, in_pods)
-    head = group(spec.HEAD, (*at, "head"), cluster.head, head_default, beside_head)
+    usual = Size(*head_size(1 + sum(worker.replicas.max for worker in workers)))
+    head = smaller = group(spec.HEAD, (*at, "head"), cluster.head, usual, beside_head)
+    if in_pods and _needs_larger_head(stack, cluster, workers):
+        head = group(spec.HEAD, head.path, cluster.head, max(usual, ACCELERATOR_HEAD_SIZE), beside_head)
     return ClusterPlan(
         str(at[1]),
         cluster,
@@ -186,6 +188,7 @@ def resolve_cluster(
         service,
         stack.monitoring,
         stack.target,
+        smaller_head=smaller if (smaller.cpu, smaller.memory) != (head.cpu, head.memory) else None,
     )
 
 
@@ -193,14 +196,21 @@ def _default_worker_size(group: spec.Workers) -> Size:
     return Size(1, math.ceil(group.cpu or 1) * MEMORY_PER_CPU)
 
 
-def _default_head_size(head: spec.Head, workers: tuple[GroupPlan, ...], in_pods: bool) -> Size:
-    size = Size(*head_size(1 + sum(worker.replicas.max for worker in workers)))
-    has_accelerators = (
-        head.gpus or head.neuron_devices or any(worker.devices.has_accelerators for worker in workers)
-    )
-    # Workers on the head's pool were sized to fit beside the smaller head. The rule `small-head` warns.
-    shares_pool = head.pool and any(worker.spec.pool == head.pool for worker in workers)
-    return max(size, ACCELERATOR_HEAD_SIZE) if in_pods and has_accelerators and not shares_pool else size
+def _needs_larger_head(stack: spec.Stack, cluster: spec.Cluster, workers: tuple[GroupPlan, ...]) -> bool:
+    """Where a larger head may have no room, it stays as it is and the rule `small-head` warns."""
+    head = cluster.head
+    if cluster.join or not (
+        head.gpus or head.neuron_devices or any(w.devices.has_accelerators for w in workers)
+    ):
+        return False
+    if head.pool:
+        groups = (
+            group for _, other in cluster_specs(stack) for group in (other.head, *other.workers.values())
+        )
+        return sum(group.pool == head.pool for group in groups) == 1
+    # Beside a `NodePool` that is used on its own, a head without a pool lands on a small system node.
+    is_beside_node_pools = any(worker.shape and worker.shape.instance_types for worker in workers)
+    return isinstance(stack.target, spec.AwsTarget) or not is_beside_node_pools
 
 
 def _object_store(group: spec.Group, memory: int, share: float, in_pods: bool) -> int:

@@ -168,9 +168,19 @@ CASES = [
         target(more="buckets: {data: {read: main}}"),
         f"{{{WORKER}, overrides: {{headGroupSpec: {{template: {{spec: {{serviceAccountName: own}}}}}}}}}}",
     ),
-    ("unused-accelerator", "dl2q.24xlarge", target("instanceType: dl2q.24xlarge"), WORKER),
+    (
+        "unused-accelerator",
+        "dl2q.24xlarge",
+        target("instanceType: dl2q.24xlarge, disk: 500Gi", "region: us-west-2"),
+        WORKER,
+    ),
     ("unused-disk", "250 GB of NVMe", target("instanceType: g5.xlarge, disk: 500Gi"), WORKER),
-    ("mixed-pool", "Neuron chips", target("instanceType: [inf2.xlarge, m7i.xlarge]"), WORKER),
+    (
+        "mixed-pool",
+        "Neuron chips",
+        target("instanceType: [inf2.xlarge, m7i.xlarge]"),
+        f"{{{WORKER}, image: 'own:1'}}",
+    ),
     ("needs-pool", "Valkey need a node", target(), f"{{{WORKER}, faultTolerance: {{memory: 3Ti}}}}"),
     ("open-endpoint", "Any address", target(more="eks: {}"), WORKER),
 ]

@@ -168,6 +168,10 @@ def test_the_components_stand_alone():
 
     (worker,) = of_kind(resources, "RayCluster")[0].inputs["spec"]["workerGroupSpecs"]
     assert worker["template"]["spec"]["containers"][0]["resources"]["limits"]["vpc.amazonaws.com/efa"] == "4"
+    (head,) = of_kind(resources, "RayCluster")[0].inputs["spec"]["headGroupSpec"]["template"]["spec"][
+        "containers"
+    ]
+    assert head["resources"]["limits"] == {"cpu": "1", "memory": "4Gi"}  # It must fit a system node.
     login = json.loads(json.loads(of_kind(resources, "Rollout")[0].inputs["access"])["kubeconfig"])["users"][
         0
     ]

@@ -1,15 +1,12 @@
-"""Keeps what runs, where a default that came later would roll or replace its nodes."""
+"""Keeps a pool's nodes, where a default that came later would replace them."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
-from rayform.findings import Finding, Path
+from rayform.findings import Finding
 from rayform.plan.aws.pools import PoolPlan
 from rayform.plan.aws.updates import DeployedGroup
-
-
-def earlier_default(path: Path, message: str, fix: str) -> Finding:
-    return Finding("earlier-default", path, message, fix, "warning")
+from rayform.plan.earlier_defaults import earlier_default
 
 
 def pool_as_deployed(pool: PoolPlan, deployed: Iterable[DeployedGroup]) -> tuple[PoolPlan, list[Finding]]:

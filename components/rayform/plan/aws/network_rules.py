@@ -76,7 +76,8 @@ def _nat(plan: AwsPlan) -> Iterator[Finding]:
 
 def _images_outside(plan: AwsPlan) -> dict[str, str]:
     """Each image that is not in the region's ECR, with the key that moves it."""
-    target, found = plan.target, {}
+    target = plan.target
+    found: dict[str, str] = {}
     mirror = f"{target.mirror}/" if target.mirror else ""
     for chart, wanted in charts.charts(plan, "", "").items():
         found |= dict.fromkeys(charts.images_of(chart, wanted), "`mirror`")

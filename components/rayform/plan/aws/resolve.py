@@ -9,20 +9,20 @@ from rayform.catalog.instances import Catalog
 from rayform.findings import Finding, Path
 from rayform.plan import ClusterPlan, GroupPlan, Plan, resolve_cluster
 from rayform.plan.aws import derived_pools as derived
-from rayform.plan.aws.kept import earlier_default, pool_as_deployed
+from rayform.plan.aws.kept import pool_as_deployed
 from rayform.plan.aws.load_balancers import has_alb, with_alb, with_nlb
 from rayform.plan.aws.network import NetworkPlan, control_zones, plan_network
 from rayform.plan.aws.pools import PoolPlan, Region, plan_pool
 from rayform.plan.aws.updates import DeployedGroup
+from rayform.plan.earlier_defaults import earlier_default, kept_head
 from rayform.plan.merge import merge
 from rayform.plan.objects import Json
 from rayform.plan.pod_size import Size
 from rayform.plan.pods import volume_name
-from rayform.plan.resolve import assemble, cluster_specs, head_size
+from rayform.plan.resolve import assemble, cluster_specs
 from rayform.plan.scale import Scale
 from rayform.plan.shape import Shape
 from rayform.spec import aws
-from rayform.spec.values import show_bytes
 
 
 @dataclass(frozen=True)
@@ -142,27 +142,12 @@ class _Planner:
 
     def _with_deployed_head(self, draft: ClusterPlan) -> ClusterPlan:
         """GPUs call for a larger head, but one that runs on the machine of a smaller head keeps that."""
-        head = draft.head
-        if head.spec.pool or derived.pool_name(draft, head) not in self._deployed_types:
+        smaller = draft.with_smaller_head()
+        if draft.head.spec.pool or self._running_type(draft, draft.head):
             return draft
-        cpu, memory = head_size(sum(group.replicas.max for group in draft.groups))
-        stated = head.spec.model_copy(
-            update={"cpu": head.spec.cpu or cpu, "memory": head.spec.memory or memory}
-        )
-        smaller = resolve_cluster(
-            self.stack, draft.path, draft.spec.model_copy(update={"head": stated}), self._shapes
-        )
-        if self._running_type(draft, head) or not (running := self._running_type(smaller, smaller.head)):
+        if not (draft.smaller_head and self._running_type(smaller, smaller.head)):
             return draft
-        message = (
-            f"The head keeps its {running} with {smaller.head.cpu:g} CPU and "
-            f"{show_bytes(smaller.head.memory)}, which is small for job drivers that import PyTorch."
-        )
-        fix = (
-            f"Set `head: {{cpu: {head.cpu:g}, memory: {show_bytes(head.memory)}}}`, "
-            "which replaces its node and restarts the cluster."
-        )
-        self.kept.append(earlier_default(head.path, message, fix))
+        self.kept.append(kept_head(draft))
         return smaller
 
 

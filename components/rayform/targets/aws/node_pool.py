@@ -148,7 +148,8 @@ class NodePool(pulumi.ComponentResource):
         staying = None if update.is_replaced or update.is_rolled else old
         tags = staying.tags if staying else template.tags
         # After a roll has failed, the state claims that it is done. A new description forces another.
-        description = staying.description if staying else old and f"After version {old.latest_version}"
+        renewed = f"After version {old.latest_version}" if old else None
+        description = staying.description if staying else renewed
         launch = template.declare(name, description, tags, self._child)
         # A preview takes the latest version for unknown after any edit, even one that makes no version.
         version = staying.template_version if staying else launch.latest_version.apply(_whole)

@@ -130,7 +130,7 @@ def declare_site(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Depl
     scope.register_outputs({})
     pods_need = [eks, *([pools[SERVERS]] if SERVERS in pools else [])]
     deployment = site.deployment(plan, needs_of, pods_need=pods_need, nodes_boot=True)
-    return replace(deployment, kubeconfig=eks.kubeconfig, network=side, plan=plan)
+    return replace(deployment, kubeconfig=eks.kubeconfig, network=side)
 
 
 def _as_deployed(plan: AwsPlan, deployed: Mapping[str, DeployedGroup], root: Path) -> AwsPlan:

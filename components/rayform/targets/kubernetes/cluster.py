@@ -9,9 +9,10 @@ from rayform import spec
 from rayform.blocks import Block
 from rayform.dynamic import Step, encode
 from rayform.findings import RayformError
-from rayform.late import Late
+from rayform.late import Late, known
 from rayform.plan import ClusterPlan, manifests
-from rayform.plan.objects import Json
+from rayform.plan.earlier_defaults import kept_head
+from rayform.plan.objects import Json, amount, dig
 from rayform.plan.text import digest
 from rayform.targets.changes import clearance, is_mocked
 from rayform.targets.deployed import DeployedCluster
@@ -31,6 +32,21 @@ def _live_token(live: LiveCluster) -> Output[str | None]:
         return Output.secret(live.token())
     except RayformError as error:
         raise pulumi.RunError(f"Cluster {live.name} cannot be adopted: {error}") from None
+
+
+def _runs_smaller_head(plan: ClusterPlan, access: Output[Json]) -> bool:
+    if not plan.smaller_head or is_mocked() or not (stored := known(access)):
+        return False
+    try:
+        running = LiveCluster(**stored).api.get("rayclusters", plan.name)
+    except RayformError:  # The update itself says that Kubernetes cannot be reached.
+        return False
+
+    def size(ray_cluster: Json) -> list[object]:
+        ray = ray_cluster["spec"]["headGroupSpec"]["template"]["spec"]["containers"][0]
+        return [amount(dig(ray, "resources", "limits", name)) for name in ("cpu", "memory")]
+
+    return running is not None and size(running) == size(manifests.ray_cluster(plan.with_smaller_head(), ""))
 
 
 class RayCluster(DeployedCluster):
@@ -65,9 +81,13 @@ class RayCluster(DeployedCluster):
 
         late = Late(cluster, planned)
         super().__init__("rayform:index:RayCluster", name, None, opts)
+        self.access = base.access_to(late.draft, namespace, way_in(self, kubeconfig, context), nodes_boot)
+        if _runs_smaller_head(late.draft, self.access):
+            if "earlier-default" not in late.draft.head.accepted:
+                pulumi.log.warn(str(kept_head(late.draft)), self)
+            late = Late(cluster, lambda block: planned(block).with_smaller_head())
         plan = self.plan = late.draft
         self.block = plan.spec if isinstance(cluster, ClusterPlan) else cluster
-        self.access = base.access_to(plan, namespace, way_in(self, kubeconfig, context), nodes_boot)
         manifest = late(lambda real: manifests.ray_cluster(real, cast(str, namespace)))
         unplaced = late.whole(lambda real: manifests.ray_cluster(real, ""))
         groups: Input[Json] = unplaced.apply(manifests.groups_of) if plan.spec.adopt else {}

@@ -1,6 +1,7 @@
 """Everything that one stack puts on its Kubernetes cluster."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -91,7 +92,7 @@ class Site:
             needs = needs_of(job.cluster) if job.owns else [clusters[job.cluster.name]]
             return RayJob(f"{name}-{job.name}", job, **arguments(gate, *needs))
 
-        clusters: dict[str, DeployedCluster] = {
+        clusters = {
             c.name: RayCluster(f"{name}-{c.name}", c, **arguments(*needs_of(c))) for c in plan.clusters
         }
         services: dict[str, DeployedCluster] = {
@@ -101,4 +102,5 @@ class Site:
         servers = objects.declare_all(
             name, prometheus.servers(plan, target.namespace), self.options(*self.namespace, *pods_need)
         )
-        return Deployment(clusters, services, job, tuple(servers))
+        declared = replace(plan, clusters=tuple(cluster.plan for cluster in clusters.values()))
+        return Deployment({**clusters}, services, job, tuple(servers), plan=declared)
