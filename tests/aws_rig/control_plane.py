@@ -63,7 +63,8 @@ class ControlPlane:
         self.home, self.prefix, self.account = home, prefix, account
         self.api = Testbed({"kubeconfig": str(home / "inner.kubeconfig")}, [str(prefix / "bin")])
         self.nodes, self.addons, self.daemons = {}, {}, {}
-        self._ports, self._daemons_node = itertools.count(10250), None
+        # The kubelets share one address, and kube-proxy has ports just above their usual one.
+        self._ports, self._daemons_node = itertools.count(11000), None
         (home / "shares").mkdir()
 
     def announce(self):

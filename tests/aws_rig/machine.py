@@ -79,9 +79,10 @@ def main(home, prefix, port):
     }
     labels = ",".join(f"{key}={value}" for key, value in labels_of(instance, group).items())
     flags = (f"--node-labels={labels}", *boot.node_config.get("kubelet", {}).get("flags", []))
-    node.start_kubelet(home, prefix / "bin", cluster / "inner.kubeconfig", settings, *flags)
-    while True:
-        os.wait()
+    kubelet = node.start_kubelet(home, prefix / "bin", cluster / "inner.kubeconfig", settings, *flags)
+    while os.wait()[0] != kubelet.pid:
+        pass
+    raise SystemExit(f"The kubelet has ended:\n{(home / 'kubelet.log').read_text()[-1500:]}")
 
 
 if __name__ == "__main__":

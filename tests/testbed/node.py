@@ -219,7 +219,7 @@ def start_kubelet(home, programs, kubeconfig, settings, *flags):
     }
     config = write(home / "kubelet.json", kubelet | settings)
     flags = (f"--config={config}", f"--kubeconfig={kubeconfig}", f"--node-ip={ADDRESS}", *flags)
-    start(home, programs / "kubelet", *flags)
+    return start(home, programs / "kubelet", *flags)
 
 
 def start_service_proxy(home, programs, node):
