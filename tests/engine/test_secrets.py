@@ -1,5 +1,6 @@
 """A long secret and one of several lines, printed by everything that can fail under the real engine."""
 
+import contextlib
 import random
 import shlex
 
@@ -7,6 +8,7 @@ import pytest
 
 from tests import workloads
 from tests.harness import ONE_NODE, QUICK, python_hook
+from tests.testbed import slurm
 
 pytestmark = pytest.mark.engine
 
@@ -83,3 +85,33 @@ def test_a_node_that_prints_them_and_exits(new_project):
     configure(project, "clusters.main", clusters={"main": cluster})
 
     assert_masked(project, project.up().failed("exited at start").output)
+
+
+def fail_a_job_and_then_a_pipeline(project, target):
+    """Their providers are given no secrets here: they must find them in the running cluster."""
+    cluster = ONE_NODE | ({"gracefulStop": "4s"} if target["kind"] == "kubernetes" else {})
+    configure(project, "clusters.main", clusters={"main": cluster}, target=target, verify={"when": "never"})
+    try:
+        project.up().ok()
+        clusters, leaks = project.config()["rayform:clusters"], {"entrypoint": FAILING}
+        project.configure(clusters, target, jobs={"leaks": leaks | {"wait": True}}, verify={"when": "never"})
+        of_job = project.up().failed("Job leaks failed", "it is")
+        project.configure(clusters, target, verify=QUICK | {"pipelines": {"leaks": leaks}})
+        assert_masked(project, of_job.output, project.up().failed("pipeline:leaks", "it is").output)
+    finally:
+        project.destroy().ok()
+
+
+@pytest.mark.slow
+@pytest.mark.testbed
+def test_on_kubernetes(testbed, new_project):
+    target = testbed.target | {"namespace": "rayform-secrets"}
+    fail_a_job_and_then_a_pipeline(new_project("oldest", testbed.programs), target)
+
+
+@pytest.mark.slow
+@pytest.mark.lab
+def test_on_slurm(tool, new_project, tmp_path):
+    with contextlib.ExitStack() as stack:
+        site = tool(slurm.start, stack, tmp_path)
+        fail_a_job_and_then_a_pipeline(new_project(programs=[site.openssh]), site.over_ssh)

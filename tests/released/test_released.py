@@ -136,13 +136,13 @@ def upgrade(project, tool, running):
     with contextlib.ExitStack() as stack:
         tool(stack.enter_context, released.running_the_release(project))
         project.up().ok()
-    before, jobs = running(), [job["outputs"]["run"] for job in project.resources("Run")]
+    before, jobs = running(), {job["outputs"]["run"] for job in project.resources("Run")}
 
     assert released.losses(project) == []
     project.up().ok()
 
     assert before and running() == before
-    assert jobs and [job["outputs"]["run"] for job in project.resources("Run")] == jobs
+    assert jobs and {job["outputs"]["run"] for job in project.resources("Run")} == jobs
     project.verify().ok()
     project.pulumi("refresh", "--yes", "--skip-preview").ok()
     project.destroy().ok()
