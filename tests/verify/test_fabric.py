@@ -1,8 +1,10 @@
 import sys
+from unittest import mock
 
 import pytest
 
 from rayform.verify.gate import Demands, Gate
+from rayform.verify.payload import gpu_probe
 from rayform.verify.payload.all_reduce import Trial, verdict
 from rayform.verify.payload.efas import active_efas
 from rayform.verify.payload.nccl import nccl_network
@@ -62,6 +64,22 @@ def test_an_efa_counts_if_it_is_up_and_given_to_the_pod(tmp_path):
         (tmp_path / f"sys/class/infiniband/rdma{number}/device/driver").symlink_to(tmp_path / driver)
 
     assert active_efas(tmp_path) == 1
+
+
+def test_a_driver_may_show_fewer_gpus_than_ray_has_only_if_they_are_mig_slices():
+    def probe_two_beside_one(name):
+        def call(step, result, *_):
+            if step == "count":
+                result._obj.value = 1
+            elif step == "name":
+                result.value = name.encode()
+
+        with mock.patch.object(gpu_probe, "Driver", return_value=mock.Mock(call=call)):
+            return gpu_probe.GpuProbe().probe("nvidia", 2)
+
+    assert probe_two_beside_one("NVIDIA A100-SXM4-40GB MIG 1g.5gb") == ["NVIDIA A100-SXM4-40GB MIG 1g.5gb"]
+    with pytest.raises(RuntimeError, match="shows 1 of 2 GPUs"):
+        probe_two_beside_one("NVIDIA A100-SXM4-40GB")
 
 
 # Older versions of aws-ofi-nccl write "Provider" and call their network "AWS Libfabric".

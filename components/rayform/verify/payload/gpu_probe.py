@@ -18,13 +18,11 @@ class GpuProbe:
         pass
 
     def probe(self, vendor: str, wanted: int) -> list[str]:
-        """The names of `wanted` working GPUs."""
+        """The names of the GPUs that it tried, which all work."""
         driver, visible = Driver(vendor), c_int()
         driver.call("count", byref(visible))
-        if visible.value < wanted:
-            raise RuntimeError(f"the driver shows {visible.value} of {wanted} GPUs")
         names = []
-        for device in range(wanted):
+        for device in range(min(wanted, visible.value)):
             name = ctypes.create_string_buffer(256)
             driver.call("name", name, len(name), device)
             driver.use(device)
@@ -33,4 +31,7 @@ class GpuProbe:
             if not driver.holds(memory, bytes([PATTERN]) * SIZE):
                 raise RuntimeError(f"GPU {device} gave back other bytes than it was given")
             names.append(name.value.decode())
+        # CUDA may show a process only one of its MIG slices.
+        if len(names) < wanted and not any(" MIG " in name for name in names):
+            raise RuntimeError(f"the driver shows {visible.value} of {wanted} GPUs")
         return names

@@ -37,8 +37,9 @@ def check_gpus(cluster: Cluster) -> Result:
     seen = ", ".join(f"{number} {name}" for name, number in models.items())
     untried = total - sum(models.values())
     if untried and not faults:
+        why = "in use, or MIG slices that CUDA hides," if " MIG " in seen else "in use"
         return Result(
-            "skipped", expected, f"{count(untried, 'GPU')} in use and not tried; {seen or 'none'} answered"
+            "skipped", expected, f"{count(untried, 'GPU')} {why} and not tried; {seen or 'none'} answered"
         )
     fix = "Check the node's driver and device plugin, and the group's `runtimeClass`, `gpuVendor` and image."
     return judge(expected, faults, seen + cluster.of_all, fix)
