@@ -36,20 +36,20 @@ def clearance(
 
 async def wait_until_idle(
     owner: pulumi.Resource, plan: ClusterPlan, live: Live, find_effects: Callable[[], list[str]]
-) -> None:
-    """Warns of the effects, if there are any, and then does what the cluster's `whenBusy` asks."""
+) -> bool:
+    """Warns of any effects, does what the cluster's `whenBusy` asks, and says whether it had to wait."""
     policy, subject = plan.spec.when_busy, f"{plan.owner.capitalize()} {plan.name}"
     said: list[str] = []
     try:
         if is_mocked() or not (effects := await asyncio.to_thread(find_effects)):
-            return
+            return False
         pulumi.log.warn(f"{subject}: {' '.join(effects)}", owner)
         while plan.owner == "cluster" and (running := await asyncio.to_thread(live.running_jobs)):
             more = f" and {len(running) - 5} more" if len(running) > 5 else ""
             busy = printable(f"{subject} runs {', '.join(running[:5])}{more}")
             if policy == "restart" or pulumi.runtime.is_dry_run():
                 pulumi.log.warn(f"{busy}, and `whenBusy` is {policy}.", owner)
-                return
+                return False
             if policy == "refuse":
                 raise pulumi.RunError(f"{busy}, and is left as it is.\nTry later, or change its `whenBusy`.")
             if running != said:
@@ -61,3 +61,4 @@ async def wait_until_idle(
             fix = "If it is broken, set `whenBusy: restart` for this update."
             raise pulumi.RunError(f"{subject} may be running jobs: {error}\n{fix}") from None
         pulumi.log.warn(f"{subject} cannot be asked what this update would stop: {error}", owner)
+    return bool(said)

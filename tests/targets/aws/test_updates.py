@@ -88,6 +88,19 @@ def test_a_failed_group_is_made_again_and_a_capacity_block_can_be_updated(new_pr
     stack.is_unchanged()
 
 
+def test_a_size_that_a_failed_roll_kept_from_being_sent_is_not_lost(new_project, tmp_path):
+    stack, pool = Stack(new_project, tmp_path), {"instanceType": "m7i.large", "nodes": 4, "zone": "use1-az2"}
+    stack.up(pool).ok()
+    stack.account.set(minutesPerRollStep=10_000)
+    stack.up(pool | {"nodes": 2, "disk": "300Gi"}).failed("timeout")
+    stack.account.set(minutesPerRollStep=5)
+
+    stack.up().failed("does not have the size", "pulumi up --refresh")
+    stack.project.up("--refresh").ok()
+
+    assert len(stack.account.instances("p-")) == 2
+
+
 def test_the_creator_may_be_an_admin_whoever_deploys_and_a_private_range_is_admitted(new_project, tmp_path):
     stack = Stack(new_project, tmp_path)
     account, creator = stack.account, stack.account.read().state["caller"]

@@ -50,8 +50,9 @@ class DeployedGroup:
     identity: Identity
     version: str
     """Of Kubernetes."""
-    evicting_taints: frozenset[tuple[str, str]]
-    """The key and the value of each taint with the effect NoExecute."""
+    labels: Mapping[str, str]
+    taints: frozenset[tuple[str, str, str]]
+    """Each is a key, a value and an effect, as EKS spells them."""
     template_version: str
     """The version of the launch template that its nodes run."""
     latest_version: str
@@ -81,7 +82,11 @@ class GroupUpdate:
     is_replaced: bool = False
     is_rolled: bool = False
     stops: str | None = None
-    """A sentence about the nodes that stop, if any do."""
+    """A sentence about the nodes that stop, if the group had any when it was read."""
+
+    @property
+    def is_disruptive(self) -> bool:
+        return bool(self.is_replaced or self.is_rolled or self.stops)
 
 
 def sized_groups(
@@ -140,17 +145,38 @@ def plan_update(
         stops = f"Node group {old.eks_name} has failed and is made again: any node that it has stops."
         return GroupUpdate(next_name, is_replaced=True, stops=stops)
     if identity != old.identity:
-        return GroupUpdate(old.eks_name, is_replaced=True, stops=stopping("is replaced"))
+        # The provider takes a list of types that is left out for one that is unchanged.
+        loses_list = old.identity.instance_types and not identity.instance_types
+        return GroupUpdate(next_name if loses_list else old.eks_name, True, stops=stopping("is replaced"))
     is_behind = old.template_version != old.latest_version
     if launch != old.launch or is_behind or version not in (None, old.version):
         if group.capacity == "capacity-block" and old.desired:  # EKS updates such a group only when empty.
             return GroupUpdate(next_name, is_replaced=True, stops=stopping("is replaced"))
         return GroupUpdate(old.eks_name, is_rolled=True, stops=stopping("is rolled"))
-    evicting = {(key, taint.value) for key, taint in pool.taints.items() if taint.effect == "NoExecute"}
-    if evicting - old.evicting_taints and old.desired:
+    if old.desired and any(effect == "NO_EXECUTE" for _, _, effect in set(eks_taints(pool)) - old.taints):
         stops = f"Node group {old.eks_name} gets a NoExecute taint: the pods on {old.desired} node(s) stop."
         return GroupUpdate(old.eks_name, stops=stops)
     return GroupUpdate(old.eks_name, stops=stopping(f"shrinks to {group.max}", old.desired - group.max))
+
+
+def eks_taints(pool: PoolPlan) -> list[tuple[str, str, str]]:
+    return [
+        (key, taint.value, re.sub("(?<=.)([A-Z])", r"_\1", taint.effect).upper())
+        for key, taint in pool.taints.items()
+    ]
+
+
+def unapplied(pool: PoolPlan, group: NodeGroup, deployed: DeployedGroup) -> list[str]:
+    """The settings that the deployed group does not have as planned. Others' labels and taints may stay."""
+    # An autoscaled group's maximum may have been raised for nodes that came during the update.
+    most = max(group.max, deployed.desired) if pool.autoscaled else group.max
+    has_size = deployed.min == group.min and group.max <= deployed.max <= most
+    has = {
+        "size": has_size,
+        "labels": pool.labels_of(group).items() <= deployed.labels.items(),
+        "taints": set(eks_taints(pool)) <= deployed.taints,
+    }
+    return [setting for setting, is_applied in has.items() if not is_applied]
 
 
 def removal(old: DeployedGroup) -> str:

@@ -21,14 +21,16 @@ def deployed_groups(
         return {}
     opts = InvokeOutputOptions(parent=parent)
     described = [
-        aws.eks.get_node_group_output(cluster_name=cluster, node_group_name=name, opts=opts).apply(
-            lambda group: _described(group, opts)
-        )
-        for name in _names(cluster, parent)
-        if name.startswith(prefix)
+        read_group(cluster, name, opts) for name in _names(cluster, parent) if name.startswith(prefix)
     ]
     groups = filter(None, map(known, described))
     return {group.name: group for group in sorted(groups, key=lambda group: group.attempt)}
+
+
+def read_group(cluster: Input[str], name: str, opts: InvokeOutputOptions) -> Output[DeployedGroup | None]:
+    """It gives None for a node group that is not rayform's."""
+    found = aws.eks.get_node_group_output(cluster_name=cluster, node_group_name=name, opts=opts)
+    return found.apply(lambda group: _described(group, opts))
 
 
 def _names(cluster: str, parent: pulumi.Resource) -> Sequence[str]:
@@ -77,9 +79,8 @@ def _described(group: aws.eks.GetNodeGroupResult, opts: InvokeOutputOptions) -> 
                 group.ami_type, group.capacity_type, types, group.subnet_ids[0], group.node_role_arn
             ),
             version=group.version,
-            evicting_taints=frozenset(
-                (taint.key, taint.value) for taint in group.taints or () if taint.effect == "NO_EXECUTE"
-            ),
+            labels=group.labels,
+            taints=frozenset((taint.key, taint.value or "", taint.effect) for taint in group.taints or ()),
             template_version=used.version,
             latest_version=str(int(template.latest_version)),
             launch=_launch(template),

@@ -1,9 +1,9 @@
 """A pool of EC2 instances: its launch templates and managed node groups."""
 
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pulumi
@@ -15,10 +15,19 @@ from rayform.late import Late, known
 from rayform.plan.aws.kept import pool_as_deployed
 from rayform.plan.aws.pool_rules import pool_findings
 from rayform.plan.aws.pools import RESERVED, NodeGroup, PoolPlan, Region, plan_pool
-from rayform.plan.aws.updates import DeployedGroup, GroupUpdate, Identity, plan_update, removal, sized_groups
+from rayform.plan.aws.updates import (
+    DeployedGroup,
+    GroupUpdate,
+    Identity,
+    eks_taints,
+    plan_update,
+    removal,
+    sized_groups,
+    unapplied,
+)
 from rayform.plan.shape import Shape
 from rayform.targets.aws.launch_template import Template
-from rayform.targets.aws.lookup import deployed_groups, desired_size
+from rayform.targets.aws.lookup import deployed_groups, desired_size, read_group
 
 _CAPACITY_TYPES = {"spot": "SPOT", "capacity-block": "CAPACITY_BLOCK"}
 # A group is rolled in at most this many waves. EKS allows each 15 minutes to drain and 15 to boot.
@@ -42,11 +51,15 @@ class NodePool(pulumi.ComponentResource):
     """`subnets` are private ones, by zone ID. A pool given as a spec also needs its `region`.
 
     The constructor waits for the cluster and reads the pool's node groups, unless `deployed` has them. It
-    warns of a change that stops nodes, and first calls `before_stopping` with the pool's name.
+    warns of a change that stops nodes, and first calls `before_stopping` with the pool and its groups.
     """
 
     shape: Shape
     """For a `RayCluster`'s `pools`."""
+    machines: dict[str, Input[str]]
+    """For each node group, by its name in EKS, a text that changes when its nodes are rolled or replaced."""
+    leaving: list[str]
+    """The node groups that Pulumi deletes at the end of this update."""
 
     def __init__(
         self,
@@ -57,7 +70,7 @@ class NodePool(pulumi.ComponentResource):
         subnets: Mapping[str, Input[str]],
         region: str = "",
         deployed: Mapping[str, DeployedGroup] | None = None,
-        before_stopping: Callable[[str], None] = lambda pool: None,
+        before_stopping: Callable[[str, list[str]], None] = lambda pool, node_groups: None,
         opts: ResourceOptions | None = None,
     ) -> None:
         def planned(block: Any) -> PoolPlan:
@@ -86,13 +99,20 @@ class NodePool(pulumi.ComponentResource):
             for group in sized_groups(plan, self._deployed, subnets)
         }
         updates = {key: self._update(template) for key, template in templates.items()}
-        stops = [update.stops for update in updates.values() if update.stops]
-        others = (old for key, old in self._deployed.items() if key not in updates and old.desired)
         # In an existing cluster, the node groups of other stacks have other roles.
-        stops += [removal(old) for old in others if old.identity.role == known(cluster.node_role_arn)]
-        if stops:
+        removed = [
+            old
+            for key, old in self._deployed.items()
+            if key not in updates and old.identity.role == known(cluster.node_role_arn)
+        ]
+        self.leaving, self.machines = [old.eks_name for old in removed], {}
+        stops = [update.stops for update in updates.values() if update.stops]
+        if stops := stops + [removal(old) for old in removed if old.desired]:
             pulumi.log.warn(f"Pool {plan.name}: {' '.join(stops)}", self)
-            before_stopping(plan.name)
+        # A group that was empty when it was read may have nodes by now.
+        disrupted = [self._deployed[key].eks_name for key, update in updates.items() if update.is_disruptive]
+        if disrupted or removed:
+            before_stopping(plan.name, disrupted + self.leaving)
         if (most := sum(t.group.max for t in templates.values())) > sum(g.max for g in plan.node_groups):
             pulumi.log.warn(
                 f"Pool {plan.name} keeps room for {most} nodes, so that none of its running nodes stops. "
@@ -182,12 +202,7 @@ class NodePool(pulumi.ComponentResource):
             },
             labels=plan.labels_of(group),
             taints=[
-                {
-                    "key": key,
-                    "value": taint.value,
-                    "effect": re.sub("(?<=.)([A-Z])", r"_\1", taint.effect).upper(),
-                }
-                for key, taint in plan.taints.items()
+                {"key": key, "value": value, "effect": effect} for key, value, effect in eks_taints(plan)
             ],
             opts=ResourceOptions(
                 parent=self,
@@ -197,6 +212,10 @@ class NodePool(pulumi.ComponentResource):
                 custom_timeouts=CustomTimeouts(update=f"{60 + _MINUTES_A_WAVE * waves}m"),
             ),
         )
+        self.machines[update.eks_name] = pulumi.Output.concat(node_group.arn, " ", version)
+        if old and not update.is_replaced and unapplied(plan, group, old) and not pulumi.runtime.is_dry_run():
+            after = InvokeOutputOptions(parent=self, depends_on=[node_group])
+            read_group(cluster.name, update.eks_name, after).apply(partial(self._require_applied, group))
         # The Auto Scaling group gives new instances the tags that wait for the template.
         waiting = {key: value for key, value in template.tags.items() if tags.get(key) != value}
         for key, value in (plan.autoscaler_tags(group) | waiting).items():
@@ -205,6 +224,14 @@ class NodePool(pulumi.ComponentResource):
                 autoscaling_group_name=node_group.resources[0].autoscaling_groups[0].name,
                 tag={"key": key, "value": value, "propagate_at_launch": key in waiting},
                 opts=self._child,
+            )
+
+    def _require_applied(self, group: NodeGroup, now: DeployedGroup | None) -> None:
+        """After a failed update the state holds the planned values, so Pulumi never sends them again."""
+        if now and (settings := unapplied(self._plan, group, now)):
+            raise pulumi.RunError(
+                f"Node group {now.eks_name} does not have the {' and '.join(settings)} of the stack.\n"
+                "An earlier update failed, or someone changed it in AWS. Run `pulumi up --refresh`."
             )
 
     def _desired_size(

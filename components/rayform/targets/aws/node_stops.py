@@ -1,18 +1,19 @@
 """Holds back a change that stops nodes, for the Ray clusters that run jobs on them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 
 import pulumi
 
 from rayform.late import known
-from rayform.plan.aws.pools import POOL_LABEL, SHARED_POOLS
+from rayform.plan import ClusterPlan
+from rayform.plan.aws.pools import SHARED_POOLS
 from rayform.plan.aws.resolve import AwsPlan
-from rayform.plan.objects import dig
+from rayform.targets.aws.node_change import nodes_of
 from rayform.targets.changes import wait_until_idle
 from rayform.targets.kubernetes.base import access_to
 from rayform.targets.kubernetes.live import LiveCluster
-from rayform.targets.kubernetes.way_in import WayIn
 
 
 @dataclass(frozen=True)
@@ -21,18 +22,26 @@ class JobGuard:
     kubeconfig: pulumi.Output[str]
     owner: pulumi.Resource
 
-    def before_stopping(self, pool: str) -> None:
-        """Returns once each cluster's `whenBusy` lets the pool's nodes stop, or raises."""
-        for cluster in self.plan.clusters:
-            connection: WayIn = {"kubeconfig": self.kubeconfig}
-            if access := known(access_to(cluster, self.plan.target.namespace, connection, True)):
-                live = LiveCluster.model_validate(access)
-                known(wait_until_idle(self.owner, cluster, live, partial(_effects, live, pool)))
+    def before_stopping(self, pool: str, node_groups: Collection[str]) -> None:
+        """Returns once each cluster's `whenBusy` lets the nodes of these groups stop, or raises."""
+        # While one cluster is waited for, another can start a job, so all are asked again after a wait.
+        while any(self._waited_for(cluster, pool, node_groups) for cluster in self.plan.clusters):
+            pass
+
+    def _waited_for(self, cluster: ClusterPlan, pool: str, node_groups: Collection[str]) -> bool:
+        access = known(access_to(cluster, self.plan.target.namespace, {"kubeconfig": self.kubeconfig}, True))
+        if not access:
+            return False
+        live = LiveCluster.model_validate(access)
+        return bool(
+            known(wait_until_idle(self.owner, cluster, live, partial(_effects, live, pool, node_groups)))
+        )
 
 
-def _effects(live: LiveCluster, pool: str) -> list[str]:
-    """It goes by the pods that run, since the same update may move a group to another pool."""
-    pools = {dig(pod, "spec", "nodeSelector", POOL_LABEL) for pod in live.api.pods(live.name)}
-    if pools and pool in SHARED_POOLS:
+def _effects(live: LiveCluster, pool: str, node_groups: Collection[str]) -> list[str]:
+    """It goes by the nodes and pods of this moment, since the autoscalers go on working during an update."""
+    nodes, pods = nodes_of(live.api, node_groups), live.api.pods(live.name)
+    if nodes and pods and pool in SHARED_POOLS:
         return [f"Nodes of pool {pool} stop, and with them its DNS servers, operator or Valkey."]
-    return [f"It has pods in pool {pool}, where nodes stop."] if pool in pools else []
+    is_affected = any(pod["spec"].get("nodeName") in nodes for pod in pods)
+    return [f"It has pods in pool {pool}, where nodes stop."] if is_affected else []

@@ -29,10 +29,12 @@ from rayform.targets.aws.foundation import foundation
 from rayform.targets.aws.iam import pod_identity
 from rayform.targets.aws.lookup import deployed_groups
 from rayform.targets.aws.network import Network
+from rayform.targets.aws.node_change import NodeChange
 from rayform.targets.aws.node_pool import NodePool
 from rayform.targets.aws.node_stops import JobGuard
 from rayform.targets.aws.peering import peer, side_of
 from rayform.targets.deployed import Deployment
+from rayform.targets.kubernetes.base import access_to
 from rayform.targets.kubernetes.objects import declare
 from rayform.targets.kubernetes.site import Site
 
@@ -106,10 +108,23 @@ def declare_site(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Depl
         for stack, (path, other) in hosts.items()
     }
 
+    changes: dict[str, NodeChange] = {}
+
     def needs_of(cluster: ClusterPlan) -> list[Resource]:
         used, mounted = sorted({str(group.spec.pool) for group in cluster.groups}), claims_of(cluster)
         needs: list[Resource] = [*(pools[key] for key in used), *(claims[k] for k in claims if k in mounted)]
         needs += [releases[chart] for chart in called_for(plan, used, mounted)]
+        if cluster.owner != "job":
+            changes[cluster.name] = NodeChange(
+                f"{name}-{cluster.name}.nodes",
+                access_to(cluster, target.namespace, {"kubeconfig": eks.kubeconfig}, True),
+                {group: revision for key in used for group, revision in pools[key].machines.items()},
+                [group for key in used for group in pools[key].leaving],
+                plan.verify.timeout,
+                [*eks.api, *(pools[key] for key in used)],
+                scope,
+            )
+            needs.append(changes[cluster.name])
         needs += ebs if cluster.name in on_ebs else []
         if cluster.service and has_alb(cluster.service.expose, target) and LOAD_BALANCERS in releases:
             needs.append(releases[LOAD_BALANCERS])
@@ -130,6 +145,8 @@ def declare_site(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Depl
     scope.register_outputs({})
     pods_need = [eks, *([pools[SERVERS]] if SERVERS in pools else [])]
     deployment = site.deployment(plan, needs_of, pods_need=pods_need, nodes_boot=True)
+    for key, made in (deployment.clusters | deployment.services).items():
+        made.revision = Output.concat(made.revision, " ", changes[key].run)
     return replace(deployment, kubeconfig=eks.kubeconfig, network=side)
 
 
@@ -156,15 +173,12 @@ def _pools(
     scope: Resource,
 ) -> dict[str, NodePool]:
     guard = JobGuard(plan, eks.kubeconfig, scope)
+    # In an existing cluster, the node groups of other stacks have other roles.
     for old in deployed.values():
-        # In an existing cluster, the node groups of other stacks have other roles.
-        if (
-            old.pool not in plan.node_pools
-            and old.desired
-            and old.identity.role == known(eks.cluster.node_role_arn)
-        ):
-            pulumi.log.warn(f"Pool {old.pool}: {removal(old)}", scope)
-            guard.before_stopping(old.pool)
+        if old.pool not in plan.node_pools and old.identity.role == known(eks.cluster.node_role_arn):
+            if old.desired:
+                pulumi.log.warn(f"Pool {old.pool}: {removal(old)}", scope)
+            guard.before_stopping(old.pool, [old.eks_name])
     if SYSTEM in plan.node_pools:
         eks.add_system_pool(plan.node_pools[SYSTEM], deployed=deployed, before_stopping=guard.before_stopping)
     return {

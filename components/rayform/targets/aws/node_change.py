@@ -1,0 +1,94 @@
+"""The step between a change to a cluster's node groups and its gate.
+
+Pulumi deletes a removed node group only after the whole update, and so after the gate. This step first moves
+the cluster's pods off such a group, so that the gate proves the nodes that stay.
+"""
+
+import time
+from collections.abc import Collection, Sequence
+
+from pulumi import Input, Output, Resource, ResourceOptions
+
+from rayform.dynamic import Props, Provider, Step, encode, say
+from rayform.findings import failure
+from rayform.plan.objects import CLUSTER_LABEL, Json
+from rayform.targets.kubernetes.api import Api
+from rayform.targets.kubernetes.door import KubernetesAccess
+from rayform.targets.kubernetes.watch import POLL_SECONDS
+
+_GROUP_LABEL = "eks.amazonaws.com/nodegroup"
+# On the nodes that this step has cordoned. It opens them again if the change is undone.
+_LEAVING_LABEL = "rayform.io/leaving"
+
+
+def nodes_of(api: Api, node_groups: Collection[str], *selectors: str) -> set[str]:
+    if not node_groups:
+        return set()
+    selector = ",".join([f"{_GROUP_LABEL} in ({','.join(node_groups)})", *selectors])
+    return {node["metadata"]["name"] for node in api.items("/api/v1/nodes", labelSelector=selector)}
+
+
+def _cordon(api: Api, node: str, cordoned: bool) -> None:
+    changes = {
+        "metadata": {"labels": {_LEAVING_LABEL: "true" if cordoned else None}},
+        "spec": {"unschedulable": cordoned},
+    }
+    api.call("PATCH", f"/api/v1/nodes/{node}", changes, "merge-patch+json")
+
+
+class NodeChangeProvider(Provider):
+    inputs = ("access", "machines")
+
+    def make(self, props: Props) -> Props:
+        access = KubernetesAccess.model_validate_json(props["access"])
+        api, deadline = access.api, time.monotonic() + props["timeout"]
+        for node in nodes_of(api, props["staying"], _LEAVING_LABEL):
+            _cordon(api, node, False)
+        for node in (leaving := nodes_of(api, props["leaving"])):
+            _cordon(api, node, True)
+
+        def pods() -> list[Json]:
+            selector = f"{CLUSTER_LABEL}={access.name},ray.io/is-ray-node=yes"
+            return api.items(api.path("pods"), labelSelector=selector)
+
+        def is_head(pod: Json) -> bool:
+            return bool(pod["metadata"]["labels"]["ray.io/node-type"] == "head")
+
+        moving = [pod for pod in pods() if pod["spec"].get("nodeName") in leaving] if leaving else []
+        if moving:
+            say(f"{access.name}: moving {len(moving)} pod(s) off the nodes that are removed")
+        for pod in moving:
+            api.delete_pod(pod)
+        if heads := {pod["metadata"]["uid"] for pod in moving if is_head(pod)}:
+            while heads & {pod["metadata"]["uid"] for pod in pods()}:
+                if time.monotonic() > deadline:
+                    raise failure("The head does not stop.", "time ran out", "Raise `verify.timeout`.")
+                time.sleep(POLL_SECONDS)
+            # Workers cannot outlive their head.
+            for pod in (pod for pod in pods() if not is_head(pod)):
+                api.delete_pod(pod)
+        return {}
+
+
+class NodeChange(Step, module="rayform", name="NodeChange"):
+    """Its `run` changes whenever one of the `machines` does, which is what makes the gate run again."""
+
+    def __init__(
+        self,
+        name: str,
+        access: Output[Json],
+        machines: dict[str, Input[str]],
+        leaving: Sequence[str],
+        timeout: float,
+        needs: Sequence[Resource],
+        parent: Resource,
+    ) -> None:
+        """`machines` has a revision of each node group that stays, by its name in EKS."""
+        props = {
+            "access": access.apply(encode),
+            "machines": Output.from_input(machines).apply(encode),
+            "staying": sorted(machines),
+            "leaving": list(leaving),
+            "timeout": timeout,
+        }
+        super().__init__(NodeChangeProvider(), name, props, ResourceOptions(parent=parent, depends_on=needs))
