@@ -69,6 +69,22 @@ def test_a_refresh_finds_no_drift(stack):
     stack.preview("--expect-no-changes").ok()
 
 
+@pytest.mark.slow
+def test_a_change_that_would_replace_the_cluster_is_refused(stack, monkeypatch):
+    calls = stack.account.calls
+    monkeypatch.setitem(stack.target["network"], "cidr", "10.1.0.0/16")
+
+    stack.up().failed("This change would replace the EKS cluster", "10.0.0.0/16 becomes 10.1.0.0/16")
+
+    assert stack.account.calls == calls
+
+
+@pytest.mark.slow
+def test_an_all_reduce_that_falls_back_to_tcp_fails_the_deploy(stack, monkeypatch):
+    monkeypatch.setitem(stack.values["clusters"]["train"]["workers"]["gpu"], "env", {"NCCL_NET_PLUGIN": "no"})
+    stack.up().failed("fail    train/all-reduce", "Socket")
+
+
 def test_destroy_leaves_nothing(stack):
     stack.project.destroy().ok()
 
