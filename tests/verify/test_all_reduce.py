@@ -149,23 +149,24 @@ def test_an_image_without_nccl_fails_and_names_the_fix(fabric):
 
 
 @pytest.mark.slow
-def test_a_job_on_the_gpus_is_left_alone_and_fails_nothing(fabric):
+def test_a_job_on_the_gpus_is_left_alone_and_fails_only_a_fixed_group_that_was_never_proven(fabric):
     assert fabric.check()["outcome"] == "pass"
     with fabric.job_on_a_gpu():
         proven = fabric.check(floor=100e9)
         fabric.ray.python(
             "ray.experimental.internal_kv._internal_kv_del('', del_by_prefix=True, namespace='rayform')"
         )
-        unproven = fabric.check()
+        unproven, autoscaled = fabric.check(), fabric.check(min=0)
 
     assert proven["outcome"] == "skipped"
     assert "its last all-reduce passed: group gpu: 393.00 GB/s" in proven["seen"]
-    assert unproven["outcome"] == "warn"
+    assert (unproven["outcome"], autoscaled["outcome"]) == ("fail", "warn")
     assert "no all-reduce has proven these nodes" in unproven["seen"]
 
 
 @pytest.mark.slow
 def test_a_job_that_takes_a_gpu_in_the_middle_of_the_gate_fails_nothing(fabric):
+    assert fabric.check()["outcome"] == "pass"
     request = {"expectation": fabric.expectation().model_dump(), "patience": 20}
     request["thresholds"] = {"min_bus_bandwidth": None, "sample": 256}
     before = CHECKS.format(request=json.dumps(request))

@@ -116,16 +116,24 @@ def verdict(name: str, group: dict[str, Any], trial: Trial, floor: float | None)
 def _while_busy(cluster: Cluster, name: str, nodes: list[Node], stored: bytes | None) -> Result:
     """A job holds the GPUs, so the last trial stands. Starting a job must not turn a red gate green."""
     busy, alive = f"group {name}'s GPUs are in use", {node.id for node in nodes}
+    group = cluster.groups[name]
     if stored:
         trial = Trial(**json.loads(stored))
-        last = verdict(name, cluster.groups[name], trial, cluster.limits["min_bus_bandwidth"])
+        last = verdict(name, group, trial, cluster.limits["min_bus_bandwidth"])
         # A failure may have been the fault of a node that has since been replaced.
         if last.outcome == "fail" and alive.issuperset(trial.nodes):
             return last._replace(seen=f"{busy}, and its last all-reduce failed: {last.seen}")
         if last.outcome == "pass" and alive.intersection(trial.nodes):
             return Result("skipped", EXPECTED, f"{busy}, and its last all-reduce passed: {last.seen}")
-    fix = f"Run `rayform verify STACK` when the GPUs are free. {_WAY_OUT}"
-    return Result("warn", EXPECTED, f"{busy}, and no all-reduce has proven these nodes", fix)
+    # A service's replicas and an autoscaled group's job hold the GPUs before any gate can have had them.
+    is_never_idle = cluster.plan["applications"] or group["min"] != group["max"]
+    fix = f"Run `pulumi up` or `rayform verify STACK` when the GPUs are free. {_WAY_OUT}"
+    return Result(
+        "warn" if is_never_idle else "fail",
+        EXPECTED,
+        f"{busy}, and no all-reduce has proven these nodes",
+        fix,
+    )
 
 
 def _check_group(cluster: Cluster, name: str, group: dict[str, Any]) -> Result:
