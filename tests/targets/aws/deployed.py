@@ -47,7 +47,7 @@ class AwsStack(Stack):
 
 
 @contextlib.contextmanager
-def on_new_account(folder, tool, new_project, values):
+def on_new_account(folder, tool, new_project, values, name="test"):
     """Yields the stack before its first `up`, and destroys it while its cluster still answers."""
     with contextlib.ExitStack() as exits:
 
@@ -55,7 +55,7 @@ def on_new_account(folder, tool, new_project, values):
             return exits.enter_context(rig.running(folder))
 
         aws = tool(stand_in_aws)
-        stack = AwsStack(new_project("newest", aws.programs), aws, values)
+        stack = AwsStack(new_project("newest", aws.programs, name), aws, values)
         try:
             yield stack
         finally:
