@@ -1,4 +1,4 @@
-"""Records the states again: python -m tests.released local kubernetes slurm"""
+"""Records the states again: python -m tests.released local kubernetes slurm aws"""
 
 import argparse
 import contextlib
@@ -7,8 +7,9 @@ import tempfile
 from pathlib import Path
 
 from tests import released
+from tests.aws_rig import rig as aws_rig
 from tests.harness import Project
-from tests.released import sites
+from tests.released import on_aws, sites
 from tests.testbed import rig, slurm
 from tools import toolchain
 
@@ -30,18 +31,24 @@ def record(name):
             site = slurm.start(stack, folder())
             sites.on_slurm(project := new_project(site.openssh), site)
             places = {"SITE": site.home}
+        elif name == "aws":
+            aws = stack.enter_context(aws_rig.running(folder()))
+            project = new_project(*aws.programs)
         else:
             project = new_project()
         released.configure(project, name)
         stack.enter_context(released.running_the_release(project))
         stack.callback(lambda: project.destroy().ok())
         project.up().ok()
-        released.save(project, name, **places)
+        if name == "aws":
+            on_aws.save(project, aws.account)
+        else:
+            released.save(project, name, **places)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="+", choices=("local", "kubernetes", "slurm"))
+    parser.add_argument("names", nargs="+", choices=("local", "kubernetes", "slurm", "aws"))
     os.environ.update(AWS_EC2_METADATA_DISABLED="true", RAY_USAGE_STATS_ENABLED="0")
     for name in parser.parse_args().names:
         record(name)

@@ -1,0 +1,83 @@
+"""Today's code against what the release left on the stand-in AWS."""
+
+import contextlib
+
+import pytest
+
+from tests import released
+from tests.aws_rig.account import Account
+from tests.released import on_aws
+from tests.targets.aws import stand_in
+from tests.targets.aws.deployed import on_new_account
+
+# docs/upgrading.md announces this one.
+WORKERS_RESTART = ["restart Rollout ray-train: revisions"]
+
+
+def changes_to_nodes(project):
+    """The launch templates that a preview would change, and the node groups that it would roll or resize."""
+    steps = project.pulumi("preview", "--json", "--show-sames").ok().json()["steps"]
+    watched = {"LaunchTemplate": None, "NodeGroup": ("launchTemplate", "version", "scalingConfig")}
+    found, seen = [], 0
+    for step in steps:
+        if (kind := step["urn"].split("::")[2].rpartition(":")[2]) in watched:
+            old, new = (step.get(state, {}).get("inputs", {}) for state in ("oldState", "newState"))
+            found += [
+                (step["urn"], key) for key in watched[kind] or old | new if old.get(key) != new.get(key)
+            ]
+            seen += 1
+    assert seen == 10
+    return found
+
+
+@pytest.mark.engine
+def test_a_preview_of_the_state_replaces_and_rolls_nothing(new_project, tmp_path):
+    """No cluster answers here, so this judges the AWS resources and the dynamic providers only."""
+    account = Account(stand_in.install(tmp_path, "aws", "kubernetes"))
+    project = new_project("newest", [account.folder], released.STACK)
+    released.configure(project, "aws")
+    on_aws.restore(project, account)
+    try:
+        assert released.losses(project) == WORKERS_RESTART
+        assert changes_to_nodes(project) == []
+    finally:
+        project.pulumi("stack", "rm", "--yes", "--force", "--preserve-config").ok()
+        project.pulumi("stack", "init").ok()
+
+
+@pytest.fixture
+def stack(tmp_path, tool, new_project):
+    with on_new_account(tmp_path, tool, new_project, {}, released.STACK) as stack:
+        released.configure(stack.project, "aws")
+        yield stack
+
+
+@pytest.mark.eks
+@pytest.mark.slow
+def test_the_state_is_refreshed_and_destroyed(stack):
+    """The cluster is empty, so the refresh drops the Kubernetes objects and the destroy gets the rest."""
+    on_aws.restore(stack.project, stack.account)
+    stack.project.pulumi("refresh", "--yes", "--skip-preview").ok()
+    assert len(stack.project.resources(":NodeGroup")) == 5
+
+    stack.project.destroy().ok()
+    assert (stack.project.resources(), stack.account.leftovers()) == ([], [])
+
+
+@pytest.mark.eks
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_an_upgrade_stops_no_node_and_keeps_the_head(stack, tool):
+    project, account = stack.project, stack.account
+    with contextlib.ExitStack() as exits:
+        tool(exits.enter_context, released.running_the_release(project))
+        project.up().ok()
+    account.scale("prep", 2)
+    instances, head = account.instances(), stack.pods("headgroup")
+
+    assert "Group gpu restarts 2 node(s)." in project.pulumi("preview").ok().output
+    project.up().ok()
+
+    assert (account.stopped, account.instances(), stack.pods("headgroup")) == ([], instances, head)
+    assert stack.checks()["all-reduce"]["outcome"] == "pass"
+    project.up("--expect-no-changes").ok()
