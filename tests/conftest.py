@@ -19,10 +19,6 @@ settings.load_profile("seeded")
 NOT_RUN = "could not run "
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "eks: deploys to the stand-in AWS, whose EKS is a testbed of its own")
-
-
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Three lanes of like length, each in order and with its quick tiers first."""

@@ -88,7 +88,7 @@ class Repository:
 def repository(new_project, tmp_path_factory):
     plugins = stand_in.install(tmp_path_factory.mktemp("plugins"), "aws", "kubernetes", "pulumi-python")
     project = new_project("newest", stack="prod")
-    project.env |= {"STAND_IN_QUOTA": "1000", "PATH": f"{plugins}:{project.env['PATH']}"}
+    project.env |= {"PATH": f"{plugins}:{project.env['PATH']}"}
     project.write(STACK)
     project.pulumi("config", "set", "--secret", "--path", "clusters.train.env.HF_TOKEN", SECRET).ok()
     comments = [{"user": {"type": "User"}, "body": f"{MARK} quoted"}]
