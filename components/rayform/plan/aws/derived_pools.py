@@ -8,7 +8,7 @@ from rayform.plan import ClusterPlan, GroupPlan, Plan, fault_tolerance, promethe
 from rayform.plan.aws.machines import DAEMON_MIB, DAEMON_MILLICORES, EKS_DAEMON_MILLICORES, Machine
 from rayform.plan.aws.pools import SERVERS, SYSTEM, PoolPlan, Region, plan_pool
 from rayform.plan.objects import Json, amount, dig
-from rayform.plan.pod_size import NOTHING, Size
+from rayform.plan.pod_size import AUTOSCALER_SIZE, NOTHING, RELAY_SIZE, Size
 from rayform.plan.scale import Scale
 from rayform.spec import aws
 from rayform.spec.values import GI, MI
@@ -38,9 +38,9 @@ def group_size(cluster: ClusterPlan, group: GroupPlan) -> Size:
     """Ray's container with rayform's own sidecars: Ray's autoscaler and the relay to Valkey."""
     size = Size(group.cpu, group.memory)
     if group.is_head and cluster.autoscaled:
-        size = size.plus(Size(0.5, 512 * MI))
+        size = size.plus(AUTOSCALER_SIZE)
     if group.is_head and fault_tolerance.has_password(cluster):
-        size = size.plus(Size(fault_tolerance.RELAY_CPU, fault_tolerance.RELAY_MEMORY))
+        size = size.plus(RELAY_SIZE)
     return size
 
 

@@ -12,6 +12,7 @@ from rayform.catalog.instances import Catalog, InstanceType, shipped
 from rayform.findings import Path
 from rayform.plan.aws.machines import POD_HUGE_PAGES, Machine, ami_type, ephemeral_storage
 from rayform.plan.aws.network import NO_CONTROL_PLANE
+from rayform.plan.patches import EFA_RESOURCE, NEURON_RESOURCE
 from rayform.plan.pods import GPU_RESOURCES
 from rayform.plan.shape import Shape
 from rayform.plan.text import digest
@@ -25,8 +26,6 @@ SYSTEM = "rayform.system"
 SERVERS = "rayform.servers"
 # These pools have no taint, and run the controllers, Prometheus, Grafana and Valkey.
 SHARED_POOLS = (SYSTEM, SERVERS)
-NEURON_RESOURCE = "aws.amazon.com/neuron"
-EFA_RESOURCE = "vpc.amazonaws.com/efa"
 GPU_RESOURCE = GPU_RESOURCES["nvidia"]
 # EKS's default quota.
 MOST_NODES_A_GROUP = 450

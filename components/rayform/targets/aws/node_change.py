@@ -11,7 +11,7 @@ from pulumi import Input, Output, Resource, ResourceOptions
 
 from rayform.dynamic import Props, Provider, Step, encode, say
 from rayform.findings import failure
-from rayform.plan.objects import CLUSTER_LABEL, Json
+from rayform.plan.objects import Json
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.door import KubernetesAccess
 from rayform.targets.kubernetes.watch import POLL_SECONDS
@@ -47,25 +47,23 @@ class NodeChangeProvider(Provider):
         for node in (leaving := nodes_of(api, props["leaving"])):
             _cordon(api, node, True)
 
-        def pods() -> list[Json]:
-            selector = f"{CLUSTER_LABEL}={access.name},ray.io/is-ray-node=yes"
-            return api.items(api.path("pods"), labelSelector=selector)
-
         def is_head(pod: Json) -> bool:
             return bool(pod["metadata"]["labels"]["ray.io/node-type"] == "head")
 
-        moving = [pod for pod in pods() if pod["spec"].get("nodeName") in leaving] if leaving else []
+        moving = (
+            [pod for pod in access.all_pods() if pod["spec"].get("nodeName") in leaving] if leaving else []
+        )
         if moving:
             say(f"{access.name}: moving {len(moving)} pod(s) off the nodes that are removed")
         for pod in moving:
             api.delete_pod(pod)
         if heads := {pod["metadata"]["uid"] for pod in moving if is_head(pod)}:
-            while heads & {pod["metadata"]["uid"] for pod in pods()}:
+            while heads & {pod["metadata"]["uid"] for pod in access.all_pods()}:
                 if time.monotonic() > deadline:
                     raise failure("The head does not stop.", "time ran out", "Raise `verify.timeout`.")
                 time.sleep(POLL_SECONDS)
             # Workers cannot outlive their head.
-            for pod in (pod for pod in pods() if not is_head(pod)):
+            for pod in (pod for pod in access.all_pods() if not is_head(pod)):
                 api.delete_pod(pod)
         return {}
 

@@ -58,13 +58,14 @@ def declare_site(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Depl
     retained = [str(item.zone) for item in lustres.values() if item.retain]
     network = Network(name, plan.network, retained_zones=retained, opts=child)
     # What does not need the control plane is declared before it, because the program then waits for it.
+    clients = _node_ranges(plan, scope) if lustres else []
     sources = {
         key: storage.lustre(
             f"{name}-{key}",
             item,
             network.vpc_id,
             network.subnets[str(item.zone)],
-            _node_ranges(plan, scope),
+            clients,
             scope,
         )
         for key, item in lustres.items()

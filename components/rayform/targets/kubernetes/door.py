@@ -96,11 +96,13 @@ class KubernetesAccess(BaseModel):
         ingress = self.api.find(path) if self.is_service and self.nodes_boot else None
         return bool(ingress and ingress["spec"].get("ingressClassName") == "alb" and not _ingress(ingress))
 
-    def _wait_until_parked(self, deadline: float) -> Check:
+    def all_pods(self) -> list[Json]:
+        """Its Ray pods. For a service they are those of every cluster that it has."""
         selector = f"{CLUSTER_LABEL}={self.name},ray.io/is-ray-node=yes"
-        while (
-            pods := self.api.items(self.api.path("pods"), labelSelector=selector)
-        ) and time.monotonic() < deadline:
+        return self.api.items(self.api.path("pods"), labelSelector=selector)
+
+    def _wait_until_parked(self, deadline: float) -> Check:
+        while (pods := self.all_pods()) and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
         return parked(len(pods))
 
