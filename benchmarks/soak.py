@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 from unittest import mock
 
+from rayform.dashboard.client import DashboardClient
 from rayform.plan.resolve import HEAD_ENV
 from rayform.targets.local import node, processes
-from rayform.verify.jobs import Jobs
 from tests.harness import eventually
 from tests.verify.running import Running
 
@@ -34,7 +34,7 @@ def curve(settings):
         try:
             cluster.start("workers: {cpu: {}}")
             with cluster.access.open(cluster.expectation) as endpoint:
-                jobs = Jobs(endpoint, cluster.token)
+                jobs = DashboardClient(endpoint, cluster.token)
                 for number in range(JOBS + 1):
                     if number % EVERY == 0:
                         time.sleep(3)

@@ -26,7 +26,7 @@ def encode(value: object) -> str:
     return json.dumps(value, sort_keys=True, default=str)
 
 
-def say(text: str) -> None:
+def log(text: str) -> None:
     """Pulumi shows a provider's standard error as it comes."""
     print(mask(text), file=sys.stderr, flush=True)
 

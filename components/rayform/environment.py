@@ -7,12 +7,12 @@ import pulumi
 
 from rayform import checking, spec, summary, targets
 from rayform.findings import InvalidStack, RayformError, errors
-from rayform.hosts import with_hosts
-from rayform.late import Late
+from rayform.inputs.deferred import DeferredPlan
 from rayform.plan.offer import Offer
+from rayform.remote_heads import with_remote_heads
 from rayform.stackfile.engine import from_engine
 from rayform.stackfile.project import from_values
-from rayform.targets.deployed import DeployedCluster, DeployedJob
+from rayform.targets.common.deployed import DeployedCluster, DeployedJob
 from rayform.verification import Verification
 
 
@@ -35,7 +35,7 @@ class Environment(pulumi.ComponentResource):
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         try:
-            source = from_engine() if stack is None else Late(dict(stack), from_values, only=()).draft
+            source = from_engine() if stack is None else DeferredPlan(dict(stack), from_values, only=()).draft
             plan, findings = checking.review(source)
             if plan is None:
                 raise RayformError(
@@ -46,7 +46,7 @@ class Environment(pulumi.ComponentResource):
             super().__init__("rayform:index:Environment", name, None, opts)
             target = targets.of(plan.target.kind)
             try:
-                plan = with_hosts(name, plan, self)
+                plan = with_remote_heads(name, plan, self)
                 self._deployment = deployed = target.declare(name, plan, source.root, self)
             except InvalidStack as error:  # What only the account, or another stack, can show.
                 raise InvalidStack(map(source.locate, error.findings)) from None

@@ -111,8 +111,8 @@ class KubeRayOperator(_Wrapper):
 
     def __init__(self, name: str, args: KubeRayOperatorArgs, opts: ResourceOptions | None = None) -> None:
         super().__init__(name, opts)
-        way_in = {"kubeconfig": args.get("kubeconfig"), "context": args.get("context")}
-        rayform.KubeRayOperator(name, _whole(args.get("spec")), ResourceOptions(parent=self), **way_in)
+        connection = {"kubeconfig": args.get("kubeconfig"), "context": args.get("context")}
+        rayform.KubeRayOperator(name, _whole(args.get("spec")), ResourceOptions(parent=self), **connection)
         self._finish()
 
 

@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from rayform import targets
 from rayform.plan import ClusterPlan, Plan, serve
 from rayform.plan import job as jobs
-from rayform.plan.shape import Shape
+from rayform.plan.capacity import NodeCapacity
 from rayform.spec import HEAD
-from rayform.targets.effects import HEAD_RESTARTS, SUSPENDED
+from rayform.targets.common.effects import HEAD_RESTARTS, SUSPENDED
 
 TYPE = "rayform:index:Summary"
 
@@ -29,9 +29,9 @@ class Pool(BaseModel):
     nodes: str = ""
 
     @classmethod
-    def of(cls, shape: Shape) -> "Pool":
-        nodes = _span(shape.nodes.min, shape.nodes.max)
-        return cls(machine=shape.machine, build=shape.build, zones=list(shape.zones), nodes=nodes)
+    def of(cls, capacity: NodeCapacity) -> "Pool":
+        nodes = _span(capacity.nodes.min, capacity.nodes.max)
+        return cls(machine=capacity.machine, build=capacity.build, zones=list(capacity.zones), nodes=nodes)
 
     def is_replaced_by(self, new: "Pool") -> bool:
         return self.build != new.build or not set(self.zones) <= set(new.zones)
@@ -77,7 +77,7 @@ class Summary(BaseModel):
         return cls(
             clusters={own.name: cluster(own) for own in plan.standing},
             jobs={job.name: jobs.revision(job) for job in plan.jobs},
-            pools={name: Pool.of(shape) for name, shape in plan.pools.items() if shape.build},
+            pools={name: Pool.of(capacity) for name, capacity in plan.pools.items() if capacity.build},
             cost={
                 line.item: (round(line.floor, 4), round(line.ceiling, 4)) for line in target.cost(plan).lines
             },

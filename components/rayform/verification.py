@@ -5,14 +5,15 @@ from collections.abc import Mapping
 
 import pulumi
 
-from rayform import blocks, spec, targets
-from rayform.dynamic import Props, Provider, Step, encode, say
+from rayform import spec, targets
+from rayform.dynamic import Props, Provider, Step, encode, log
 from rayform.findings import RayformError
 from rayform.folders import zip_folder
+from rayform.inputs import validation
 from rayform.plan.text import digest
 from rayform.stackfile.project import project_root
-from rayform.targets.deployed import DeployedCluster
-from rayform.verify.gate import Demands, Gate
+from rayform.targets.common.deployed import DeployedCluster
+from rayform.verify.gate import Gate, GateConfig
 from rayform.verify.report import Check, Report
 
 
@@ -22,19 +23,19 @@ class GateProvider(Provider):
     def make(self, props: Props) -> Props:
         access, demands = (
             targets.access(json.loads(props["access"])),
-            Demands.model_validate_json(props["demands"]),
+            GateConfig.model_validate_json(props["demands"]),
         )
         report = Report(
-            checks=Gate(props["cluster"], access, props.get("token"), demands, project_root(), say).run()
+            checks=Gate(props["cluster"], access, props.get("token"), demands, project_root(), log).run()
         )
         if report.outcome == "fail":
             raise RayformError("\n".join([report.summary(), *report.explanations()]))
         for text in (*report.explanations(), report.summary()):
-            say(text)
+            log(text)
         return {"report": report.model_dump_json()}
 
 
-def _folders(demands: Demands) -> str:
+def _folders(demands: GateConfig) -> str:
     folders = {pipeline.folder for pipeline in demands.pipelines.values() if pipeline.folder}
     return encode({folder: digest(zip_folder(project_root() / folder)) for folder in folders})
 
@@ -52,11 +53,11 @@ class Verification(pulumi.ComponentResource):
         self,
         name: str,
         clusters: Mapping[str, DeployedCluster],
-        verify: spec.Verify | blocks.Block | None = None,
+        verify: spec.Verify | validation.Block | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         super().__init__("rayform:index:Verification", name, None, opts)
-        settings = blocks.checked(spec.Verify, verify)
+        settings = validation.validated(spec.Verify, verify)
         reports = [
             self._gate(f"{name}-{key}", key, cluster, settings) for key, cluster in sorted(clusters.items())
         ]
@@ -69,7 +70,7 @@ class Verification(pulumi.ComponentResource):
             skipped = Check(cluster=key, name="gate", outcome="skipped", expected="every check", seen=reason)
             return Report(checks=[skipped]).model_dump_json()
         demands = pulumi.Output.from_input(cluster.expectation).apply(
-            lambda found: Demands.of(key, found, verify)
+            lambda found: GateConfig.of(key, found, verify)
         )
         props = {
             "cluster": key,

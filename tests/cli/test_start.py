@@ -40,7 +40,7 @@ def test_a_sized_stack_is_valid_and_follows_the_table(target, dataset, nodes, me
         assert (group.replicas.max, f"# The need of {workload}" in text) == (nodes, True)
         if target == "aws":
             assert group.gpus >= gpus
-            assert shipped().types[group.shape.machine].memory_mib * 2**20 >= memory * 10**9
+            assert shipped().types[group.capacity.machine].memory_mib * 2**20 >= memory * 10**9
         else:
             assert (group.gpus, group.memory) == (gpus, memory * 10**9)
 

@@ -49,7 +49,7 @@ def test_a_wrong_version_fails_the_update_and_the_gate_and_a_right_one_takes_its
     serving.destroy().ok()
 
 
-class Jobs:
+class DashboardClient:
     def __init__(self, project):
         self.project, self.jobs = project, {}
 
@@ -71,7 +71,7 @@ class Jobs:
 
 @pytest.fixture(scope="module")
 def stack(new_project):
-    stack = Jobs(new_project())
+    stack = DashboardClient(new_project())
     workloads.write_job(stack.project)
     return stack
 

@@ -2,7 +2,7 @@
 
 import yaml
 
-from rayform.plan import manifests
+from rayform.plan.kubernetes import manifests
 from tests.stacks import cluster_of
 
 K8S = "{kind: kubernetes}"

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from rayform.plan import batch
+from rayform.plan.slurm import batch
 from tests.stacks import cluster_of, findings_of
 
 SITE = """

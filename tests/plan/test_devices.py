@@ -12,7 +12,7 @@ from ray.util.accelerators import accelerators
 
 from rayform.catalog import gpus
 from rayform.catalog.instances import shipped
-from rayform.plan import manifests
+from rayform.plan.kubernetes import manifests
 from tests.plan.machines import K8S, aws, limits, on_premises, pod_of, rendered, worker
 from tests.stacks import cluster_of, plan_of
 

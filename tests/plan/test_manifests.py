@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
-from rayform.plan import manifests
+from rayform.plan.kubernetes import manifests
 from rayform.plan.merge import merge
 from rayform.spec.values import parse_bytes
 from tests.stacks import cluster_of

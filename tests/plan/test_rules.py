@@ -312,7 +312,7 @@ def test_the_catalog_has_every_option_of_the_installed_ray_and_every_variable_th
     minor = catalog.minor_of(versions.RAY)
     options = {option.removeprefix("--") for each in start.params for option in each.opts if option[1] == "-"}
     assert options == catalog.names("options", minor)
-    source = "".join(file.read_text() for file in (ROOT / "components/rayform/plan").glob("*.py"))
+    source = "".join(file.read_text() for file in (ROOT / "components/rayform/plan").rglob("*.py"))
     ours = set(re.findall(r'\b(RAY_\w+)(?:":|"]|=)', source))
     assert len(ours) > 10
     assert ours - catalog.names("variables", minor) == set()

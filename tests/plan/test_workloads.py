@@ -9,7 +9,7 @@ import yaml
 
 from rayform import checking, targets
 from rayform.plan import job as jobs
-from rayform.plan import workloads
+from rayform.plan.kubernetes import workloads
 from rayform.stackfile.project import from_values
 from tests.harness import AWKWARD
 

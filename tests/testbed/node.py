@@ -17,7 +17,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from rayform.targets.tunnel import splice
+from rayform.dashboard.tunnel import splice
 from tools import toolchain
 from tools.images import PAUSE_IMAGE
 

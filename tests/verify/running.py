@@ -4,13 +4,13 @@ import secrets
 import sys
 from pathlib import Path
 
+from rayform.dashboard.client import DashboardClient
 from rayform.plan.expectation import expect
 from rayform.targets.local import node
-from rayform.targets.local.door import LocalAccess
+from rayform.targets.local.access import LocalAccess
 from rayform.targets.local.providers import HomeProvider
 from rayform.verify.access import UrlAccess
-from rayform.verify.gate import Demands, Gate
-from rayform.verify.jobs import Jobs
+from rayform.verify.gate import Gate, GateConfig
 from tests.harness import run
 from tests.stacks import cluster_of, plan_of
 
@@ -40,7 +40,7 @@ class Running:
     def verify(self, declared=None, by_url=False, **settings):
         """The gate's checks by name, against the cluster as it was started or as `declared`."""
         plan = plan_of(declared or self.text, "kind: local", verify=settings)
-        demands = Demands.of("main", expect(plan.clusters[0]), plan.verify)
+        demands = GateConfig.of("main", expect(plan.clusters[0]), plan.verify)
         access = UrlAccess(self.url) if by_url else self.access
         return {
             check.name: check for check in Gate("main", access, self.token, demands, self.folder, print).run()
@@ -56,7 +56,7 @@ class Running:
 
     def job_records(self):
         with self.access.open(self.expectation) as endpoint:
-            jobs = Jobs(endpoint)._call("GET", "/api/jobs/", self.token).json()
+            jobs = DashboardClient(endpoint)._call("GET", "/api/jobs/", self.token).json()
         return [job for job in jobs if job["submission_id"]]
 
     def stop(self):

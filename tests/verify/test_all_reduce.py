@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from rayform.verify.gate import Demands, Gate
+from rayform.verify.gate import Gate, GateConfig
 from tests import gpu_stand_ins
 from tests.harness import python_hook
 from tests.verify.running import Running
@@ -69,7 +69,7 @@ class Fabric:
         return expectation
 
     def gate(self):
-        demands = Demands(
+        demands = GateConfig(
             expectation=self.expectation(),
             smoke=False,
             thresholds={"min_bus_bandwidth": 100e9, "spill_limit": 1},

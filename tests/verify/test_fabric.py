@@ -3,7 +3,7 @@ from unittest import mock
 
 import pytest
 
-from rayform.verify.gate import Demands, Gate
+from rayform.verify.gate import Gate, GateConfig
 from rayform.verify.payload import gpu_probe
 from rayform.verify.payload.all_reduce import Trial, verdict
 from rayform.verify.payload.efas import active_efas
@@ -36,7 +36,7 @@ def test_an_all_reduce_over_gloo_and_its_faults(ray_cluster, tool, tmp_path):
     assert cluster.verify(**quick)["all-reduce"].seen.endswith("too slow")
 
     cluster.expectation.groups["torch"].efas = 32
-    demands = Demands(expectation=cluster.expectation, smoke=False, thresholds={"spill_limit": 1})
+    demands = GateConfig(expectation=cluster.expectation, smoke=False, thresholds={"spill_limit": 1})
     checks = {
         check.name: check
         for check in Gate("main", cluster.access, cluster.token, demands, tmp_path, print).run()

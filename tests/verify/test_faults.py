@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from rayform.plan import ray_rules
+from rayform.plan.rules import ray as ray_rules
 from rayform.targets.local import node, processes
 from tests.harness import eventually, python_hook
 

@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
+from rayform.dashboard.client import DashboardClient
+from rayform.dashboard.endpoint import Endpoint
 from rayform.targets.local import processes
-from rayform.verify.access import Endpoint
-from rayform.verify.jobs import Jobs
 from tests.harness import BIN, eventually, run
 
 pytestmark = pytest.mark.ray
@@ -82,7 +82,7 @@ def test_failing_and_hanging_pipelines_are_quoted_and_removed(healthy):
 
     checks = healthy.verify(pipelines=pipelines, smoke=False, thresholds={"spillLimit": "50Mi"})
 
-    jobs = Jobs(Endpoint(healthy.url))
+    jobs = DashboardClient(Endpoint(healthy.url))
     jobs.token = healthy.token
     hung = jobs.run("sleep 6000", time.monotonic() + 10)
 

@@ -20,6 +20,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from rayform import masking
+from rayform.dashboard.client import DashboardClient
+from rayform.dashboard.endpoint import Endpoint
+from rayform.dashboard.serve import ServeStatus
 from rayform.dynamic import Provider
 from rayform.findings import RayformError, failure
 from rayform.plan.serve import SENTINEL
@@ -30,12 +33,10 @@ from rayform.targets.local.providers import HomeProvider
 from rayform.targets.slurm.allocation import Allocation
 from rayform.targets.slurm.login import Login
 from rayform.verify import formats
-from rayform.verify.access import Endpoint, UrlAccess
-from rayform.verify.gate import Demands, Gate
-from rayform.verify.jobs import Jobs
+from rayform.verify.access import UrlAccess
+from rayform.verify.gate import Gate, GateConfig
 from rayform.verify.payload.result import cause
 from rayform.verify.report import Report
-from rayform.verify.serve import ServeStatus
 
 LETTERS = "QXZ"
 WORDS = partial(st.text, LETTERS)
@@ -111,9 +112,9 @@ def test_the_gate_and_every_form_of_its_report(server, leak):
     check = {"name": "tasks", "outcome": "fail", "expected": "", "seen": cause(ValueError(log))}
     logs = {"logs": f"{log}\nrayform-check {json.dumps(check)}\nrayform-exit 1\n"}
     server.answer = lambda method, url: (200, logs)
-    said, demands = [], Demands()
+    said, demands = [], GateConfig()
 
-    with no_secrets_known(), mock.patch("rayform.verify.jobs.POLL_SECONDS", 0):
+    with no_secrets_known(), mock.patch("rayform.dashboard.client.POLL_SECONDS", 0):
         gate = Gate("main", UrlAccess(server.url), None, demands, Path(), said.append, [secret])
         report = Report(checks=gate.run())
 
@@ -128,10 +129,10 @@ def test_what_rays_jobs_api_says(server, leak):
         masking.hide([secret])
         server.answer = lambda method, url: (400, log)
         with pytest.raises(RayformError) as refusal:
-            Jobs(Endpoint(server.url)).request("GET", "/")
+            DashboardClient(Endpoint(server.url)).request("GET", "/")
         server.answer = lambda method, url: (200, {"status": "FAILED", "message": log})
-        killed = Jobs(Endpoint(server.url))._killed("job", "")
-        by_agent = Jobs(Endpoint(server.url, via_agent=True))._killed(
+        killed = DashboardClient(Endpoint(server.url))._killed("job", "")
+        by_agent = DashboardClient(Endpoint(server.url, via_agent=True))._killed(
             "job", f"runtime_env setup failed: {log}"
         )
 

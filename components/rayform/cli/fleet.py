@@ -24,7 +24,7 @@ from rayform.fleet.dispatch import Dispatcher, Run, survey
 from rayform.fleet.member import Member
 from rayform.fleet.ranking import CRITERIA, Policy, Rank, rank
 from rayform.folders import zip_folder
-from rayform.plan.objects import compact
+from rayform.plan.nested import compact
 from rayform.plan.offer import Offer
 from rayform.spec.parse import parse_block
 from rayform.spec.submission import Batch, Submission
@@ -52,7 +52,7 @@ def _words(text: str) -> list[str]:
     return [word.strip() for word in text.split(",") if word.strip()]
 
 
-def _say(text: str) -> None:
+def _log(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
@@ -116,7 +116,7 @@ def submit(
     def placed(run: Run) -> None:
         if explain:
             _print_ranking(run, err=True)
-        _say(f"{run.name}: submitted to {run.member and run.member.name} as {run.id}")
+        _log(f"{run.name}: submitted to {run.member and run.member.name} as {run.id}")
 
     def stream(text: str) -> None:
         click.echo(text, nl=False, err=as_json)
@@ -131,9 +131,9 @@ def submit(
                     _print_ranking(run, err=False)
         else:
             watch: Callable[[str], None] | None = None if batch else stream
-            Dispatcher(members, chosen, _say, placed, watch, wait, rerun, patience, timeout).run(runs)
+            Dispatcher(members, chosen, _log, placed, watch, wait, rerun, patience, timeout).run(runs)
     except KeyboardInterrupt:
-        _say(
+        _log(
             "".join(
                 f"\n{r.id} goes on at {r.member.name}." for r in runs if r.member and r.status == "submitted"
             )
@@ -187,7 +187,7 @@ def _members(stacks: Sequence[str]) -> list[Member]:
             if not (output := stack_outputs(source).get("fleet")):
                 raise RayformError("it is not deployed")
         except RayformError as error:
-            _say(f"Stack {stack} is passed over: {error}")
+            _log(f"Stack {stack} is passed over: {error}")
             return []
         offer = Offer.model_validate(output)
         return [Member(f"{stack}/{name}", offer, cluster) for name, cluster in offer.clusters.items()]

@@ -18,7 +18,7 @@ from rayform.plan.expectation import Expectation
 from rayform.spec.values import Duration
 from rayform.verify import formats
 from rayform.verify.access import UrlAccess
-from rayform.verify.gate import Demands, Gate
+from rayform.verify.gate import Gate, GateConfig
 from rayform.verify.report import Report
 
 cluster_option = click.option("--cluster", metavar="NAME", help="One cluster or service of the stack.")
@@ -111,8 +111,8 @@ def _gates(
     def progress(text: str) -> None:
         click.echo(text, err=True)
 
-    def demands(name: str, expectation: Expectation, settings: spec.Verify) -> Demands:
-        return Demands.of(
+    def demands(name: str, expectation: Expectation, settings: spec.Verify) -> GateConfig:
+        return GateConfig.of(
             name, expectation, settings.model_copy(update={"timeout": timeout or settings.timeout})
         )
 

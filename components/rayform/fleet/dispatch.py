@@ -10,13 +10,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from rayform.dashboard.client import NoAnswer
 from rayform.findings import RayformError
 from rayform.fleet.member import CLAIM, Member
 from rayform.fleet.ranking import Candidate, Load, Policy, Rank, rank
 from rayform.masking import log_tail, mask
-from rayform.plan.objects import Json, compact
+from rayform.plan.nested import Json, compact
 from rayform.spec.submission import Submission
-from rayform.verify.jobs import NoAnswer
 
 POLL_SECONDS = 1.0
 
@@ -57,7 +57,7 @@ def survey(members: Sequence[Member]) -> list[Candidate]:
 class Dispatcher:
     members: Sequence[Member]
     policy: Policy
-    say: Callable[[str], None]
+    log: Callable[[str], None]
     on_placed: Callable[[Run], None] = lambda run: None
     stream: Callable[[str], None] | None = None
     """Gets the log, if there is one job."""
@@ -77,7 +77,7 @@ class Dispatcher:
                 for run in waiting:
                     self._place(run, candidates, is_late)
             if (left := sum(run.status == "waiting" for run in runs)) and not said:
-                self.say(f"{left} job(s) wait for room.")
+                self.log(f"{left} job(s) wait for room.")
             said = left
             # Without `wait`, only what is uncertain is followed.
             followed = [run for run in runs if run.status == "submitted" and (self.wait or not run.accepted)]
@@ -101,7 +101,7 @@ class Dispatcher:
             reasons = "".join(
                 f"\n  {each.cluster}: {each.reason}" for each in run.ranking if not each.takes_it
             )
-            self.say(f"{run.name}: no cluster takes it.{reasons}")
+            self.log(f"{run.name}: no cluster takes it.{reasons}")
 
     def _request(self, run: Run, uploaded: str | None) -> Json:
         job = run.job
@@ -131,7 +131,7 @@ class Dispatcher:
             run.accepted = True
         except RayformError as error:
             if not may_have_it:
-                self.say(f"{run.name}: {member.name} is passed over: {error}")
+                self.log(f"{run.name}: {member.name} is passed over: {error}")
                 return False
             if not isinstance(error, NoAnswer) and run.member is not member:
                 return self._refused(run, member, error)
@@ -145,7 +145,7 @@ class Dispatcher:
         except RayformError:
             is_absent = False
         if is_absent:
-            self.say(f"{run.name}: {member.name} refuses it: {error}")
+            self.log(f"{run.name}: {member.name} refuses it: {error}")
             run.barred.add(member.name)
         else:
             run.status, run.member, run.heard = "submitted", member, time.monotonic()
@@ -192,14 +192,14 @@ class Dispatcher:
         if run.status == "failed" and (run.exit_code is None or not self.stream):
             # Ray's message ends with the log's last lines.
             text += "\n  | " + log_tail(str(info.get("message"))).replace("\n", "\n  | ")
-        self.say(text)
+        self.log(text)
 
     def _lose(self, run: Run, why: str) -> None:
         assert run.member
         if self.rerun:
-            self.say(f"{run.name}: {why}. It is placed again.")
+            self.log(f"{run.name}: {why}. It is placed again.")
             run.barred.add(run.member.name)
             run.status, run.member, run.accepted, run.shown = "waiting", None, False, 0
         else:
-            self.say(f"{run.name}: {why}. It may have run there as {run.id}, so it is not sent elsewhere.")
+            self.log(f"{run.name}: {why}. It may have run there as {run.id}, so it is not sent elsewhere.")
             run.status = "lost"

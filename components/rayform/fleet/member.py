@@ -8,13 +8,13 @@ from collections.abc import Iterator
 import websocket
 
 from rayform import targets
+from rayform.dashboard.client import DashboardClient, NoAnswer
 from rayform.findings import RayformError
 from rayform.fleet.ranking import Candidate, Load
 from rayform.plan.expectation import Expectation
-from rayform.plan.objects import Json, dig
+from rayform.plan.nested import Json, dig
 from rayform.plan.offer import ClusterOffer, Offer
 from rayform.spec.values import UNITS
-from rayform.verify.jobs import Jobs, NoAnswer
 
 CLAIM = "rayform.claim"
 # A line of `ray status`, which is the only form that both of Ray's autoscalers give the use in.
@@ -25,10 +25,10 @@ class Member:
     def __init__(self, name: str, site: Offer, cluster: ClusterOffer) -> None:
         self.name, self.site, self.cluster = name, site, cluster
         self._open = contextlib.ExitStack()
-        self._jobs: Jobs | None = None
+        self._jobs: DashboardClient | None = None
 
     @contextlib.contextmanager
-    def dashboard(self) -> Iterator[Jobs]:
+    def dashboard(self) -> Iterator[DashboardClient]:
         """After a failure the way in is opened anew, since the head may have moved."""
         try:
             if not self._jobs:
@@ -38,7 +38,7 @@ class Member:
                     )
                 except RayformError as error:
                     raise NoAnswer(str(error)) from None
-                self._jobs = Jobs(endpoint, self.cluster.token, retries=2)
+                self._jobs = DashboardClient(endpoint, self.cluster.token, retries=2)
             yield self._jobs
         except NoAnswer:
             self.close()

@@ -12,7 +12,7 @@ from rayform.importer.documents import embedded
 from rayform.importer.jobs import code_words
 from rayform.plan import ports
 from rayform.plan.merge import merge
-from rayform.plan.objects import Json, compact
+from rayform.plan.nested import Json, compact
 
 _OF_ACTOR = {"num_cpus": "cpu", "num_gpus": "gpus", "memory": "memory", "resources": "resources"}
 _EXPOSABLE = ("dashboard", "serve", "client", "metrics")

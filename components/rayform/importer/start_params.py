@@ -9,8 +9,9 @@ from pydantic import TypeAdapter, ValidationError
 from rayform import spec
 from rayform.importer.block import Block, fits
 from rayform.plan import ports
+from rayform.plan.kubernetes.objects import amount
 from rayform.plan.merge import merge
-from rayform.plan.objects import Json, amount
+from rayform.plan.nested import Json
 from rayform.plan.text import shell_word
 from rayform.spec.values import quantity
 

@@ -10,7 +10,8 @@ from packaging.version import Version
 
 from rayform import spec
 from rayform.catalog import gpus as catalog
-from rayform.plan.patches import (
+from rayform.plan.capacity import NodeCapacity
+from rayform.plan.kubernetes.patches import (
     EFA_RESOURCE,
     GPU_RESOURCES,
     NEURON_CORE_RESOURCE,
@@ -18,8 +19,7 @@ from rayform.plan.patches import (
     PodPatch,
     request_of,
 )
-from rayform.plan.pod_size import Size
-from rayform.plan.shape import Shape
+from rayform.plan.kubernetes.pod_size import Size
 
 ACCELERATOR_TYPE = "accelerator_type:"
 ACCELERATOR_LABEL = "ray.io/accelerator-type"
@@ -82,7 +82,7 @@ def takes_labels(ray_version: str) -> bool:
     return Version(ray_version) >= RAY_WITH_LABEL_SELECTORS
 
 
-def whole_gpus(group: spec.Group, pool: Shape | None, patch: PodPatch) -> int:
+def whole_gpus(group: spec.Group, pool: NodeCapacity | None, patch: PodPatch) -> int:
     if group.gpus is not None:
         return group.gpus
     if isinstance(group, spec.Head):
@@ -95,7 +95,7 @@ def whole_gpus(group: spec.Group, pool: Shape | None, patch: PodPatch) -> int:
     return max(pool.gpus - int(taken), 0)
 
 
-def of_pod(group: spec.Group, pool: Shape | None, patch: PodPatch, gpus: int, size: Size) -> Devices:
+def of_pod(group: spec.Group, pool: NodeCapacity | None, patch: PodPatch, gpus: int, size: Size) -> Devices:
     """A head gets only what its own keys ask for, since any change to its pod ends the cluster's jobs."""
     is_head = isinstance(group, spec.Head)
     limits = {} if is_head else patch.limits
@@ -122,12 +122,12 @@ def of_pod(group: spec.Group, pool: Shape | None, patch: PodPatch, gpus: int, si
     return devices
 
 
-def _of_instance_types(pool: Shape) -> tuple[str, ...]:
+def _of_instance_types(pool: NodeCapacity) -> tuple[str, ...]:
     models = {catalog.OF_EC2_FAMILY.get(name.partition(".")[0], "") for name in pool.instance_types}
     return () if "" in models else tuple(sorted(models))
 
 
-def _models(group: spec.Group, pool: Shape | None) -> tuple[str, ...]:
+def _models(group: spec.Group, pool: NodeCapacity | None) -> tuple[str, ...]:
     if pool and pool.instance_types:
         return _of_instance_types(pool) or ((group.gpu_model,) if group.gpu_model else ())
     model = group.gpu_model or (pool.gpu_model if pool else None)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 from rayform.catalog import images as catalog
 from rayform.catalog.images import StockImage
-from rayform.plan.image_rules import efa_lack, image_of, machine_of
 from rayform.plan.images import fitting
 from rayform.plan.model import GroupPlan, Plan, runs_pods
+from rayform.plan.rules.image import efa_lack, image_of, machine_of
 
 LIBFABRIC, PLUGIN, PYTORCH = "libfabric", "aws-ofi-nccl", "PyTorch"
 _INSTALLER = f"aws-efa-installer-{catalog.EFA_INSTALLER}.tar.gz"

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from rayform import spec
 from rayform.plan import serve
 from rayform.plan.model import ClusterPlan, GroupPlan, group_resource
-from rayform.plan.objects import Json
+from rayform.plan.nested import Json
 
 
 class GroupExpectation(BaseModel):
@@ -81,7 +81,7 @@ def _profiles(cluster: spec.Cluster) -> dict[str, tuple[str, Json]]:
 
 
 def _group(group: GroupPlan) -> GroupExpectation:
-    efas = group.shape.efas if group.shape else 0
+    efas = group.capacity.efas if group.capacity else 0
     wanted = group.spec.all_reduce if isinstance(group.spec, spec.Workers) else False
     scales = isinstance(group.spec, spec.Workers) and group.spec.prove_scale_up
     return GroupExpectation(
@@ -96,6 +96,6 @@ def _group(group: GroupPlan) -> GroupExpectation:
         start_params=group.start_params,
         any_variable="unknown-variable" in group.accepted,
         efas=efas,
-        zones=list(group.shape.zones) if group.shape else [],
+        zones=list(group.capacity.zones) if group.capacity else [],
         all_reduce=bool(efas if wanted is None else wanted),
     )

@@ -7,10 +7,10 @@ from packaging.version import Version
 from rayform import spec
 from rayform.catalog import gpus, images
 from rayform.catalog.images import Cuda, StockImage
+from rayform.plan.capacity import NodeCapacity
 from rayform.plan.devices import Devices
-from rayform.plan.objects import dig
-from rayform.plan.patches import PodPatch
-from rayform.plan.shape import Shape
+from rayform.plan.kubernetes.patches import PodPatch
+from rayform.plan.nested import dig
 from rayform.spec.group import GpuVendor, Placement
 
 _ARCHITECTURE_LABEL = "kubernetes.io/arch"
@@ -29,7 +29,12 @@ class Machine:
 
     @classmethod
     def of(
-        cls, pool: Shape | None, placement: Placement, patch: PodPatch, devices: Devices, vendor: GpuVendor
+        cls,
+        pool: NodeCapacity | None,
+        placement: Placement,
+        patch: PodPatch,
+        devices: Devices,
+        vendor: GpuVendor,
     ) -> "Machine":
         selected = dig(patch.pod, "nodeSelector", _ARCHITECTURE_LABEL)
         architecture = selected or placement.node_selector.get(_ARCHITECTURE_LABEL)

@@ -4,7 +4,7 @@ import math
 import shlex
 
 from rayform.plan.model import JobPlan
-from rayform.plan.objects import Json, compact
+from rayform.plan.nested import Json, compact
 from rayform.plan.serve import archive_name
 from rayform.plan.text import digest
 

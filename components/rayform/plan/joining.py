@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from rayform import spec
 from rayform.findings import Finding
-from rayform.plan.model import ClusterPlan, GroupPlan, Host, Plan
-from rayform.plan.pods import fingerprint
+from rayform.plan.kubernetes.pods import fingerprint
+from rayform.plan.model import ClusterPlan, GroupPlan, Plan, RemoteHead
 
 SITE_LABEL = "rayform.io/site"
 
 
-def with_host(cluster: ClusterPlan, host: Host) -> ClusterPlan:
+def with_remote_head(cluster: ClusterPlan, host: RemoteHead) -> ClusterPlan:
     # So that nodes restart when the other stack has a new token.
     mark = {"RAYFORM_HOST": fingerprint(host.site, [host.token])} if host.token else {}
 

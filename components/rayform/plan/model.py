@@ -9,13 +9,13 @@ from pydantic import SecretStr, TypeAdapter
 from rayform import spec
 from rayform.findings import Finding, Path
 from rayform.plan import ports
+from rayform.plan.capacity import NodeCapacity
 from rayform.plan.devices import Devices
-from rayform.plan.patches import PodPatch
-from rayform.plan.shape import Shape
+from rayform.plan.kubernetes.patches import PodPatch
 from rayform.spec import Monitoring, Service
 from rayform.spec.accept import Accepted
 from rayform.spec.group import GpuVendor, Placement, Replicas
-from rayform.spec.network import Door
+from rayform.spec.network import ExposedPort
 from rayform.spec.stack import Target
 
 CUSTOM_RESOURCES = TypeAdapter(dict[str, float])
@@ -49,7 +49,7 @@ class GroupPlan:
     secret_env: dict[str, SecretStr]
     start_params: dict[str, str]
     """Options of `ray start`, unquoted, with the user's own applied."""
-    shape: Shape | None
+    capacity: NodeCapacity | None
     """Of the pool that the group is bound to."""
     pod_additions: dict[str, Any]
     """What the target lays over the pod template, under the user's `podTemplate`."""
@@ -76,7 +76,7 @@ class GroupPlan:
     def runs_all_reduce(self) -> bool:
         """Whether the gate runs an all-reduce across the group."""
         wanted = self.spec.all_reduce if isinstance(self.spec, spec.Workers) else False
-        return bool(self.shape and self.shape.efas) if wanted is None else wanted
+        return bool(self.capacity and self.capacity.efas) if wanted is None else wanted
 
     @property
     def start_options(self) -> dict[str, str]:
@@ -116,7 +116,7 @@ class GroupPlan:
 
 
 @dataclass(frozen=True)
-class Host:
+class RemoteHead:
     """The cluster that another joins, as its stack's outputs give it."""
 
     address: str
@@ -142,7 +142,7 @@ class ClusterPlan:
     """The one that it is there for."""
     monitoring: Monitoring | None
     target: Target
-    host: Host | None = None
+    host: RemoteHead | None = None
     """With `join`, once Pulumi has read it."""
     smaller_head: GroupPlan | None = None
     """The head at the size for a cluster without accelerators, if they have made its default larger."""
@@ -157,12 +157,14 @@ class ClusterPlan:
         return "service" if self.service else "job" if self.path[0] == "jobs" else "cluster"
 
     @property
-    def doors(self) -> dict[str, Door]:
+    def exposed_ports(self) -> dict[str, ExposedPort]:
         """Every exposed port, by its key."""
-        doors: dict[str, Door] = {str(key): exposure for key, exposure in sorted(self.spec.expose.items())}
-        return doors | ({"serve": self.service.expose} if self.service else {})
+        exposed_ports: dict[str, ExposedPort] = {
+            str(key): exposure for key, exposure in sorted(self.spec.expose.items())
+        }
+        return exposed_ports | ({"serve": self.service.expose} if self.service else {})
 
-    def door_path(self, key: str) -> Path:
+    def exposed_port_path(self, key: str) -> Path:
         return (*self.path[:-1], "expose") if self.service and key == "serve" else (*self.path, "expose", key)
 
     @property
@@ -225,7 +227,7 @@ class Plan:
     jobs: tuple[JobPlan, ...]
     monitoring: spec.Monitoring | None
     verify: spec.Verify
-    pools: dict[str, Shape]
+    pools: dict[str, NodeCapacity]
     accept: Accepted
     site: spec.Site
 

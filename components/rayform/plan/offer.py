@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from rayform import spec
 from rayform.plan.cost import Cost
 from rayform.plan.model import ClusterPlan, GroupPlan, Plan
-from rayform.plan.objects import Json
+from rayform.plan.nested import Json
 
 # Between AWS regions, in dollars a GB.
 USUAL_EGRESS = 0.02
@@ -80,7 +80,7 @@ def _closed(cluster: ClusterPlan) -> str | None:
 def _price(group: GroupPlan, site: spec.Site, cost: Cost) -> float | None:
     if site.cpu_price is not None or site.gpu_price is not None:
         return group.cpu * (site.cpu_price or 0) + group.gpus * (site.gpu_price or 0)
-    if not (shape := group.shape) or (node := cost.node_prices.get(str(group.spec.pool))) is None:
+    if not (capacity := group.capacity) or (node := cost.node_prices.get(str(group.spec.pool))) is None:
         return None
-    shares = (group.cpu / shape.cpu, group.memory / shape.memory, group.gpus / (shape.gpus or 1))
+    shares = (group.cpu / capacity.cpu, group.memory / capacity.memory, group.gpus / (capacity.gpus or 1))
     return node * min(1, max(shares))

@@ -11,10 +11,11 @@ from rayform import spec
 from rayform.catalog import versions
 from rayform.catalog.images import version_in_tag
 from rayform.findings import Path
-from rayform.plan import devices, host_network, images, patches, pod_size, ports, scratch
+from rayform.plan import devices, images, ports
+from rayform.plan.capacity import NodeCapacity
+from rayform.plan.kubernetes import host_network, patches, pod_size, scratch
+from rayform.plan.kubernetes.pod_size import Size
 from rayform.plan.model import ClusterPlan, GroupPlan, JobPlan, Plan, ServicePlan, group_resource, runs_pods
-from rayform.plan.pod_size import Size
-from rayform.plan.shape import Shape
 from rayform.spec.group import Placement
 from rayform.spec.target import Machines
 from rayform.spec.values import GI, MI
@@ -44,10 +45,12 @@ CURATOR_ENV = {
 }
 
 
-def resolve(stack: spec.Stack, pools: Mapping[str, Machines | Shape]) -> Plan:
+def resolve(stack: spec.Stack, pools: Mapping[str, Machines | NodeCapacity]) -> Plan:
     """The plan on a target whose pools are described by hand."""
-    shapes = {name: Shape.of(pool) for name, pool in pools.items()}
-    return assemble(stack, [resolve_cluster(stack, *item, shapes) for item in cluster_specs(stack)], shapes)
+    capacities = {name: NodeCapacity.of(pool) for name, pool in pools.items()}
+    return assemble(
+        stack, [resolve_cluster(stack, *item, capacities) for item in cluster_specs(stack)], capacities
+    )
 
 
 def cluster_specs(stack: spec.Stack) -> Iterator[tuple[Path, spec.Cluster]]:
@@ -59,7 +62,7 @@ def cluster_specs(stack: spec.Stack) -> Iterator[tuple[Path, spec.Cluster]]:
                 yield (key, name, "cluster"), own
 
 
-def assemble(stack: spec.Stack, clusters: Iterable[ClusterPlan], pools: dict[str, Shape]) -> Plan:
+def assemble(stack: spec.Stack, clusters: Iterable[ClusterPlan], pools: dict[str, NodeCapacity]) -> Plan:
     at = {cluster.path: cluster for cluster in clusters}
     named = tuple(cluster for cluster in at.values() if cluster.owner == "cluster")
     services = (ServicePlan(n, s, at["services", n, "cluster"]) for n, s in sorted(stack.services.items()))
@@ -78,7 +81,7 @@ def head_size(nodes: int) -> tuple[int, int]:
 
 
 def resolve_cluster(
-    stack: spec.Stack, at: Path, cluster: spec.Cluster, pools: Mapping[str, Shape]
+    stack: spec.Stack, at: Path, cluster: spec.Cluster, pools: Mapping[str, NodeCapacity]
 ) -> ClusterPlan:
     service = stack.services[str(at[1])] if at[0] == "services" else None
     owner = stack.jobs[str(at[1])] if at[0] == "jobs" else service
@@ -151,7 +154,7 @@ def resolve_cluster(
             # Ray's own images are known to run as a user other than root.
             restricted=bool(version_in_tag(image)) if cluster.restricted is None else cluster.restricted,
             placement=placement,
-            shape=pool,
+            capacity=pool,
             accepted=frozenset({*accepted, *group.accept}),
             pod_additions=pool.pod_template if pool else {},
             env={key: value for key, value in sorted(env.items()) if isinstance(value, str)},
@@ -209,7 +212,7 @@ def _needs_larger_head(stack: spec.Stack, cluster: spec.Cluster, workers: tuple[
         )
         return sum(group.pool == head.pool for group in groups) == 1
     # Beside a `NodePool` that is used on its own, a head without a pool lands on a small system node.
-    is_beside_node_pools = any(worker.shape and worker.shape.instance_types for worker in workers)
+    is_beside_node_pools = any(worker.capacity and worker.capacity.instance_types for worker in workers)
     return isinstance(stack.target, spec.AwsTarget) or not is_beside_node_pools
 
 
@@ -225,7 +228,7 @@ def _largest_first(group: GroupPlan) -> tuple[float, float, float, str]:
     return (-group.gpus, -group.cpu, -group.memory, group.name)
 
 
-def _replicas(group: spec.Group, pool: Shape | None) -> spec.Replicas:
+def _replicas(group: spec.Group, pool: NodeCapacity | None) -> spec.Replicas:
     if not isinstance(group, spec.Workers):
         return spec.Replicas(min=1, max=1)
     return group.replicas or (pool.nodes if pool else spec.Replicas(min=1, max=1))

@@ -3,7 +3,7 @@
 from rayform import spec
 from rayform.plan.merge import merge
 from rayform.plan.model import ServicePlan, group_resource
-from rayform.plan.objects import Json, compact
+from rayform.plan.nested import Json, compact
 from rayform.plan.text import digest
 
 SENTINEL = "rayform.probes"

@@ -2,13 +2,13 @@
 
 from rayform.spec.aws import AwsPool, AwsTarget, Eks, Network
 from rayform.spec.cluster import HEAD, Autoscaling, Cluster, FaultTolerance, Mount, NewClaim
+from rayform.spec.fleet import Join, Site
 from rayform.spec.group import Group, Head, Replicas, Workers
 from rayform.spec.job import Job
 from rayform.spec.monitoring import Monitoring
 from rayform.spec.network import Caller, Exposure, Ingress, ServeExposure
 from rayform.spec.profiles import Curator, Mars, Stage
 from rayform.spec.service import Application, Deployment, Probe, Service
-from rayform.spec.site import Join, Site
 from rayform.spec.slurm import SlurmPool, SlurmTarget
 from rayform.spec.stack import Stack
 from rayform.spec.target import KubernetesTarget, LocalTarget, Operator, Pool

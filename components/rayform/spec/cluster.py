@@ -7,11 +7,11 @@ from pydantic import AfterValidator, model_validator
 from rayform.catalog import versions
 from rayform.spec import values as v
 from rayform.spec.accept import Accepted
+from rayform.spec.fleet import Join
 from rayform.spec.group import Disk, Env, Head, Workers
 from rayform.spec.model import Model, Raw
 from rayform.spec.network import Caller, Exposure
 from rayform.spec.profiles import Curator, Mars
-from rayform.spec.site import Join
 
 HEAD = "head"
 

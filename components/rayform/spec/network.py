@@ -34,7 +34,7 @@ class Caller(Model):
         return self
 
 
-class Door(Model):
+class ExposedPort(Model):
     """A Service in front of one port."""
 
     type: Literal["ClusterIP", "NodePort", "LoadBalancer"] | None = None
@@ -59,7 +59,7 @@ class Door(Model):
         return self
 
 
-class Exposure(Door):
+class Exposure(ExposedPort):
     """A Service in front of one port of the head."""
 
 
@@ -75,7 +75,7 @@ class Ingress(Model):
     annotations: dict[v.LabelKey, v.Text] = {}
 
 
-class ServeExposure(Door):
+class ServeExposure(ExposedPort):
     """The Service in front of Serve, which keeps its address through upgrades."""
 
     name: v.Name | None = None

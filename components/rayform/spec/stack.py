@@ -8,11 +8,11 @@ from rayform.spec import values as v
 from rayform.spec.accept import Accepted
 from rayform.spec.aws import AwsTarget
 from rayform.spec.cluster import Cluster
+from rayform.spec.fleet import Site
 from rayform.spec.job import Job
 from rayform.spec.model import Model
 from rayform.spec.monitoring import Monitoring
 from rayform.spec.service import Service
-from rayform.spec.site import Site
 from rayform.spec.slurm import SlurmTarget
 from rayform.spec.target import KubernetesTarget, LocalTarget
 from rayform.spec.verify import Verify

@@ -12,16 +12,20 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from rayform import spec
 from rayform.findings import Finding
-from rayform.plan import ClusterPlan, Plan, joining, profile_rules, ray_rules, rules, workload_rules
+from rayform.plan import ClusterPlan, Plan, joining
 from rayform.plan.cost import Cost
-from rayform.plan.pool_rules import pool_findings
+from rayform.plan.rules import cluster as rules
+from rayform.plan.rules import profile as profile_rules
+from rayform.plan.rules import ray as ray_rules
+from rayform.plan.rules import workload as workload_rules
+from rayform.plan.rules.pool import pool_findings
 
 if TYPE_CHECKING:
     import pulumi
 
     from rayform.plan.expectation import Expectation
     from rayform.plan.sizing import Fit, Need
-    from rayform.targets.deployed import Deployment
+    from rayform.targets.common.deployed import Deployment
     from rayform.verify.access import Access
 
 

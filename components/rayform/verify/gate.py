@@ -11,6 +11,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from rayform import spec
+from rayform.dashboard.client import DashboardClient
+from rayform.dashboard.serve import FIX, ServeStatus
 from rayform.findings import RayformError
 from rayform.folders import zip_folder
 from rayform.masking import hide, mask
@@ -18,9 +20,7 @@ from rayform.plan.expectation import Expectation
 from rayform.plan.text import script
 from rayform.verify.access import Access, Progress
 from rayform.verify.bundle import payload_command, python_command
-from rayform.verify.jobs import Jobs
 from rayform.verify.report import Check
-from rayform.verify.serve import FIX, ServeStatus
 
 _MARKER = "rayform-check "
 # How long a check waits for one thing that should take a moment.
@@ -39,7 +39,7 @@ class UserPipeline(BaseModel):
     runtime_env: dict[str, object] = {}
 
 
-class Demands(BaseModel):
+class GateConfig(BaseModel):
     """What the gate asks of one cluster. It is stored in Pulumi's state, so every field has a default."""
 
     expectation: Expectation = Expectation()
@@ -49,7 +49,7 @@ class Demands(BaseModel):
     pipelines: dict[str, UserPipeline] = {}
 
     @classmethod
-    def of(cls, cluster: str, expectation: Expectation, verify: spec.Verify) -> "Demands":
+    def of(cls, cluster: str, expectation: Expectation, verify: spec.Verify) -> "GateConfig":
         return cls(
             expectation=expectation,
             timeout=verify.timeout,
@@ -70,7 +70,7 @@ class Gate:
     cluster: str
     access: Access
     token: str | None
-    demands: Demands
+    demands: GateConfig
     root: Path
     """Where the pipelines' folders start from."""
     progress: Progress
@@ -85,14 +85,14 @@ class Gate:
     def run(self) -> list[Check]:
         expectation = self.demands.expectation
         try:
-            if not self._timed(lambda: self.access.wait(expectation, self._deadline, self._say)):
+            if not self._timed(lambda: self.access.wait(expectation, self._deadline, self._log)):
                 return self._checks
             if expectation.suspended:
                 return self._checks
             for check in self.access.inspect(expectation):
                 self._add(check)
             with self.access.open(expectation) as endpoint:
-                jobs = Jobs(endpoint)
+                jobs = DashboardClient(endpoint)
                 self._timed(lambda: self._auth(jobs))
                 if expectation.applications:
                     self._timed(lambda: self._applications(jobs))
@@ -108,7 +108,7 @@ class Gate:
             )
         return self._checks
 
-    def _say(self, text: str) -> None:
+    def _log(self, text: str) -> None:
         self.progress(f"{'':<7} {self.cluster}: {text}")
 
     def _add(self, check: Check) -> None:
@@ -123,7 +123,7 @@ class Gate:
         self._add(check.model_copy(update={"duration": round(time.monotonic() - start, 2)}))
         return check.outcome != "fail"
 
-    def _auth(self, jobs: Jobs) -> Check:
+    def _auth(self, jobs: DashboardClient) -> Check:
         wanted, refusals = self.demands.expectation.auth, (401, 403)
         check = Check(name="auth", outcome="pass", expected="a request without the token is refused", seen="")
         without = jobs.status_with(None)
@@ -148,7 +148,7 @@ class Gate:
             )
         return check.model_copy(update={"seen": f"{without} without a token, {wrong} with a wrong one"})
 
-    def _applications(self, jobs: Jobs) -> Check:
+    def _applications(self, jobs: DashboardClient) -> Check:
         status, wanted = ServeStatus.read(jobs), self.demands.expectation.applications
         check = Check(
             name="applications",
@@ -161,7 +161,7 @@ class Gate:
         seen = f"{status.summary() or 'there is none'}\n{status.obstacles()}".strip()
         return check.model_copy(update={"outcome": "fail", "seen": seen, "fix": FIX})
 
-    def _payload(self, jobs: Jobs) -> None:
+    def _payload(self, jobs: DashboardClient) -> None:
         request = {
             "marker": _MARKER,
             "expectation": self.demands.expectation.model_dump(),
@@ -196,13 +196,13 @@ class Gate:
             fix = "Read the lines quoted. If it only needs longer, raise `verify.timeout`."
             self._add(Check(name=running, outcome="fail", expected="it runs to its end", seen=seen, fix=fix))
 
-    def _profile(self, jobs: Jobs, name: str, file: str, argument: dict[str, object]) -> Check:
+    def _profile(self, jobs: DashboardClient, name: str, file: str, argument: dict[str, object]) -> Check:
         check = Check(
             name=name, outcome="skipped", expected="its smoke pipeline gives the right answers", seen=""
         )
         if any(done.outcome == "fail" for done in self._checks):
             return check.model_copy(update={"seen": "the cluster failed a check"})
-        self._say(f"running {name}")
+        self._log(f"running {name}")
         given = json.dumps(argument | {"client_port": jobs.endpoint.client_port, "marker": _MARKER})
         ending = jobs.run(python_command(script(file), given), self._deadline)
         if not ending.problem and (said := list(_messages(ending.log))):
@@ -211,13 +211,13 @@ class Gate:
         fix = "Install the framework on every node, in the image or in the cluster's `python`."
         return check.model_copy(update={"outcome": "fail", "seen": seen, "fix": fix})
 
-    def _pipeline(self, jobs: Jobs, name: str, pipeline: UserPipeline) -> Check:
+    def _pipeline(self, jobs: DashboardClient, name: str, pipeline: UserPipeline) -> Check:
         check = Check(
             name=f"pipeline:{name}", outcome="pass", expected="it exits with 0", seen="it exited with 0"
         )
         if any(done.outcome == "fail" and not done.name.startswith("pipeline:") for done in self._checks):
             return check.model_copy(update={"outcome": "skipped", "seen": "the cluster failed a check"})
-        self._say(f"running pipeline {name}")
+        self._log(f"running pipeline {name}")
         runtime_env = dict(pipeline.runtime_env)
         if pipeline.folder:
             runtime_env["working_dir"] = jobs.upload(zip_folder(self.root / pipeline.folder))

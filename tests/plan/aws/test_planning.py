@@ -14,7 +14,7 @@ from rayform.plan import resolve
 from rayform.plan.aws.machines import efa_interfaces
 from rayform.plan.aws.network import plan_network
 from rayform.plan.aws.pools import Region, plan_pool
-from rayform.plan.pods import pod_template
+from rayform.plan.kubernetes.pods import pod_template
 from rayform.targets import aws
 from tests.harness import DEV_CLUSTERS, ROOT
 from tests.stacks import plan_of
@@ -41,7 +41,7 @@ def test_every_efa_type_is_wired_within_its_limits_and_its_pod_takes_every_efa()
         assert all(facts.first_efa_card <= interface.card < facts.network_cards for interface in efas), name
         assert all(i.device < (facts.interfaces if i.card == 0 else 1) for i in interfaces), name
 
-        shapes = {"p": pool_of(instance_type=name, efa=True).shape}
+        shapes = {"p": pool_of(instance_type=name, efa=True).node_capacity}
         cluster = resolve(ON_POOL, shapes).clusters[0]
         resources = pod_template(cluster, cluster.workers[0])["spec"]["containers"][0]["resources"]
         assert resources["requests"]["vpc.amazonaws.com/efa"] == str(len(efas)), name

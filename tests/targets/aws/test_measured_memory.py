@@ -8,9 +8,9 @@ from kubernetes.utils import parse_quantity
 from rayform import spec
 from rayform.plan import resolve
 from rayform.plan.aws.machines import ami_type
-from rayform.plan.aws.pool_rules import pool_findings
 from rayform.plan.aws.pools import Region, plan_pool
-from rayform.plan.pods import pod_template
+from rayform.plan.aws.rules.pool import pool_findings
+from rayform.plan.kubernetes.pods import pod_template
 from tests.aws_rig.bootstrap import Bootstrap
 from tests.aws_rig.hardware import MEASURED_MIB, InstanceType, described_types
 from tests.aws_rig.workloads import room_beside_daemons
@@ -25,7 +25,7 @@ def shortfalls(name, efa):
     pool = plan_pool("p", ("p",), spec.AwsPool(instance_type=name, efa=efa), REGION, ["use1-az6"])
     if any("no room for Ray" in str(finding) for finding in pool_findings(pool, REGION)):
         return None
-    cluster = resolve(ON_POOL, {"p": pool.shape}).clusters[0]
+    cluster = resolve(ON_POOL, {"p": pool.node_capacity}).clusters[0]
     (container,) = pod_template(cluster, cluster.workers[0])["spec"]["containers"]
     template = {
         "userData": base64.b64encode(pool.machine.user_data().encode()),

@@ -6,7 +6,7 @@ import pytest
 
 from rayform import checking, stackfile
 from rayform.targets import aws
-from rayform.targets.kubernetes.door import ZONE_LABEL, KubernetesAccess
+from rayform.targets.kubernetes.access import ZONE_LABEL, KubernetesAccess
 from tests.harness import BIN, ROOT, eventually, run
 from tests.targets.aws.nodes import node_of
 from tests.targets.aws.recording import of_kind, record, shipped

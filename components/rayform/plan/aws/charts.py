@@ -8,7 +8,7 @@ from rayform.catalog import versions
 from rayform.plan.aws.pools import POOL_LABEL, SYSTEM
 from rayform.plan.aws.resolve import AwsPlan
 from rayform.plan.merge import merge
-from rayform.plan.objects import Json, dig
+from rayform.plan.nested import Json, dig
 from rayform.spec import aws
 
 AUTOSCALER: aws.ChartName = "cluster-autoscaler"

@@ -60,7 +60,7 @@ def _lines(plan: AwsPlan) -> Iterator[Line]:
     yield _fixed("NAT", len(network.nat_zones), "gateway(s)", NAT_GATEWAY)
     yield _fixed("endpoints", len(network.endpoints) * len(network.control_zones), "interfaces", ENDPOINT)
     yield Line("disks", f"up to {most_disk} GiB of gp3", least_disk * GP3_GIB, most_disk * GP3_GIB)
-    exposures = [exposure for cluster in plan.all_clusters for exposure in cluster.doors.values()]
+    exposures = [exposure for cluster in plan.all_clusters for exposure in cluster.exposed_ports.values()]
     yield _fixed(
         "load balancers", sum(e.service_type == "LoadBalancer" for e in exposures), "NLB", LOAD_BALANCER
     )

@@ -4,12 +4,14 @@ import hashlib
 from collections.abc import Mapping, Sequence
 
 from rayform import spec
-from rayform.plan import ClusterPlan, GroupPlan, Plan, fault_tolerance, prometheus
+from rayform.plan import ClusterPlan, GroupPlan, Plan
 from rayform.plan.aws.machines import DAEMON_MIB, DAEMON_MILLICORES, EKS_DAEMON_MILLICORES, Machine
 from rayform.plan.aws.pools import SERVERS, SYSTEM, PoolPlan, Region, plan_pool
-from rayform.plan.objects import Json, amount, dig
-from rayform.plan.pod_size import AUTOSCALER_SIZE, NOTHING, RELAY_SIZE, Size
-from rayform.plan.scale import Scale
+from rayform.plan.kubernetes import fault_tolerance, prometheus
+from rayform.plan.kubernetes.objects import amount
+from rayform.plan.kubernetes.pod_size import AUTOSCALER_SIZE, NOTHING, RELAY_SIZE, Size
+from rayform.plan.kubernetes.scale import Scale
+from rayform.plan.nested import Json, dig
 from rayform.spec import aws
 from rayform.spec.values import GI, MI
 

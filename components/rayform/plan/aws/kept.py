@@ -6,7 +6,7 @@ from dataclasses import replace
 from rayform.findings import Finding
 from rayform.plan.aws.pools import PoolPlan
 from rayform.plan.aws.updates import DeployedGroup
-from rayform.plan.earlier_defaults import earlier_default
+from rayform.plan.rules.earlier_defaults import earlier_default
 
 
 def pool_as_deployed(pool: PoolPlan, deployed: Iterable[DeployedGroup]) -> tuple[PoolPlan, list[Finding]]:

@@ -3,12 +3,12 @@
 from typing import TypeVar
 
 from rayform.spec import aws
-from rayform.spec.network import Caller, Door, ServeExposure
+from rayform.spec.network import Caller, ExposedPort, ServeExposure
 
 NLB = "service.beta.kubernetes.io/aws-load-balancer"
 ALB = "alb.ingress.kubernetes.io/"
 ALB_CLASS = "alb"
-_Door = TypeVar("_Door", bound=Door)
+_Door = TypeVar("_Door", bound=ExposedPort)
 
 
 def with_nlb(door: _Door) -> _Door:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from rayform.plan.objects import Json, metadata
+from rayform.plan.kubernetes.objects import metadata
+from rayform.plan.nested import Json
 from rayform.spec import aws
 from rayform.spec.values import quantity
 

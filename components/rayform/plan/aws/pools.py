@@ -12,9 +12,8 @@ from rayform.catalog.instances import Catalog, InstanceType, shipped
 from rayform.findings import Path
 from rayform.plan.aws.machines import POD_HUGE_PAGES, Machine, ami_type, ephemeral_storage
 from rayform.plan.aws.network import NO_CONTROL_PLANE
-from rayform.plan.patches import EFA_RESOURCE, NEURON_RESOURCE
-from rayform.plan.pods import GPU_RESOURCES
-from rayform.plan.shape import Shape
+from rayform.plan.capacity import NodeCapacity
+from rayform.plan.kubernetes.patches import EFA_RESOURCE, GPU_RESOURCES, NEURON_RESOURCE
 from rayform.plan.text import digest
 from rayform.spec import aws
 from rayform.spec.group import Placement, Toleration
@@ -219,7 +218,7 @@ class PoolPlan:
         }
 
     @cached_property
-    def shape(self) -> Shape:
+    def node_capacity(self) -> NodeCapacity:
         cpu, memory = self.machine.free_cpu, self.machine.free_mib * MI
         if self.is_derived:  # It was chosen to hold one pod, fractions of a CPU included.
             cpu = self.machine.free_millicores / 1000
@@ -229,7 +228,7 @@ class PoolPlan:
             env["FI_EFA_USE_DEVICE_RDMA"] = "1"
         # Only Ray's autoscaler knows which workers are idle.
         keep = {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}}
-        return Shape(
+        return NodeCapacity(
             *(self.spec.nodes, cpu, memory, cpu, memory, self.gpus, "nvidia"),
             placement=Placement(node_selector={POOL_LABEL: self.name}, tolerations=tolerations),
             gpu_model=OF_EC2_FAMILY.get(self.spec.instance_type[0].partition(".")[0]),

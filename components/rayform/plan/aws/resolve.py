@@ -14,14 +14,14 @@ from rayform.plan.aws.load_balancers import has_alb, with_alb, with_nlb
 from rayform.plan.aws.network import NetworkPlan, control_zones, plan_network
 from rayform.plan.aws.pools import PoolPlan, Region, plan_pool
 from rayform.plan.aws.updates import DeployedGroup
-from rayform.plan.earlier_defaults import earlier_default, kept_head
+from rayform.plan.capacity import NodeCapacity
+from rayform.plan.kubernetes.pod_size import Size
+from rayform.plan.kubernetes.scale import Scale
+from rayform.plan.kubernetes.volumes import volume_name
 from rayform.plan.merge import merge
-from rayform.plan.objects import Json
-from rayform.plan.pod_size import Size
-from rayform.plan.pods import volume_name
+from rayform.plan.nested import Json
 from rayform.plan.resolve import assemble, cluster_specs
-from rayform.plan.scale import Scale
-from rayform.plan.shape import Shape
+from rayform.plan.rules.earlier_defaults import earlier_default, kept_head
 from rayform.spec import aws
 
 
@@ -61,7 +61,7 @@ def resolve_aws(
     pools = dict(sorted(planner.pools.items()))
     network = plan_network(target.network, target.region, control, nodes_by_zone(target, pools.values()))
     return AwsPlan(
-        **vars(replace(plan, pools={name: pool.shape for name, pool in pools.items()})),
+        **vars(replace(plan, pools={name: pool.node_capacity for name, pool in pools.items()})),
         stack=stack,
         region=region,
         network=replace(network, has_alb=any(has_alb(item.expose, target) for item in services.values())),
@@ -84,7 +84,7 @@ class _Planner:
         self._usual = target.network.zones or self.control
         self.pools: dict[str, PoolPlan] = {}
         self.kept: list[Finding] = []
-        self._shapes: dict[str, Shape] = {}
+        self._capacities: dict[str, NodeCapacity] = {}
         self._deployed_types: Mapping[str, str] = {
             group.pool: group.launch.instance_type for group in deployed if not group.has_failed
         }
@@ -98,14 +98,14 @@ class _Planner:
 
     def add(self, pool: PoolPlan | None) -> None:
         if pool:
-            self.pools[pool.name], self._shapes[pool.name] = pool, pool.shape
+            self.pools[pool.name], self._capacities[pool.name] = pool, pool.node_capacity
 
     def cluster(self, at: Path, cluster: spec.Cluster) -> ClusterPlan:
-        draft = self._with_deployed_head(resolve_cluster(self.stack, at, cluster, self._shapes))
+        draft = self._with_deployed_head(resolve_cluster(self.stack, at, cluster, self._capacities))
         bound = {group.name: self._bound(draft, group) for group in draft.groups}
         exposed = {key: with_nlb(door) for key, door in cluster.expose.items()}
         changes = {"head": bound.pop(spec.HEAD), "workers": bound, "expose": exposed}
-        final = resolve_cluster(self.stack, at, cluster.model_copy(update=changes), self._shapes)
+        final = resolve_cluster(self.stack, at, cluster.model_copy(update=changes), self._capacities)
         head, *workers = (_with_storage(final, group, self._target) for group in final.groups)
         return replace(final, head=head, workers=tuple(workers))
 

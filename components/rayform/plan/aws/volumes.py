@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from rayform.findings import Path
-from rayform.plan import ClusterPlan, manifests
-from rayform.plan.objects import Json, dig
+from rayform.plan import ClusterPlan
+from rayform.plan.kubernetes import manifests
+from rayform.plan.nested import Json, dig
 from rayform.spec import aws
 
 EBS_DRIVER = "ebs.csi.aws.com"

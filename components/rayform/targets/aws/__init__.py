@@ -14,10 +14,11 @@ from rayform import spec
 from rayform.catalog.instances import Catalog, CatalogFile, shipped
 from rayform.findings import Finding, InvalidStack, RayformError
 from rayform.plan import Plan
-from rayform.plan.aws import objects, rules, volumes
+from rayform.plan.aws import objects, volumes
 from rayform.plan.aws.charts import OPERATOR_IMAGE
 from rayform.plan.aws.cost import cost as aws_cost
 from rayform.plan.aws.resolve import AwsPlan, has_buckets, resolve_aws
+from rayform.plan.aws.rules import stack as rules
 from rayform.plan.aws.sizing import fit
 from rayform.plan.cost import Cost
 from rayform.targets import kubernetes
@@ -26,7 +27,7 @@ from rayform.targets.kubernetes import access, expectation, revisions
 if TYPE_CHECKING:
     import pulumi
 
-    from rayform.targets.deployed import Deployment
+    from rayform.targets.common.deployed import Deployment
 
 __all__ = ["access", "cost", "declare", "expectation", "findings", "fit", "render", "resolve", "revisions"]
 
@@ -92,6 +93,6 @@ def render(plan: Plan) -> list[dict[str, Any]]:
 def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:
     if not importlib.util.find_spec("pulumi_aws"):
         raise RayformError("The aws target needs Pulumi's AWS SDK. Install rayform[aws].")
-    from rayform.targets.aws.site import declare_site
+    from rayform.targets.aws.stack import declare_stack
 
-    return declare_site(name, cast(AwsPlan, plan), root, parent)
+    return declare_stack(name, cast(AwsPlan, plan), root, parent)

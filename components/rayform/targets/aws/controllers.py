@@ -8,18 +8,18 @@ from pulumi import Output, Resource
 from pulumi_kubernetes.helm import v3 as helm
 
 from rayform.findings import RayformError
-from rayform.late import known
+from rayform.inputs.deferred import known
 from rayform.plan.aws import policies, volumes
 from rayform.plan.aws.charts import AUTOSCALER, LOAD_BALANCERS, charts
 from rayform.plan.aws.load_balancers import ALB_CLASS
 from rayform.plan.aws.resolve import AwsPlan
-from rayform.plan.objects import dig
+from rayform.plan.nested import dig
 from rayform.targets.aws.eks import EksCluster
 from rayform.targets.aws.iam import managed_pod_identity, pod_identity
-from rayform.targets.changes import is_mocked
+from rayform.targets.common.changes import is_mocked
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.objects import declare
-from rayform.targets.kubernetes.site import Site
+from rayform.targets.kubernetes.stack import Site
 
 # The charts that run a Deployment with a role. The others are DaemonSets, which wait for no node.
 _POLICIES = {AUTOSCALER: policies.autoscaler, LOAD_BALANCERS: policies.load_balancers}

@@ -9,14 +9,15 @@ import pulumi
 import pulumi_aws as aws
 from pulumi import Input, InvokeOutputOptions, Output, ResourceOptions
 
-from rayform import blocks, spec
+from rayform import spec
 from rayform.catalog import versions
-from rayform.late import Late
+from rayform.inputs import validation
+from rayform.inputs.deferred import DeferredPlan
 from rayform.plan.aws import policies
 from rayform.plan.aws.derived_pools import system_pool
 from rayform.plan.aws.network import WARM_ADDRESSES, endpoint_ranges
 from rayform.plan.aws.pools import PoolPlan, Region
-from rayform.plan.scale import SMALL, Scale
+from rayform.plan.kubernetes.scale import SMALL, Scale
 from rayform.targets.aws.access_entries import admit, caller
 from rayform.targets.aws.iam import service_role
 from rayform.targets.aws.node_pool import EksHandle, NodePool
@@ -48,7 +49,7 @@ class EksCluster(pulumi.ComponentResource):
     def __init__(
         self,
         name: str,
-        eks: spec.Eks | blocks.Block | None = None,
+        eks: spec.Eks | validation.Block | None = None,
         *,
         region: str,
         subnets: Mapping[str, Input[str]],
@@ -60,13 +61,13 @@ class EksCluster(pulumi.ComponentResource):
         opts: ResourceOptions | None = None,
     ) -> None:
         super().__init__("rayform:index:EksCluster", name, None, opts)
-        late = Late(eks, partial(blocks.checked, spec.Eks), only=("existing",))
-        eks = self._spec = late.draft
+        deferred = DeferredPlan(eks, partial(validation.validated, spec.Eks), only=("existing",))
+        eks = self._spec = deferred.draft
         self._name, self._subnets, self._scale = name, subnets, scale
         node_role, attachments = service_role(f"{name}.node", "ec2", policies.NODE_POLICIES, self)
         self.api, self.system, needs = [], [], [*attachments, *nodes_need]
         if eks.existing:
-            existing = late(lambda real: real.existing)
+            existing = deferred(lambda real: real.existing)
             found = aws.eks.get_cluster_output(name=existing, opts=InvokeOutputOptions(parent=self))
             endpoint, authority = found.endpoint, found.certificate_authorities[0].data
             network = (found.vpc_config.vpc_id, found.vpc_config.cluster_security_group_id)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pulumi_aws as aws
 from pulumi import Input, ResourceOptions
 
-from rayform.late import known
+from rayform.inputs.deferred import known
 from rayform.plan.aws.machines import Interface, efa_interfaces
 from rayform.plan.aws.pools import NodeGroup, PoolPlan
 from rayform.plan.aws.updates import Launch

@@ -7,10 +7,10 @@ import pulumi
 import pulumi_aws as aws
 from pulumi import Input, InvokeOptions, InvokeOutputOptions, Output
 
-from rayform.late import known
+from rayform.inputs.deferred import known
 from rayform.plan.aws.pools import POOL_LABEL
 from rayform.plan.aws.updates import DeployedGroup, Identity, Launch
-from rayform.targets.changes import is_mocked
+from rayform.targets.common.changes import is_mocked
 
 
 def deployed_groups(

@@ -7,8 +7,9 @@ import pulumi
 import pulumi_aws as aws
 from pulumi import Output, ResourceOptions
 
-from rayform import blocks, spec
-from rayform.late import Late
+from rayform import spec
+from rayform.inputs import validation
+from rayform.inputs.deferred import DeferredPlan
 from rayform.plan.aws.network import NetworkPlan, ZonePlan, control_zones, plan_network
 from rayform.plan.aws.pools import Region
 
@@ -26,7 +27,7 @@ class Network(pulumi.ComponentResource):
     def __init__(
         self,
         name: str,
-        network: spec.Network | blocks.Block | NetworkPlan,
+        network: spec.Network | validation.Block | NetworkPlan,
         *,
         region: str = "",
         retained_zones: Collection[str] = (),
@@ -37,20 +38,20 @@ class Network(pulumi.ComponentResource):
         def planned(block: Any) -> NetworkPlan:
             if isinstance(block, NetworkPlan):
                 return block
-            wanted = blocks.checked(spec.Network, block)
+            wanted = validation.validated(spec.Network, block)
             if not (control := control_zones(wanted, Region.shipped(region).zones)):
                 raise pulumi.RunError(
                     f"Network {name} needs a `region` that the catalog has, not {region!r}."
                 )
             return plan_network(wanted, region, control, {})
 
-        late = Late(network, planned, only=("vpc", "id"))
-        network = late.draft
+        deferred = DeferredPlan(network, planned, only=("vpc", "id"))
+        network = deferred.draft
         super().__init__("rayform:index:Network", name, None, opts)
         self._name, self._child = name, ResourceOptions(parent=self)
         self.control_zones, self.route_tables = network.control_zones, {}
         if network.spec.existing:
-            existing = late(lambda real: real.spec.model_dump()["existing"])
+            existing = deferred(lambda real: real.spec.model_dump()["existing"])
             self.vpc_id = Output.from_input(existing["vpc"])
             self.subnets = {
                 zone: Output.from_input(subnet["id"]) for zone, subnet in existing["subnets"].items()

@@ -9,11 +9,11 @@ from collections.abc import Collection, Sequence
 
 from pulumi import Input, Output, Resource, ResourceOptions
 
-from rayform.dynamic import Props, Provider, Step, encode, say
+from rayform.dynamic import Props, Provider, Step, encode, log
 from rayform.findings import failure
-from rayform.plan.objects import Json
+from rayform.plan.nested import Json
+from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.api import Api
-from rayform.targets.kubernetes.door import KubernetesAccess
 from rayform.targets.kubernetes.watch import POLL_SECONDS
 
 _GROUP_LABEL = "eks.amazonaws.com/nodegroup"
@@ -54,7 +54,7 @@ class NodeChangeProvider(Provider):
             [pod for pod in access.all_pods() if pod["spec"].get("nodeName") in leaving] if leaving else []
         )
         if moving:
-            say(f"{access.name}: moving {len(moving)} pod(s) off the nodes that are removed")
+            log(f"{access.name}: moving {len(moving)} pod(s) off the nodes that are removed")
         for pod in moving:
             api.delete_pod(pod)
         if heads := {pod["metadata"]["uid"] for pod in moving if is_head(pod)}:

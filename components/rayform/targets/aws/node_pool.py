@@ -10,11 +10,12 @@ import pulumi
 import pulumi_aws as aws
 from pulumi import CustomTimeouts, Input, InvokeOutputOptions, ResourceOptions
 
-from rayform import blocks, spec
-from rayform.late import Late, known
+from rayform import spec
+from rayform.inputs import validation
+from rayform.inputs.deferred import DeferredPlan, known
 from rayform.plan.aws.kept import pool_as_deployed
-from rayform.plan.aws.pool_rules import pool_findings
 from rayform.plan.aws.pools import RESERVED, NodeGroup, PoolPlan, Region, plan_pool
+from rayform.plan.aws.rules.pool import pool_findings
 from rayform.plan.aws.updates import (
     DeployedGroup,
     GroupUpdate,
@@ -25,7 +26,7 @@ from rayform.plan.aws.updates import (
     sized_groups,
     unapplied,
 )
-from rayform.plan.shape import Shape
+from rayform.plan.capacity import NodeCapacity
 from rayform.targets.aws.launch_template import Template
 from rayform.targets.aws.lookup import deployed_groups, desired_size, read_group
 
@@ -54,7 +55,7 @@ class NodePool(pulumi.ComponentResource):
     warns of a change that stops nodes, and first calls `before_stopping` with the pool and its groups.
     """
 
-    shape: Shape
+    shape: NodeCapacity
     """For a `RayCluster`'s `pools`."""
     machines: dict[str, Input[str]]
     """For each node group, by its name in EKS, a text that changes when its nodes are rolled or replaced."""
@@ -64,7 +65,7 @@ class NodePool(pulumi.ComponentResource):
     def __init__(
         self,
         name: str,
-        pool: spec.AwsPool | blocks.Block | PoolPlan,
+        pool: spec.AwsPool | validation.Block | PoolPlan,
         *,
         cluster: EksHandle,
         subnets: Mapping[str, Input[str]],
@@ -76,9 +77,9 @@ class NodePool(pulumi.ComponentResource):
         def planned(block: Any) -> PoolPlan:
             if isinstance(block, PoolPlan):
                 return block
-            return _checked(name, blocks.checked(spec.AwsPool, block), region, sorted(subnets))
+            return _checked(name, validation.validated(spec.AwsPool, block), region, sorted(subnets))
 
-        self._late = Late(pool, planned, only=("reservation", "existing"))
+        self._late = DeferredPlan(pool, planned, only=("reservation", "existing"))
         plan = self._late.draft
         super().__init__("rayform:index:NodePool", name, None, opts)
         if deployed is None:
@@ -86,7 +87,7 @@ class NodePool(pulumi.ComponentResource):
             plan, kept = pool_as_deployed(plan, deployed.values())
             for warning in kept:
                 pulumi.log.warn(str(warning), self)
-        self._plan, self._cluster, self._subnets, self.shape = plan, cluster, subnets, plan.shape
+        self._plan, self._cluster, self._subnets, self.shape = plan, cluster, subnets, plan.node_capacity
         self._deployed = {key: group for key, group in deployed.items() if group.pool == plan.name}
         self._child = ResourceOptions(parent=self)
         # EKS adds the cluster's group only to a launch template that lists none.
@@ -260,7 +261,7 @@ def _checked(name: str, pool: spec.AwsPool, region_name: str, zones: list[str]) 
     plan = plan_pool(name, (name,), pool, region, zones) if region.zones else None
     if plan is None:
         raise pulumi.RunError(f"NodePool {name} needs a `region` and instance types that the catalog has.")
-    blocks.judge(pool_findings(plan, region))
+    validation.raise_on_errors(pool_findings(plan, region))
     if missing := sorted(set(plan.zones) - set(zones)):
         raise pulumi.RunError(f"NodePool {name} needs a subnet in {', '.join(missing)}.")
     return plan

@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING, Any, cast
 from rayform import plan as planning
 from rayform import spec
 from rayform.findings import Finding
-from rayform.plan import ClusterPlan, Plan, manifests, monitoring, prometheus, workloads
+from rayform.plan import ClusterPlan, Plan
 from rayform.plan.cost import Cost
-from rayform.plan.objects import dig
+from rayform.plan.kubernetes import manifests, monitoring, prometheus, workloads
+from rayform.plan.kubernetes.rules import cluster as rules
+from rayform.plan.nested import dig
 from rayform.plan.sizing import Fit, Need
-from rayform.targets.effects import Wanted
-from rayform.targets.kubernetes import rules
+from rayform.targets.common.effects import DesiredState
 
 if TYPE_CHECKING:
     import pulumi
 
     from rayform.plan.expectation import Expectation
-    from rayform.targets.deployed import Deployment
+    from rayform.targets.common.deployed import Deployment
     from rayform.verify.access import Access
 
 
@@ -70,15 +71,15 @@ def expectation(cluster: ClusterPlan) -> Expectation:
         group.env = {name: value for name, value in group.env.items() if name in written}
         group.start_params = planned.spec.ray_start_params
     own = {
-        "exposed": {key: door.node_port for key, door in cluster.doors.items()},
-        "guarded": [key for key, door in cluster.doors.items() if door.callers],
+        "exposed": {key: door.node_port for key, door in cluster.exposed_ports.items()},
+        "guarded": [key for key, door in cluster.exposed_ports.items() if door.callers],
         "scraped": None if cluster.spec.join else monitoring.scraped(cluster),
     }
     return expected.model_copy(update=own)
 
 
 def revisions(cluster: ClusterPlan, root: Path) -> dict[str, str]:
-    return Wanted.of(manifests.ray_cluster(cluster, "")).revisions
+    return DesiredState.of(manifests.ray_cluster(cluster, "")).revisions
 
 
 def fit(need: Need) -> Fit:
@@ -86,12 +87,12 @@ def fit(need: Need) -> Fit:
 
 
 def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:
-    from rayform.targets.kubernetes.site import declare_site
+    from rayform.targets.kubernetes.stack import declare_stack
 
-    return declare_site(name, plan, _target(plan), root, parent)
+    return declare_stack(name, plan, _target(plan), root, parent)
 
 
 def access(stored: Mapping[str, Any]) -> Access:
-    from rayform.targets.kubernetes.door import KubernetesAccess
+    from rayform.targets.kubernetes.access import KubernetesAccess
 
     return KubernetesAccess.model_validate(stored)

@@ -6,33 +6,26 @@ from typing import Any, TypeVar, cast
 import pulumi
 from pulumi import Input, Output, ResourceOptions, dynamic
 
-from rayform import blocks, spec, targets
+from rayform import spec, targets
 from rayform.credentials import credentials
 from rayform.dynamic import Token, encode
-from rayform.late import Late
-from rayform.plan import (
-    ClusterPlan,
-    JobPlan,
-    Plan,
-    ServicePlan,
-    fault_tolerance,
-    manifests,
-    pods,
-    resolve,
-    security,
-)
-from rayform.plan.objects import Json, compact, manifest
-from rayform.plan.shape import Shape
+from rayform.inputs import validation
+from rayform.inputs.deferred import DeferredPlan
+from rayform.plan import ClusterPlan, JobPlan, Plan, ServicePlan, resolve
+from rayform.plan.capacity import NodeCapacity
+from rayform.plan.kubernetes import fault_tolerance, manifests, pods, security
+from rayform.plan.kubernetes.objects import manifest
+from rayform.plan.nested import Json, compact
 from rayform.spec.parse import parse
 from rayform.stackfile.code import with_code
 from rayform.stackfile.project import project_root
 from rayform.targets.kubernetes import objects
+from rayform.targets.kubernetes.connection import KubeConnection
 from rayform.targets.kubernetes.teardown import TeardownProvider
-from rayform.targets.kubernetes.way_in import WayIn
 
 TIMEOUT: float = spec.Verify.model_fields["timeout"].default
 OPERATOR_NAMESPACE: str = spec.Operator.model_fields["namespace"].default
-Pools = Mapping[str, spec.Pool | Shape | blocks.Block]
+Pools = Mapping[str, spec.Pool | NodeCapacity | validation.Block]
 Needs = Input[list[pulumi.Resource]]
 P = TypeVar("P", ClusterPlan, ServicePlan, JobPlan)
 # For what an ordinary update deletes, such as the code of an earlier version.
@@ -46,44 +39,48 @@ class _Teardown(dynamic.Resource, module="rayform", name="Teardown"):
 def checked(pools: Pools | None, **parts: Any) -> Plan:
     """The plan of a component that is used on its own."""
     stack, found = parse({"target": {"kind": "kubernetes"}, **parts})
-    blocks.judge(found)
+    validation.raise_on_errors(found)
     assert stack is not None
-    shapes = {
-        name: pool if isinstance(pool, Shape) else blocks.checked(spec.Pool, pool)
+    capacities = {
+        name: pool if isinstance(pool, NodeCapacity) else validation.validated(spec.Pool, pool)
         for name, pool in (pools or {}).items()
     }
-    plan, found = with_code(resolve(stack, shapes), project_root())
-    blocks.judge(found + targets.findings(stack, plan))
+    plan, found = with_code(resolve(stack, capacities), project_root())
+    validation.raise_on_errors(found + targets.findings(stack, plan))
     return plan
 
 
-def access_to(plan: ClusterPlan, namespace: Input[str], way_in: WayIn, nodes_boot: bool) -> Output[Json]:
+def access_to(
+    plan: ClusterPlan, namespace: Input[str], connection: KubeConnection, nodes_boot: bool
+) -> Output[Json]:
     own = {"kind": "kubernetes", "name": plan.name, "ports": plan.head.ports, "dashboard": plan.dashboard}
     optional = compact(
-        **way_in,
+        **connection,
         nodes_boot=nodes_boot or None,
-        late_groups=[group.name for group in plan.groups if group.shape and group.shape.nodes_come_late],
+        late_groups=[
+            group.name for group in plan.groups if group.capacity and group.capacity.nodes_come_late
+        ],
         is_service=plan.service and True,
         serve_service=plan.service and plan.service.expose.name,
     )
     return Output.from_input({**own, "namespace": namespace, **optional})
 
 
-class Supplies:
+class SupportingResources:
     """A cluster's Secrets, claims, Services, policies and Valkey."""
 
     def __init__(
         self,
         owner: pulumi.Resource,
         name: str,
-        late: Late[P],
+        deferred: DeferredPlan[P],
         namespace: Input[str],
         operator_namespace: str,
         after: Needs,
         live_token: Output[str | None] | None = None,
     ) -> None:
         # Manifests only place the namespace, so an Output can stand in for the text.
-        where, plan = cast(str, namespace), cluster_of(late.draft)
+        where, plan = cast(str, namespace), cluster_of(deferred.draft)
         child = ResourceOptions(parent=owner, depends_on=after)
         self.token, authority = credentials(name, plan, owner, live_token)
         secrets: dict[str, Json] = {
@@ -91,7 +88,7 @@ class Supplies:
             security.credential_name(plan, "tls"): {"ca.crt": authority.certificate, "ca.key": authority.key}
             if authority
             else {},
-            **late(lambda planned: _given_secrets(cluster_of(planned))),
+            **deferred(lambda planned: _given_secrets(cluster_of(planned))),
         }
         if plan.spec.fault_tolerance and not plan.spec.fault_tolerance.address:
             password = Token(f"{name}.valkey", owner).value
@@ -105,7 +102,9 @@ class Supplies:
         self.resources = objects.declare_all(name, made, child.merge(PASSING))
         for_pods = ResourceOptions(depends_on=list(self.resources))
         kept = {mount.claim for mount in plan.spec.mounts.values() if mount.create and mount.create.retain}
-        for item in late(lambda planned: manifests.supplies(cluster_of(planned), where, operator_namespace)):
+        for item in deferred(
+            lambda planned: manifests.supplies(cluster_of(planned), where, operator_namespace)
+        ):
             is_kept = item["kind"] == "PersistentVolumeClaim" and item["metadata"]["name"] in kept
             opts = child.merge(ResourceOptions(retain_on_delete=is_kept or None))
             opts = opts.merge(for_pods) if "template" in item.get("spec", {}) else opts

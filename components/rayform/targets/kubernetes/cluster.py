@@ -6,21 +6,23 @@ import pulumi
 from pulumi import Input, Output, ResourceOptions
 
 from rayform import spec
-from rayform.blocks import Block
 from rayform.dynamic import Step, encode
 from rayform.findings import RayformError
-from rayform.late import Late, known
-from rayform.plan import ClusterPlan, manifests
-from rayform.plan.earlier_defaults import kept_head
-from rayform.plan.objects import Json, amount, dig
+from rayform.inputs.deferred import DeferredPlan, known
+from rayform.inputs.validation import Block
+from rayform.plan import ClusterPlan
+from rayform.plan.kubernetes import manifests
+from rayform.plan.kubernetes.objects import amount
+from rayform.plan.nested import Json, dig
+from rayform.plan.rules.earlier_defaults import kept_head
 from rayform.plan.text import digest
-from rayform.targets.changes import clearance, is_mocked
-from rayform.targets.deployed import DeployedCluster
-from rayform.targets.effects import Wanted
+from rayform.targets.common.changes import is_mocked, when_idle
+from rayform.targets.common.deployed import DeployedCluster
+from rayform.targets.common.effects import DesiredState
 from rayform.targets.kubernetes import base, expectation
+from rayform.targets.kubernetes.connection import kube_connection
 from rayform.targets.kubernetes.live import LiveCluster
 from rayform.targets.kubernetes.rollout import RolloutProvider
-from rayform.targets.kubernetes.way_in import way_in
 
 
 class _Rollout(Step, module="rayform", name="Rollout"):
@@ -79,24 +81,28 @@ class RayCluster(DeployedCluster):
                 else base.checked(pools, clusters={name: block}).clusters[0]
             )
 
-        late = Late(cluster, planned)
+        deferred = DeferredPlan(cluster, planned)
         super().__init__("rayform:index:RayCluster", name, None, opts)
-        self.access = base.access_to(late.draft, namespace, way_in(self, kubeconfig, context), nodes_boot)
-        if _runs_smaller_head(late.draft, self.access):
-            if "earlier-default" not in late.draft.head.accepted:
-                pulumi.log.warn(str(kept_head(late.draft)), self)
-            late = Late(cluster, lambda block: planned(block).with_smaller_head())
-        plan = self.plan = late.draft
+        self.access = base.access_to(
+            deferred.draft, namespace, kube_connection(self, kubeconfig, context), nodes_boot
+        )
+        if _runs_smaller_head(deferred.draft, self.access):
+            if "earlier-default" not in deferred.draft.head.accepted:
+                pulumi.log.warn(str(kept_head(deferred.draft)), self)
+            deferred = DeferredPlan(cluster, lambda block: planned(block).with_smaller_head())
+        plan = self.plan = deferred.draft
         self.block = plan.spec if isinstance(cluster, ClusterPlan) else cluster
-        manifest = late(lambda real: manifests.ray_cluster(real, cast(str, namespace)))
-        unplaced = late.whole(lambda real: manifests.ray_cluster(real, ""))
+        manifest = deferred(lambda real: manifests.ray_cluster(real, cast(str, namespace)))
+        unplaced = deferred.whole(lambda real: manifests.ray_cluster(real, ""))
         groups: Input[Json] = unplaced.apply(manifests.groups_of) if plan.spec.adopt else {}
         live = Output.all(self.access, groups).apply(lambda both: LiveCluster(**both[0], adopting=both[1]))
-        wanted = unplaced.apply(Wanted.of)
-        cleared = clearance(self, plan, wanted, live)
+        wanted = unplaced.apply(DesiredState.of)
+        cleared = when_idle(self, plan, wanted, live)
         takes_token = plan.spec.adopt and plan.spec.token_version == 1 and not is_mocked()
         token: Output[str | None] | None = live.apply(_live_token) if takes_token else None
-        supplies = base.Supplies(self, name, late, namespace, operator_namespace, cleared, token)
+        supplies = base.SupportingResources(
+            self, name, deferred, namespace, operator_namespace, cleared, token
+        )
         # The autoscaler writes its counts into this list, which can only be applied whole. So the provider
         # writes it once, or for a cluster that runs already never, and the rollout makes later changes in it.
         is_shared = manifest["spec"].get("enableInTreeAutoscaling") and "workerGroupSpecs" in manifest["spec"]
@@ -113,7 +119,7 @@ class RayCluster(DeployedCluster):
             "access": self.access.apply(encode),
             "revisions": wanted.revisions,
             "workers": unplaced["spec"]["workerGroupSpecs"].apply(encode) if is_shared else None,
-            "manifest": late(
+            "manifest": deferred(
                 lambda real: digest([manifests.ray_cluster(real, ""), manifests.supplies(real, "", "")])
             ),
             "adopt": plan.spec.adopt or None,
@@ -130,5 +136,5 @@ class RayCluster(DeployedCluster):
         self.dashboard_url = (
             Output.format("http://{}:{}", host, ports["dashboard"]) if plan.dashboard else None
         )
-        self.token, self.expectation = supplies.token, late(expectation)
+        self.token, self.expectation = supplies.token, deferred(expectation)
         self.record(plan)

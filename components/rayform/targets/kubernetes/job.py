@@ -7,21 +7,22 @@ import pulumi
 from pulumi import Input, Output, ResourceOptions
 
 from rayform import spec
-from rayform.blocks import Block
 from rayform.dynamic import Step, encode
 from rayform.findings import RayformError
-from rayform.late import Late
-from rayform.plan import JobPlan, workloads
+from rayform.inputs.deferred import DeferredPlan
+from rayform.inputs.validation import Block
+from rayform.plan import JobPlan
 from rayform.plan.job import revision
-from rayform.plan.manifests import REVISION_ANNOTATION
-from rayform.targets.changes import is_mocked
-from rayform.targets.deployed import DeployedJob
+from rayform.plan.kubernetes import workloads
+from rayform.plan.kubernetes.manifests import REVISION_ANNOTATION
+from rayform.targets.common.changes import is_mocked
+from rayform.targets.common.deployed import DeployedJob
 from rayform.targets.kubernetes import base, objects
+from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.cluster import RayCluster
-from rayform.targets.kubernetes.door import KubernetesAccess
+from rayform.targets.kubernetes.connection import kube_connection
 from rayform.targets.kubernetes.operator_checks import require_queue
 from rayform.targets.kubernetes.run import RunProvider
-from rayform.targets.kubernetes.way_in import way_in
 
 
 class _Run(Step, module="rayform", name="Run"):
@@ -55,21 +56,25 @@ class RayJob(DeployedJob):
                 return block
             if on is None:
                 return base.checked(pools, jobs={name: block}).jobs[0]
-            shapes = {str(group.spec.pool): group.shape for group in on.plan.groups if group.shape}
-            both = base.checked(shapes, jobs={name: block["job"]}, clusters={on.plan.name: block["on"]})
+            capacities = {str(group.spec.pool): group.capacity for group in on.plan.groups if group.capacity}
+            both = base.checked(capacities, jobs={name: block["job"]}, clusters={on.plan.name: block["on"]})
             return both.jobs[0]
 
         # The submitter runs the cluster's image, so the job waits for that block's Outputs too.
-        late = Late({"job": job, "on": on.block} if on and not isinstance(job, JobPlan) else job, planned)
+        deferred = DeferredPlan(
+            {"job": job, "on": on.block} if on and not isinstance(job, JobPlan) else job, planned
+        )
         opts = ResourceOptions.merge(opts, ResourceOptions(depends_on=[on] if on else []))
         super().__init__("rayform:index:RayJob", name, None, opts)
-        job = late.draft
+        job = deferred.draft
         plan, where = job.cluster, cast(str, namespace)
-        access = base.access_to(plan, namespace, way_in(self, kubeconfig, context), nodes_boot)
+        access = base.access_to(plan, namespace, kube_connection(self, kubeconfig, context), nodes_boot)
         code = workloads.job_code(job, where)
         needs = objects.declare_all(name, code, ResourceOptions(parent=self).merge(base.PASSING))
         if job.owns:
-            needs += base.Supplies(self, name, late, namespace, operator_namespace, []).resources
+            needs += base.SupportingResources(
+                self, name, deferred, namespace, operator_namespace, []
+            ).resources
         own = ResourceOptions(
             parent=self,
             depends_on=Output.unsecret(access.apply(partial(_admitted, job.spec.queue, needs))),
@@ -79,11 +84,13 @@ class RayJob(DeployedJob):
             else [f'metadata.annotations["{REVISION_ANNOTATION}"]'],
             delete_before_replace=True,
         )
-        ray_job = base.ray_object(name, late(lambda real: workloads.ray_job(real, where)), plan, access, own)
+        ray_job = base.ray_object(
+            name, deferred(lambda real: workloads.ray_job(real, where)), plan, access, own
+        )
         props = {
             "access": access.apply(encode),
             "name": job.name,
-            "revision": late(revision),
+            "revision": deferred(revision),
             "until": "scheduled" if job.spec.schedule else "succeeded" if job.spec.wait else "started",
             "operatorNamespace": operator_namespace if plan.spec.network_policy else None,
             "timeout": rollout_timeout,

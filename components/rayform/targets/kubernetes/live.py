@@ -3,20 +3,20 @@
 from collections import Counter
 
 from rayform import spec
-from rayform.plan import manifests, workloads
-from rayform.plan.manifests import HEAD_GROUP
-from rayform.plan.objects import Json
-from rayform.targets.effects import Wanted
+from rayform.plan.kubernetes import manifests, workloads
+from rayform.plan.kubernetes.manifests import HEAD_GROUP
+from rayform.plan.nested import Json
+from rayform.targets.common.effects import DesiredState
 from rayform.targets.kubernetes import adoption
+from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.diagnosis import is_leaving, is_ready
-from rayform.targets.kubernetes.door import KubernetesAccess
 
 
 class LiveCluster(KubernetesAccess):
     adopting: dict[str, Json] = {}  # noqa: RUF012
     """The groups as they will be, if the update takes over pods."""
 
-    def effects(self, wanted: Wanted) -> list[str]:
+    def effects(self, wanted: DesiredState) -> list[str]:
         if self.is_service:
             return self._of_service(wanted)
         running = Counter(
@@ -34,7 +34,7 @@ class LiveCluster(KubernetesAccess):
             filter(None, (adoption.token_of(self.api, pod) for pod in self.api.pods(self.name)[:1])), None
         )
 
-    def _of_service(self, wanted: Wanted) -> list[str]:
+    def _of_service(self, wanted: DesiredState) -> list[str]:
         if not (name := self.active()) or not (cluster := self.api.get("rayclusters", name)):
             return []
         if wanted.suspend:

@@ -7,7 +7,7 @@ import pulumi
 from pulumi import ResourceOptions
 
 from rayform.plan.merge import merge
-from rayform.plan.objects import Json
+from rayform.plan.nested import Json
 
 # A claim may bind only once a pod uses it, and the gate says why a Service has no pod or address.
 _NOT_AWAITED = ("PersistentVolumeClaim", "Service", "Ingress")

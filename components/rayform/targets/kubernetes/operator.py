@@ -7,21 +7,22 @@ import pulumi
 from pulumi import Input, ResourceOptions, dynamic
 from pulumi_kubernetes.helm import v3 as helm
 
-from rayform import blocks, spec
-from rayform.late import Late
+from rayform import spec
+from rayform.inputs import validation
+from rayform.inputs.deferred import DeferredPlan
 from rayform.plan.merge import merge
-from rayform.plan.objects import Json
+from rayform.plan.nested import Json
 from rayform.plan.text import digest
 from rayform.stackfile.project import project_root
 from rayform.targets.kubernetes import release
+from rayform.targets.kubernetes.connection import kube_connection
 from rayform.targets.kubernetes.sharing import CrdsProvider, SeatProvider
-from rayform.targets.kubernetes.way_in import way_in
 
 # Every other feature keeps the operator's default.
 _VALUES = {"featureGates": [{"name": "RayCronJob", "enabled": True}]}
 
 
-class _Seat(dynamic.Resource, module="rayform", name="Seat"):
+class _OperatorRegistration(dynamic.Resource, module="rayform", name="Seat"):
     pass
 
 
@@ -45,15 +46,15 @@ class KubeRayOperator(pulumi.ComponentResource):
     def __init__(
         self,
         name: str,
-        operator: spec.Operator | blocks.Block | None = None,
+        operator: spec.Operator | validation.Block | None = None,
         opts: ResourceOptions | None = None,
         *,
         kubeconfig: Input[str] | None = None,
         context: Input[str] | None = None,
     ) -> None:
         super().__init__("rayform:index:KubeRayOperator", name, None, opts)
-        late = Late(operator, partial(blocks.checked, spec.Operator), only=("image",))
-        operator = late.draft
+        deferred = DeferredPlan(operator, partial(validation.validated, spec.Operator), only=("image",))
+        operator = deferred.draft
         is_path = operator.chart.startswith((".", "/", "~"))
         in_repository = not is_path and "://" not in operator.chart
         stack = f"{pulumi.get_project()}/{pulumi.get_stack()}"
@@ -62,10 +63,10 @@ class KubeRayOperator(pulumi.ComponentResource):
             "stack": stack,
             "namespace": operator.namespace,
             "version": operator.version,
-            "settings": late(lambda real: digest([real.image, real.values])),
-            **way_in(self, kubeconfig, context),
+            "settings": deferred(lambda real: digest([real.image, real.values])),
+            **kube_connection(self, kubeconfig, context),
         }
-        seat = _Seat(SeatProvider(), name, dict(props), ResourceOptions(parent=self))
+        seat = _OperatorRegistration(SeatProvider(), name, dict(props), ResourceOptions(parent=self))
         installed = helm.Release(
             name,
             name=release.NAME,
@@ -73,7 +74,7 @@ class KubeRayOperator(pulumi.ComponentResource):
             chart=str(project_root() / Path(operator.chart).expanduser()) if is_path else operator.chart,
             version=None if is_path else operator.version,
             repository_opts=helm.RepositoryOptsArgs(repo=operator.repository) if in_repository else None,
-            values=late(_values),
+            values=deferred(_values),
             replace=True,
             max_history=3,
             # The gate waits instead, and says why when the operator does not start.

@@ -7,13 +7,13 @@ broken edit would look healthy on its old pods. This deletes them, for the opera
 import json
 import time
 
-from rayform.dynamic import Props, Provider, say
+from rayform.dynamic import Props, Provider, log
 from rayform.findings import RayformError, failure
-from rayform.plan.objects import Json
+from rayform.plan.nested import Json
+from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.adoption import adopt_pods, take_over
 from rayform.targets.kubernetes.api import Api, Refused
 from rayform.targets.kubernetes.diagnosis import Problem, is_ready
-from rayform.targets.kubernetes.door import KubernetesAccess
 from rayform.targets.kubernetes.watch import GroupState, Snapshot, look
 
 
@@ -79,7 +79,7 @@ def roll(access: KubernetesAccess, deadline: float) -> None:
     while any(group.stale for group in snapshot.groups):
         head, *workers = snapshot.groups
         if head.stale:
-            say(f"{name}: restarting the head, and every worker with it")
+            log(f"{name}: restarting the head, and every worker with it")
             api.delete_pod(head.stale[0])
             while any(pod["metadata"]["uid"] == head.stale[0]["metadata"]["uid"] for pod in api.pods(name)):
                 snapshot = pause("the head to stop")
@@ -100,7 +100,7 @@ def _advance(api: Api, cluster: str, group: GroupState) -> bool:
     if not doomed and not group.current and len(group.stale) >= group.desired:
         doomed = group.stale[:1]
     if doomed:
-        say(f"{cluster}: group {group.name}: stopping {len(doomed)} of {len(group.stale)} outdated pods")
+        log(f"{cluster}: group {group.name}: stopping {len(doomed)} of {len(group.stale)} outdated pods")
     for pod in doomed:
         api.delete_pod(pod)
     return proven

@@ -3,12 +3,12 @@
 import time
 from typing import NoReturn
 
-from rayform.dynamic import Props, Provider, say
+from rayform.dynamic import Props, Provider, log
 from rayform.findings import failure
-from rayform.plan.objects import Json
+from rayform.plan.nested import Json
+from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.diagnosis import Problem, is_ready
-from rayform.targets.kubernetes.door import KubernetesAccess
 from rayform.targets.kubernetes.operator_checks import require_operator
 from rayform.targets.kubernetes.watch import POLL_SECONDS, snapshot_of
 
@@ -80,7 +80,7 @@ class _Run:
                     Problem("it did not start in time", "Raise `verify.timeout`, if it only needs longer."),
                 )
             if now != said:
-                say(f"{self._name}: {(said := now)}")
+                log(f"{self._name}: {(said := now)}")
             time.sleep(POLL_SECONDS)
 
     def _submitters(self) -> list[Json]:

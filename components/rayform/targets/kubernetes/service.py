@@ -5,18 +5,19 @@ from typing import Any, cast
 from pulumi import Input, Output, ResourceOptions
 
 from rayform import spec
-from rayform.blocks import Block
 from rayform.dynamic import Step, encode
-from rayform.late import Late
-from rayform.plan import ServicePlan, manifests, serve, workloads
+from rayform.inputs.deferred import DeferredPlan
+from rayform.inputs.validation import Block
+from rayform.plan import ServicePlan, serve
+from rayform.plan.kubernetes import manifests, workloads
 from rayform.plan.text import digest
-from rayform.targets.changes import clearance
-from rayform.targets.deployed import DeployedCluster
-from rayform.targets.effects import Wanted
+from rayform.targets.common.changes import when_idle
+from rayform.targets.common.deployed import DeployedCluster
+from rayform.targets.common.effects import DesiredState
 from rayform.targets.kubernetes import base, expectation, objects
+from rayform.targets.kubernetes.connection import kube_connection
 from rayform.targets.kubernetes.live import LiveCluster
 from rayform.targets.kubernetes.upgrade import UpgradeProvider
-from rayform.targets.kubernetes.way_in import way_in
 
 
 class _Upgrade(Step, module="rayform", name="Upgrade"):
@@ -53,18 +54,23 @@ class RayService(DeployedCluster):
         def release_of(real: ServicePlan) -> str:
             return str(workloads.release_of(workloads.ray_service(real, "")["spec"]["rayClusterConfig"]))
 
-        late = Late(service, planned)
+        deferred = DeferredPlan(service, planned)
         super().__init__("rayform:index:RayService", name, None, opts)
-        plan, where, child = late.draft.cluster, cast(str, namespace), ResourceOptions(parent=self)
-        self.access = base.access_to(plan, namespace, way_in(self, kubeconfig, context), nodes_boot)
-        manifest, release = late(lambda real: workloads.ray_service(real, where)), late.whole(release_of)
-        wanted = release.apply(lambda known: Wanted({spec.HEAD: known}, {}, plan.spec.suspend))
-        cleared = clearance(self, plan, wanted, self.access.apply(LiveCluster.model_validate))
-        supplies = base.Supplies(self, name, late, namespace, operator_namespace, cleared)
+        plan, where, child = deferred.draft.cluster, cast(str, namespace), ResourceOptions(parent=self)
+        self.access = base.access_to(plan, namespace, kube_connection(self, kubeconfig, context), nodes_boot)
+        manifest, release = (
+            deferred(lambda real: workloads.ray_service(real, where)),
+            deferred.whole(release_of),
+        )
+        wanted = release.apply(lambda known: DesiredState({spec.HEAD: known}, {}, plan.spec.suspend))
+        cleared = when_idle(self, plan, wanted, self.access.apply(LiveCluster.model_validate))
+        supplies = base.SupportingResources(self, name, deferred, namespace, operator_namespace, cleared)
         needs = [
             *supplies.resources,
-            *objects.declare_all(name, workloads.service_code(late.draft, where), child.merge(base.PASSING)),
-            *objects.declare_all(name, late(lambda real: workloads.ingresses(real, where)), child),
+            *objects.declare_all(
+                name, workloads.service_code(deferred.draft, where), child.merge(base.PASSING)
+            ),
+            *objects.declare_all(name, deferred(lambda real: workloads.ingresses(real, where)), child),
         ]
         own = ResourceOptions(parent=self, depends_on=cleared.apply(lambda _: needs))
         ray_service = base.ray_object(name, manifest, plan, self.access, own)
@@ -72,8 +78,8 @@ class RayService(DeployedCluster):
         props = {
             "access": self.access.apply(encode),
             "release": release,
-            "config": late(serve.revision),
-            "manifest": late(
+            "config": deferred(serve.revision),
+            "manifest": deferred(
                 lambda real: digest(
                     [workloads.ray_service(real, ""), manifests.supplies(real.cluster, "", "")]
                 )
@@ -86,9 +92,9 @@ class RayService(DeployedCluster):
         head, ports = Output.format("{}-head-svc.{}.svc", plan.name, namespace), plan.head.ports
         self.address = Output.format("{}:{}", head, ports["gcs"])
         self.dashboard_url = Output.format("http://{}:{}", head, ports["dashboard"])
-        door = late.draft.spec.expose
+        door = deferred.draft.spec.expose
         port = door.port or ports["serve"]
         host = workloads.serve_service_name(plan.name, door.name)
         self.url = Output.format("http://{}.{}.svc:{}", host, namespace, port)
-        self.token, self.expectation = supplies.token, late(lambda real: expectation(real.cluster))
+        self.token, self.expectation = supplies.token, deferred(lambda real: expectation(real.cluster))
         self.record(plan)

@@ -12,10 +12,11 @@ import time
 from packaging.version import Version
 from pulumi import dynamic
 
-from rayform.dynamic import Props, Provider, quietly, say
+from rayform.dynamic import Props, Provider, log, quietly
 from rayform.findings import RayformError
-from rayform.plan.manifests import namespace_object
-from rayform.plan.objects import Json, manifest
+from rayform.plan.kubernetes.manifests import namespace_object
+from rayform.plan.kubernetes.objects import manifest
+from rayform.plan.nested import Json
 from rayform.targets.kubernetes.api import Api, Refused
 from rayform.targets.kubernetes.diagnosis import condition
 from rayform.targets.kubernetes.release import Release
@@ -96,7 +97,7 @@ class SeatProvider(Provider):
             if seats.pop(_props["seat"], None):
                 api.patch("configmaps", SEATS, {"data": {_props["seat"]: None}})
             if users := [f"stack {seat['stack']}" for seat in seats.values()] or _ray_objects(api):
-                say(f"The KubeRay operator stays, for {', '.join(users[:5])}.")
+                log(f"The KubeRay operator stays, for {', '.join(users[:5])}.")
                 return
             if release := Release.latest(api):
                 release.uninstall()

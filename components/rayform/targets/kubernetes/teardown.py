@@ -2,10 +2,10 @@
 
 import contextlib
 
-from rayform.dynamic import Props, Provider, say
+from rayform.dynamic import Props, Provider, log
 from rayform.findings import RayformError
+from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.diagnosis import is_ready, operator_pods
-from rayform.targets.kubernetes.door import KubernetesAccess
 
 
 class TeardownProvider(Provider):
@@ -28,5 +28,5 @@ class TeardownProvider(Provider):
                         owners.add(metadata["name"])
                         others = [f for f in metadata.get("finalizers", []) if not f.startswith("ray.io/")]
                         if others != metadata.get("finalizers", []):
-                            say(f"{metadata['name']}: no KubeRay operator runs, so its cleanup is left out")
+                            log(f"{metadata['name']}: no KubeRay operator runs, so its cleanup is left out")
                             api.patch(kind, metadata["name"], {"metadata": {"finalizers": others}})

@@ -7,16 +7,16 @@ import json
 import time
 from typing import NoReturn
 
-from rayform.dynamic import Props, Provider, say
+from rayform.dashboard.serve import FIX, ServeStatus
+from rayform.dynamic import Props, Provider, log
 from rayform.findings import RayformError, failure
-from rayform.plan import workloads
-from rayform.plan.objects import Json
+from rayform.plan.kubernetes import workloads
+from rayform.plan.nested import Json
+from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.adoption import take_over
 from rayform.targets.kubernetes.diagnosis import Problem, condition, is_leaving
-from rayform.targets.kubernetes.door import KubernetesAccess
 from rayform.targets.kubernetes.operator_checks import require_operator
 from rayform.targets.kubernetes.watch import look
-from rayform.verify.serve import FIX, ServeStatus
 
 POLL_SECONDS = 2
 _OUR_ANNOTATIONS = "rayform.io/annotations"
@@ -68,7 +68,7 @@ class _Upgrade:
                     service, Problem(cause, "Raise `verify.timeout`, if it only needs longer."), park=False
                 )
             if awaited != said:
-                say(f"{self._access.name}: {(said := awaited)}")
+                log(f"{self._access.name}: {(said := awaited)}")
             time.sleep(POLL_SECONDS)
         self._update_door(service)
 

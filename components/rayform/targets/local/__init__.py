@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pulumi
 
     from rayform.plan.expectation import Expectation
-    from rayform.targets.deployed import DeployedCluster, Deployment
+    from rayform.targets.common.deployed import DeployedCluster, Deployment
     from rayform.verify.access import Access
 
 __all__ = ["access", "cost", "declare", "expectation", "findings", "fit", "render", "resolve", "revisions"]
@@ -62,7 +62,7 @@ def fit(need: Need) -> Fit:
 def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:
     import pulumi
 
-    from rayform.targets.deployed import Deployment
+    from rayform.targets.common.deployed import Deployment
     from rayform.targets.local.component import LocalRayCluster
     from rayform.targets.local.job import LocalRayJob
 
@@ -81,6 +81,6 @@ def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deplo
 
 
 def access(stored: Mapping[str, Any]) -> Access:
-    from rayform.targets.local.door import LocalAccess
+    from rayform.targets.local.access import LocalAccess
 
     return LocalAccess.model_validate(stored)

@@ -12,9 +12,9 @@ from rayform.findings import Finding, InvalidStack
 from rayform.plan import ClusterPlan, GroupPlan, ServicePlan, serve
 from rayform.plan.expectation import Expectation
 from rayform.spec.target import LOOPBACK
-from rayform.targets.changes import clearance
-from rayform.targets.deployed import DeployedCluster
-from rayform.targets.effects import Wanted
+from rayform.targets.common.changes import when_idle
+from rayform.targets.common.deployed import DeployedCluster
+from rayform.targets.common.effects import DesiredState
 from rayform.targets.local import revisions
 from rayform.targets.local.home import code_folder
 from rayform.targets.local.interpreter import interpreter
@@ -73,13 +73,13 @@ class LocalRayCluster(DeployedCluster):
     ) -> None:
         super().__init__("rayform:index:LocalRayCluster", name, None, opts)
         home, secrets = Home(name, self).home, Secrets(name, plan, self)
-        wanted = Wanted(
+        wanted = DesiredState(
             revisions(plan, root),
             {group.name: group.replicas.min for group in plan.members},
             plan.spec.suspend,
         )
         child = ResourceOptions(
-            parent=self, depends_on=clearance(self, plan, wanted, home.apply(LiveCluster))
+            parent=self, depends_on=when_idle(self, plan, wanted, home.apply(LiveCluster))
         )
 
         def declare(group: GroupPlan, index: int, **head: Input[str]) -> _Node:

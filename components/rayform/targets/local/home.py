@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rayform.findings import RayformError
 from rayform.folders import zip_folder
-from rayform.plan.security import tls_env
+from rayform.plan.kubernetes.security import tls_env
 from rayform.plan.serve import archive_name
 from rayform.stackfile.project import project_root
 

@@ -8,8 +8,8 @@ from rayform.credentials import Secrets
 from rayform.dynamic import Step, encode
 from rayform.plan import JobPlan
 from rayform.plan import job as jobs
-from rayform.plan.objects import compact
-from rayform.targets.deployed import DeployedCluster, DeployedJob
+from rayform.plan.nested import compact
+from rayform.targets.common.deployed import DeployedCluster, DeployedJob
 from rayform.targets.local.component import Home, secret_values
 from rayform.targets.local.home import code_folder
 from rayform.targets.local.node import NodeSpec
@@ -36,7 +36,7 @@ class LocalRayJob(DeployedJob):
         home, plan, wanted = Home(name, self).home, job.cluster, job.spec
         tls = None
         if on:
-            way_in = compact(dashboard=on.dashboard_url, token=on.token)
+            connection = compact(dashboard=on.dashboard_url, token=on.token)
         else:
             secrets = Secrets(name, plan, self)
             nodes = [
@@ -44,13 +44,15 @@ class LocalRayJob(DeployedJob):
                 for group in plan.groups
                 for index in range(group.replicas.min)
             ]
-            way_in, tls = compact(nodes=nodes, token=secrets.token), secrets.tls
+            connection, tls = compact(nodes=nodes, token=secrets.token), secrets.tls
         request = {
             "entrypoint": jobs.entrypoint(job, wanted.retries),
             "runtime_env": home.apply(lambda key: jobs.runtime_env(job, str(code_folder(key)))),
         }
         own = {"name": job.name, "home": home, "revision": jobs.revision(job), "request": request}
-        order = Output.secret(own | way_in | compact(schedule=wanted.schedule, time_zone=wanted.time_zone))
+        order = Output.secret(
+            own | connection | compact(schedule=wanted.schedule, time_zone=wanted.time_zone)
+        )
         props = {
             "home": home,
             "revision": own["revision"],

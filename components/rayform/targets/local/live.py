@@ -3,18 +3,18 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from rayform.dashboard.client import DashboardClient
+from rayform.dashboard.endpoint import Endpoint
 from rayform.spec import HEAD
-from rayform.targets.effects import Wanted
+from rayform.targets.common.effects import DesiredState
 from rayform.targets.local import node, processes
-from rayform.verify.access import Endpoint
-from rayform.verify.jobs import Jobs
 
 
 @dataclass(frozen=True)
 class LiveCluster:
     home: str
 
-    def effects(self, wanted: Wanted) -> list[str]:
+    def effects(self, wanted: DesiredState) -> list[str]:
         nodes = (raylet.info["environ"] for raylet in processes.raylets(self.home))
         return wanted.effects(Counter((env["RAY_NODE_TYPE_NAME"], env.get(node.REVISION)) for env in nodes))
 
@@ -22,5 +22,5 @@ class LiveCluster:
         for raylet in processes.raylets(f"{self.home}/{HEAD}"):
             env = raylet.info["environ"]
             if url := env.get(node.DASHBOARD):
-                return Jobs(Endpoint(url), env.get("RAY_AUTH_TOKEN")).running()
+                return DashboardClient(Endpoint(url), env.get("RAY_AUTH_TOKEN")).running()
         return []

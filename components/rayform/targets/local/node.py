@@ -19,7 +19,7 @@ from rayform.catalog import versions
 from rayform.findings import RayformError, printable
 from rayform.plan import ClusterPlan, GroupPlan
 from rayform.plan import ports as port_names
-from rayform.plan.pods import secrets_revision
+from rayform.plan.kubernetes.pods import secrets_revision
 from rayform.plan.text import digest, start_arguments
 from rayform.scripts.slurm_node import START_TRIES, TIMED_OUT, raylet_error
 from rayform.spec.target import LOOPBACK

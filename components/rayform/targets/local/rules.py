@@ -5,7 +5,7 @@ from typing import cast
 
 from rayform.findings import Finding
 from rayform.plan import ClusterPlan, Plan
-from rayform.plan.rules import fixed_replicas, open_to_others
+from rayform.plan.rules.cluster import fixed_replicas, open_to_others
 from rayform.spec.target import LOOPBACK, LocalTarget
 
 

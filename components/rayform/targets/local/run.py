@@ -8,14 +8,14 @@ import time
 
 from pulumi import dynamic
 
+from rayform.dashboard.client import DashboardClient
+from rayform.dashboard.endpoint import Endpoint
 from rayform.dynamic import Props, Provider
 from rayform.findings import RayformError, failure
 from rayform.masking import hide, log_tail
 from rayform.targets.local import node, processes
 from rayform.targets.local.home import home_folder, store_code, store_tls
-from rayform.targets.local.runner import Order, Progress, log_file
-from rayform.verify.access import Endpoint
-from rayform.verify.jobs import Jobs
+from rayform.targets.local.runner import JobRequest, Progress, log_file
 
 
 def _mark(home: str) -> str:
@@ -26,7 +26,7 @@ class RunProvider(Provider):
     inputs = ("home", "revision", "standing")
 
     def make(self, props: Props) -> Props:
-        order = Order.model_validate_json(props["order"])
+        order = JobRequest.model_validate_json(props["order"])
         hide([order.token])
         earlier = Progress.read(order.home)
         # An interrupted update may have started this very run.
@@ -50,12 +50,12 @@ class RunProvider(Provider):
         progress = Progress.read(home)
         if order.get("dashboard") and progress.submission and progress.succeeded is None:
             with contextlib.suppress(RayformError):  # A cluster that does not answer runs no job.
-                dashboard = Jobs(Endpoint(order["dashboard"]), order.get("token"))
+                dashboard = DashboardClient(Endpoint(order["dashboard"]), order.get("token"))
                 dashboard.request("POST", f"/api/jobs/{progress.submission}/stop")
         (home_folder(home) / "job.json").unlink(missing_ok=True)
 
 
-def _start(order: Order, props: Props) -> None:
+def _start(order: JobRequest, props: Props) -> None:
     if not (order.dashboard or order.nodes):
         raise failure(f"Job {order.name} failed.", "its cluster is suspended", "Remove its `suspend`.")
     store_code(order.home, props["folders"])
@@ -75,7 +75,7 @@ def _start(order: Order, props: Props) -> None:
         runner.stdin.write(order.model_dump_json().encode())
 
 
-def _follow(order: Order, wait: bool, timeout: float) -> str:
+def _follow(order: JobRequest, wait: bool, timeout: float) -> str:
     title, deadline = f"Job {order.name} failed.", time.monotonic() + timeout
     while True:
         is_alive, progress = processes.marked(_mark(order.home)), Progress.read(order.home)

@@ -1,4 +1,4 @@
-"""The process that stands in for KubeRay beside a local job. It reads its `Order` from standard input."""
+"""Runs a local job, as KubeRay would. It reads its `JobRequest` from standard input."""
 
 import json
 import os
@@ -19,7 +19,7 @@ from rayform.targets.local import node, processes
 from rayform.targets.local.home import home_folder
 
 
-class Order(BaseModel):
+class JobRequest(BaseModel):
     name: str
     home: str
     revision: str
@@ -54,7 +54,7 @@ def log_file(home: str) -> Path:
     return home_folder(home) / "job.log"
 
 
-def _start_cluster(order: Order) -> str:
+def _start_cluster(order: JobRequest) -> str:
     head, *workers = order.nodes
     ports = node.start(order.home, *head, None)
     for worker in workers:
@@ -62,7 +62,7 @@ def _start_cluster(order: Order) -> str:
     return f"http://{head[0].host}:{ports['dashboard']}"
 
 
-def _run_once(order: Order) -> None:
+def _run_once(order: JobRequest) -> None:
     progress = Progress(revision=order.revision, submission=f"{order.name}-{time.time_ns() // 10**6}")
     progress.write(order.home)
     try:
@@ -84,7 +84,7 @@ def _run_once(order: Order) -> None:
 
 
 def main() -> None:
-    order = Order.model_validate_json(sys.stdin.read())
+    order = JobRequest.model_validate_json(sys.stdin.read())
     while order.schedule:  # Runs never overlap: a time that passes during one is left out.
         due = next(CronSim(order.schedule, datetime.now(ZoneInfo(order.time_zone))))
         while time.time() < due.timestamp():  # In steps, since a laptop's sleep does not count in a wait.

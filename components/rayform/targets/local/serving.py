@@ -2,17 +2,17 @@
 
 import json
 
+from rayform.dashboard.client import DashboardClient
+from rayform.dashboard.endpoint import Endpoint
 from rayform.dynamic import Props, Provider
 from rayform.plan.serve import SENTINEL_MODULE
 from rayform.plan.text import source_of_probe
+from rayform.targets.common.serving import bring_up, is_up
 from rayform.targets.local.home import code_folder, store_code
-from rayform.targets.serving import bring_up, is_up
-from rayform.verify.access import Endpoint
-from rayform.verify.jobs import Jobs
 
 
-def _dashboard(props: Props) -> Jobs:
-    return Jobs(Endpoint(props["dashboard"]), props.get("token"))
+def _dashboard(props: Props) -> DashboardClient:
+    return DashboardClient(Endpoint(props["dashboard"]), props.get("token"))
 
 
 class ServeProvider(Provider):

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING, Any, cast
 
 from rayform import plan as planning
 from rayform import spec
-from rayform.plan import ClusterPlan, Plan, batch
+from rayform.plan import ClusterPlan, Plan
 from rayform.plan.sizing import Fit, Need
+from rayform.plan.slurm import batch
+from rayform.plan.slurm.rules import findings
 from rayform.targets.local import cost, expectation
-from rayform.targets.slurm.rules import findings
 
 if TYPE_CHECKING:
     import pulumi
 
-    from rayform.targets.deployed import Deployment
+    from rayform.targets.common.deployed import Deployment
     from rayform.verify.access import Access
 
 __all__ = ["access", "cost", "declare", "expectation", "findings", "fit", "render", "resolve", "revisions"]
@@ -40,12 +41,12 @@ def fit(need: Need) -> Fit:
 
 
 def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:
-    from rayform.targets.slurm.component import declare_site
+    from rayform.targets.slurm.component import declare_stack
 
-    return declare_site(name, plan, parent)
+    return declare_stack(name, plan, parent)
 
 
 def access(stored: Mapping[str, Any]) -> Access:
-    from rayform.targets.slurm.door import SlurmAccess
+    from rayform.targets.slurm.access import SlurmAccess
 
     return SlurmAccess.model_validate(stored)

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 from rayform.findings import RayformError, failure, printable
 from rayform.masking import hide, log_tail
-from rayform.plan import batch
+from rayform.plan.slurm import batch
 from rayform.targets.slurm.login import Login
 
 # Sites ask that squeue is not called in a tight loop.
@@ -117,7 +117,7 @@ class Allocation(BaseModel):
         hide(value for env in json.loads(stored or "{}").values() for value in env.values())
 
 
-class Order(BaseModel):
+class AllocationRequest(BaseModel):
     cluster: str
     revision: str
     script: str
@@ -127,7 +127,9 @@ class Order(BaseModel):
     timeout: float
 
 
-def bring_up(allocation: Allocation, order: Order, say: Callable[[str], None]) -> tuple[str, Ready | None]:
+def bring_up(
+    allocation: Allocation, order: AllocationRequest, log: Callable[[str], None]
+) -> tuple[str, Ready | None]:
     """The job's id and the head, once every node is up. A job of this revision is kept."""
     title, found = f"Cluster {order.cluster} did not start.", allocation.look()
     if found and found.revision == order.revision:
@@ -162,7 +164,7 @@ def bring_up(allocation: Allocation, order: Order, say: Callable[[str], None]) -
                 raise failure(title, f"`queueTimeout` ran out, and {status}{estimate}", fix)
             status += estimate
         if status.partition(";")[0] != said.partition(";")[0]:
-            say(printable(f"{order.cluster}: {(said := status)}"))
+            log(printable(f"{order.cluster}: {(said := status)}"))
         time.sleep(pause)
         pause = min(pause * 1.2, LONGEST_PAUSE)
     raise failure(title, allocation.ending(job), "Correct the set-up lines, or the group that the log names.")

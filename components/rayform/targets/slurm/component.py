@@ -8,14 +8,15 @@ from pulumi import Output, ResourceOptions, dynamic
 
 from rayform.credentials import Secrets
 from rayform.dynamic import Step, encode
-from rayform.plan import ClusterPlan, JobPlan, Plan, ServicePlan, batch, serve
+from rayform.plan import ClusterPlan, JobPlan, Plan, ServicePlan, serve
 from rayform.plan import job as jobs
-from rayform.targets.changes import clearance
-from rayform.targets.deployed import DeployedCluster, DeployedJob, Deployment
-from rayform.targets.effects import Wanted
+from rayform.plan.slurm import batch
+from rayform.targets.common.changes import when_idle
+from rayform.targets.common.deployed import DeployedCluster, DeployedJob, Deployment
+from rayform.targets.common.effects import DesiredState
 from rayform.targets.slurm import expectation
-from rayform.targets.slurm.allocation import Allocation, Order
-from rayform.targets.slurm.door import LiveCluster, SlurmAccess
+from rayform.targets.slurm.access import LiveCluster, SlurmAccess
+from rayform.targets.slurm.allocation import Allocation, AllocationRequest
 from rayform.targets.slurm.login import Login
 from rayform.targets.slurm.providers import AllocationProvider, HomeProvider, ServeProvider
 from rayform.targets.slurm.run import RunProvider
@@ -51,7 +52,7 @@ class _Parts:
         self.token, self.revision = secrets.token, batch.revision(plan)
 
         def order(both: list[Any]) -> str:
-            return Order(
+            return AllocationRequest(
                 cluster=plan.name,
                 revision=self.revision,
                 script=batch.batch_script(plan, Allocation.model_validate_json(both[0]).name),
@@ -78,11 +79,11 @@ class SlurmRayCluster(DeployedCluster):
         super().__init__("rayform:index:SlurmRayCluster", name, None, opts)
         parts, suspend = _Parts(name, plan, timeout, self), plan.spec.suspend
         self.allocation, self.token, self.expectation = parts.allocation, parts.token, expectation(plan)
-        way_in = parts.allocation.apply(
+        connection = parts.allocation.apply(
             lambda text: {"allocation": json.loads(text), "dashboard": plan.dashboard}
         )
-        live = way_in.apply(lambda stored: LiveCluster(SlurmAccess.model_validate(stored)))
-        cleared = clearance(self, plan, Wanted({"": parts.revision}, {}, suspend), live)
+        live = connection.apply(lambda stored: LiveCluster(SlurmAccess.model_validate(stored)))
+        cleared = when_idle(self, plan, DesiredState({"": parts.revision}, {}, suspend), live)
         props = {
             "allocation": parts.allocation,
             "revision": "suspended" if suspend else parts.revision,
@@ -92,7 +93,7 @@ class SlurmRayCluster(DeployedCluster):
         made = _Allocation(
             AllocationProvider(), name, props, ResourceOptions(parent=self, depends_on=cleared)
         )
-        self.access = Output.all(way_in, made.job).apply(
+        self.access = Output.all(connection, made.job).apply(
             lambda both: {"kind": "slurm", **both[0], "job": both[1]}
         )
         self.revision, self.address, self.dashboard_url = made.run, None, None
@@ -155,7 +156,7 @@ class SlurmRayJob(DeployedJob):
         self.register_outputs({})
 
 
-def declare_site(name: str, plan: Plan, parent: pulumi.Resource) -> Deployment:
+def declare_stack(name: str, plan: Plan, parent: pulumi.Resource) -> Deployment:
     opts, timeout = ResourceOptions(parent=parent), plan.verify.timeout
     clusters = {own.name: SlurmRayCluster(f"{name}-{own.name}", own, timeout, opts) for own in plan.clusters}
 

@@ -6,15 +6,15 @@ from shlex import quote
 
 from pulumi import dynamic
 
-from rayform.dynamic import Props, Provider, encode, quietly, say
+from rayform.dynamic import Props, Provider, encode, log, quietly
 from rayform.findings import RayformError
 from rayform.folders import zip_folder
 from rayform.plan.serve import SENTINEL_MODULE, archive_name
 from rayform.plan.text import source_of_probe
 from rayform.stackfile.project import project_root
-from rayform.targets import serving
-from rayform.targets.slurm.allocation import Allocation, Order, bring_up
-from rayform.targets.slurm.door import SlurmAccess
+from rayform.targets.common import serving
+from rayform.targets.slurm.access import SlurmAccess
+from rayform.targets.slurm.allocation import Allocation, AllocationRequest, bring_up
 from rayform.targets.slurm.login import Login
 
 
@@ -57,7 +57,7 @@ class AllocationProvider(Provider):
         if not props.get("order"):
             allocation_of(props).cancel()
             return {"job": "", "head": encode({})}
-        job, head = bring_up(allocation_of(props), Order.model_validate_json(props["order"]), say)
+        job, head = bring_up(allocation_of(props), AllocationRequest.model_validate_json(props["order"]), log)
         return {"job": job, "head": head.model_dump_json() if head else encode({})}
 
     def is_stale(self, state: Props) -> bool:

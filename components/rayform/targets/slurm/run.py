@@ -7,19 +7,19 @@ import time
 
 from pulumi import dynamic
 
-from rayform.dynamic import Props, Provider, say
+from rayform.dashboard.client import DashboardClient
+from rayform.dynamic import Props, Provider, log
 from rayform.findings import RayformError, failure
 from rayform.folders import zip_folder
 from rayform.masking import log_tail
-from rayform.plan.objects import Json
+from rayform.plan.nested import Json
 from rayform.stackfile.project import project_root
-from rayform.targets.slurm.allocation import Order, bring_up
-from rayform.targets.slurm.door import SlurmAccess
+from rayform.targets.slurm.access import SlurmAccess
+from rayform.targets.slurm.allocation import AllocationRequest, bring_up
 from rayform.targets.slurm.providers import allocation_of
-from rayform.verify.jobs import Jobs
 
 
-def _runs(jobs: Jobs, name: str) -> list[Json]:
+def _runs(jobs: DashboardClient, name: str) -> list[Json]:
     """Those of this job that have not failed."""
     return [
         run
@@ -28,7 +28,7 @@ def _runs(jobs: Jobs, name: str) -> list[Json]:
     ]
 
 
-def _stop(jobs: Jobs, runs: list[Json]) -> None:
+def _stop(jobs: DashboardClient, runs: list[Json]) -> None:
     for run in runs:
         jobs.request("POST", f"/api/jobs/{run['submission_id']}/stop")
 
@@ -39,7 +39,7 @@ class RunProvider(Provider):
     def make(self, props: Props) -> Props:
         allocation = allocation_of(props)
         if props.get("order"):
-            bring_up(allocation, Order.model_validate_json(props["order"]), say)
+            bring_up(allocation, AllocationRequest.model_validate_json(props["order"]), log)
         try:
             with SlurmAccess(allocation=allocation).jobs(props.get("token")) as jobs:
                 return {"status": _follow(jobs, _submit(jobs, props), props)}
@@ -59,7 +59,7 @@ class RunProvider(Provider):
             _stop(jobs, _runs(jobs, _props["name"]))
 
 
-def _submit(jobs: Jobs, props: Props) -> str:
+def _submit(jobs: DashboardClient, props: Props) -> str:
     runs = _runs(jobs, props["name"])
     # An interrupted update may have started this very run.
     latest = max(runs, key=lambda run: run["start_time"], default=None)
@@ -74,7 +74,7 @@ def _submit(jobs: Jobs, props: Props) -> str:
     return submission
 
 
-def _follow(jobs: Jobs, submission: str, props: Props) -> str:
+def _follow(jobs: DashboardClient, submission: str, props: Props) -> str:
     while props["wait"]:
         info = jobs.request("GET", f"/api/jobs/{submission}").json()
         if info["status"] == "SUCCEEDED":

@@ -1,0 +1,1 @@
+"""The client of Ray's dashboard API, and the tunnels that reach it."""

@@ -1,0 +1,1 @@
+"""Validates the arguments of components, which may hold Pulumi Outputs."""

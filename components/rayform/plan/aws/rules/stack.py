@@ -1,0 +1,131 @@
+"""What cannot work on AWS."""
+
+from collections.abc import Iterator
+from ipaddress import IPv4Network
+
+from rayform.catalog import versions
+from rayform.findings import Finding, Path, suggest
+from rayform.plan.aws.cost import cost, node_prices
+from rayform.plan.aws.network import PREFIXES
+from rayform.plan.aws.pools import SERVERS
+from rayform.plan.aws.quotas import default_findings
+from rayform.plan.aws.resolve import AwsPlan
+from rayform.plan.aws.rules import network as network_rules
+from rayform.plan.aws.rules import storage as storage_rules
+from rayform.plan.aws.rules.pool import pool_findings
+from rayform.plan.cost import HOURS_A_MONTH
+from rayform.spec.values import show_bytes
+
+SPOT_NOTICE = 120
+
+
+def findings(plan: AwsPlan, hatches_are_sound: bool) -> Iterator[Finding]:
+    """Later rules wait for the names and zones to be right, as they would only repeat the mistake."""
+    if mistakes := list(_names(plan)):
+        yield from mistakes
+        return
+    for pool in plan.node_pools.values():
+        if pool.name in plan.target.pools:
+            yield from pool_findings(pool, plan.region)
+    for rule in (_groups, network_rules.findings, _eks, _budget, default_findings):
+        yield from rule(plan)
+    if hatches_are_sound:
+        yield from storage_rules.findings(plan)
+
+
+def _names(plan: AwsPlan) -> Iterator[Finding]:
+    target, region = plan.target, plan.region
+    if not region.zones:
+        fix = (
+            f"{suggest(target.region, region.catalog.regions)} For a new one, run `rayform catalog refresh`."
+        )
+        yield Finding(
+            "unknown-region", ("target", "region"), f"The catalog has no region {target.region}.", fix
+        )
+        return
+    path: Path
+    existing = target.network.existing
+    named: list[tuple[Path, str]] = [(("network", "zones"), zone) for zone in target.network.zones]
+    named += [
+        (("network", "existing", "subnets", zone), zone) for zone in (existing.subnets if existing else ())
+    ]
+    named += [
+        (("filesystems", key, "zone"), item.zone) for key, item in target.filesystems.items() if item.zone
+    ]
+    for key, pool in target.pools.items():
+        named += [(("pools", key, "zone"), zone) for zone in pool.zone]
+        for name in pool.instance_type:
+            if region.facts(name) is None:
+                path = ("target", "pools", key, "instanceType")
+                nearest = suggest(name, region.catalog.types)
+                fix = "Describe a new one under `instanceTypes`."
+                fix = f"{nearest} {fix}" if nearest.endswith("?") else fix
+                yield Finding("unknown-instance-type", path, f"The catalog has no type {name}.", fix)
+    for where, zone in named:
+        if zone not in region.zones:
+            fix = f"Use one of: {', '.join(region.zones)}."
+            yield Finding("unknown-zone", ("target", *where), f"{target.region} has no zone {zone}.", fix)
+    if not existing and IPv4Network(target.network.cidr).prefixlen not in PREFIXES:
+        path = ("target", "network", "cidr")
+        yield Finding("subnet-size", path, "This range cannot be cut into subnets.", "Use a /16 to a /22.")
+
+
+def _groups(plan: AwsPlan) -> Iterator[Finding]:
+    for group in (group for cluster in plan.all_clusters for group in cluster.groups):
+        pool = plan.node_pools.get(group.spec.pool or "")
+        if not group.spec.pool:
+            reason = "has GPUs" if group.gpus else "is larger than any general-purpose instance"
+            fix = "Declare a pool with an `instanceType` for it, and name that in `pool`."
+            yield Finding("needs-pool", group.path, f"This group {reason}, so it needs a pool.", fix)
+        elif pool and group.is_head and "spot" in pool.spec.capacity:
+            message = f"Pool {pool.name} has spot nodes, and losing the head ends every job."
+            yield Finding("head-on-spot", (*group.path, "pool"), message, "Leave `pool` out, or use another.")
+    spot = {name for name, pool in plan.node_pools.items() if "spot" in pool.spec.capacity}
+    for cluster in plan.all_clusters:
+        if cluster.spec.graceful_stop > SPOT_NOTICE and any(g.spec.pool in spot for g in cluster.workers):
+            message = "A spot node is gone two minutes after its notice, before its pod has drained."
+            path = (*cluster.path, "gracefulStop")
+            yield Finding("slow-stop-on-spot", path, message, "Keep it under 2m.", "warning")
+    for cluster in (cluster for cluster in plan.standing if cluster.spec.suspend):
+        pools = {group.spec.pool for group in cluster.groups}
+        if billed := [
+            n for n, pool in plan.node_pools.items() if n in pools and pool.node_capacity.nodes.min
+        ]:
+            message = f"The pods stop, but the least nodes of {', '.join(billed)} go on costing."
+            fix = "Put the groups on pools with `nodes: {min: 0}`, or destroy the stack."
+            yield Finding("suspended-but-billed", (*cluster.path, "suspend"), message, fix, "warning")
+
+
+def _eks(plan: AwsPlan) -> Iterator[Finding]:
+    eks = plan.target.eks
+    if eks.existing:
+        return
+    if eks.version != versions.EKS and (unpinned := sorted(versions.EKS_ADDONS.keys() - eks.addons.keys())):
+        message = f"rayform pins add-ons for EKS {versions.EKS} only."
+        fix = f"Give the versions of {', '.join(unpinned)} under `addons`."
+        yield Finding("addon-versions", ("target", "eks", "version"), message, fix)
+    if plan.servers and SERVERS not in plan.node_pools:
+        message = (
+            f"Prometheus, Grafana and Valkey need a node with {show_bytes(plan.servers.memory)}, "
+            "which is more than any general-purpose instance has."
+        )
+        path = ("monitoring",) if plan.monitoring else ("clusters",)
+        yield Finding("needs-pool", path, message, "Lower their `memory`.")
+
+
+def _budget(plan: AwsPlan) -> Iterator[Finding]:
+    budget, ceiling = plan.target.budget, cost(plan).ceiling
+    for key, limit, amount in (
+        ("hourly", budget.hourly, ceiling),
+        ("monthly", budget.monthly, ceiling * HOURS_A_MONTH),
+    ):
+        if limit and amount > limit:
+            message = f"The stack can cost ${amount:,.2f} {key}, which is over the budget of ${limit:,.2f}."
+            fix = "Lower a pool's `nodes`, or raise the budget. `rayform cost` shows the lines."
+            yield Finding("over-budget", ("target", "budget", key), message, fix)
+    for pool in plan.node_pools.values():
+        if (budget.hourly or budget.monthly) and node_prices(plan, pool) is None:
+            message = "The catalog has no price for this pool, so the budget cannot be checked."
+            yield Finding(
+                "over-budget", pool.path, message, "Give the pool a `price`, or refresh the catalog."
+            )

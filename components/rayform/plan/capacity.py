@@ -1,0 +1,50 @@
+"""A pool as groups see it, on any target."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from rayform.spec.group import GpuVendor, Placement, Replicas
+from rayform.spec.target import Machines
+
+
+@dataclass(frozen=True)
+class NodeCapacity:
+    nodes: Replicas
+    cpu: float
+    memory: int
+    """`cpu` and `memory` are the most that a pod can ever get."""
+    free_cpu: float
+    free_memory: int
+    """What a pod that takes the whole node gets."""
+    gpus: int
+    gpu_vendor: GpuVendor
+    placement: Placement
+    gpu_model: str | None = None
+    machine: str = "node"
+    build: str = ""
+    """Changes when the pool's machines are replaced."""
+    efas: int = 0
+    zones: tuple[str, ...] = ()
+    devices: dict[str, str] = field(default_factory=dict)
+    """Further resources that each pod asks for."""
+    env: dict[str, str] = field(default_factory=dict)
+    pod_template: dict[str, Any] = field(default_factory=dict)
+    instance_types: tuple[str, ...] = ()
+    architecture: Literal["x86_64", "arm64"] | None = None
+    """None if the target does not know it."""
+    ephemeral_storage: int | None = None
+    """The bytes of a node's disk that its pods can request together, if the target knows them."""
+    neuron_devices: int = 0
+    neuron_cores: int = 0
+    """The Inferentia or Trainium chips that a node offers to pods, and their cores in all."""
+    nodes_come_late: bool = False
+    """Whether the pool counts as created before its nodes exist, as a Capacity Block's does."""
+
+    @classmethod
+    def of(cls, pool: "Machines | NodeCapacity") -> "NodeCapacity":
+        if isinstance(pool, NodeCapacity):
+            return pool
+        nodes = Replicas(min=pool.nodes, max=pool.nodes)
+        sizes = (pool.cpu, pool.memory, pool.free_cpu, pool.free_memory)
+        placement = pool if isinstance(pool, Placement) else Placement()
+        return cls(nodes, *sizes, pool.gpus, pool.gpu_vendor, placement, pool.gpu_model)

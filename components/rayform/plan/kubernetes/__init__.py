@@ -1,0 +1,1 @@
+"""Renders a plan as Kubernetes objects, for the `kubernetes` and `aws` targets."""

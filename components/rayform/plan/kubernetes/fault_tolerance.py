@@ -1,0 +1,79 @@
+"""Keeps the head's state outside its pod, in Valkey or Redis."""
+
+from rayform.plan.kubernetes import objects, security
+from rayform.plan.kubernetes.objects import CLUSTER_LABEL, from_secret, literal, sized, variable
+from rayform.plan.kubernetes.pod_size import RELAY_SIZE
+from rayform.plan.model import ClusterPlan
+from rayform.plan.nested import Json, compact
+from rayform.plan.text import script
+
+PORT = 6379
+RELAY = "127.0.0.1:6378"
+RELAY_CPU, RELAY_MEMORY = RELAY_SIZE
+# The user of the upstream Valkey and Redis images.
+_USER = 999
+
+
+def name(cluster: ClusterPlan) -> str:
+    """Of the Secret, and of all the objects of rayform's own Valkey."""
+    return f"{cluster.name}-valkey"
+
+
+def has_password(cluster: ClusterPlan) -> bool:
+    wanted = cluster.spec.fault_tolerance
+    return bool(wanted and wanted.has_password)
+
+
+def options(cluster: ClusterPlan) -> Json | None:
+    wanted = cluster.spec.fault_tolerance
+    return {"redisAddress": RELAY if has_password(cluster) else wanted.address} if wanted else None
+
+
+def head_pod(cluster: ClusterPlan) -> Json:
+    """The relay is an init container that keeps running, so KubeRay's cleanup job has it too."""
+    if not (wanted := cluster.spec.fault_tolerance) or not has_password(cluster):
+        return {}
+    address = wanted.address or f"{name(cluster)}:{PORT}"
+    relay = {
+        "name": "redis-relay",
+        "image": cluster.head.image,
+        "restartPolicy": "Always",
+        "command": ["bash", "-lc", 'exec python -c "$@"', "relay", literal(script("redis_relay.py")), RELAY],
+        "env": [
+            {"name": "UPSTREAM", "value": address if "://" in address else f"redis://{address}"},
+            variable("USERNAME", wanted.username or ""),
+            from_secret("PASSWORD", name(cluster), "password"),
+        ],
+        "resources": sized(RELAY_CPU, RELAY_MEMORY),
+    }
+    return {"initContainers": [relay]}
+
+
+def valkey(cluster: ClusterPlan, namespace: str) -> list[Json]:
+    if not (wanted := cluster.spec.fault_tolerance) or wanted.address:
+        return []
+    own, disk = name(cluster), wanted.storage
+    container = {
+        "name": "valkey",
+        "image": wanted.image,
+        "command": ["valkey-server", "/etc/valkey/valkey.conf", "--dir", "/data", "--appendonly", "yes"],
+        "resources": sized(0.5, wanted.memory),
+        "volumeMounts": [
+            {"name": "data", "mountPath": "/data"},
+            {"name": "config", "mountPath": "/etc/valkey"},
+        ],
+    }
+    data = {"persistentVolumeClaim": {"claimName": own}} if disk else {"emptyDir": {}}
+    pod = compact(
+        containers=[container],
+        volumes=[{"name": "data", **data}, {"name": "config", "secret": {"secretName": own}}],
+        securityContext={"runAsUser": _USER, "fsGroup": _USER},
+        imagePullSecrets=[{"name": secret} for secret in cluster.spec.pull_secrets],
+    )
+    stay = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
+    rule = security.admit([security.peer(labels={CLUSTER_LABEL: cluster.name})], [PORT])
+    return [
+        *([objects.claim(own, namespace, disk.size, disk.storage_class, "ReadWriteOnce")] if disk else []),
+        *objects.server(own, namespace, PORT, security.restrict(pod), stay),
+        *[security.policy(own, namespace, objects.server_labels(own), [rule])] * cluster.spec.network_policy,
+    ]

@@ -1,0 +1,49 @@
+"""Completes a worker that `podTemplate` or an override puts on its node's network."""
+
+from rayform.plan.kubernetes.patches import PodPatch
+from rayform.plan.nested import Json
+
+LABEL = "rayform.io/host-network"
+CLUSTER_DNS = "ClusterFirstWithHostNet"
+_ADDRESS = "RAYFORM_POD_IP"
+# A node has no eth0, and its own interface's name depends on the instance type. So this names the
+# interfaces to pass over: loopback, bridges, the VPC CNI's veths and the Pod Identity agent's link.
+_NODE_INTERFACES = "^lo,docker,veth,eni,pod-id-link"
+
+
+def is_completed(patch: PodPatch) -> bool:
+    """A user who chose a `dnsPolicy` has set the pod up already, and it stays as it is."""
+    return patch.host_network and "dnsPolicy" not in patch.pod
+
+
+def start_params(patch: PodPatch) -> dict[str, str]:
+    """Options for KubeRay to paste into its shell command as they are.
+
+    Ray would listen on the address from which it reaches the head, which on many networks is a bridge's or a
+    tunnel's. The kubelet probes the node's own address, so the pod would never be ready.
+    """
+    return {"node-ip-address": f"${_ADDRESS}"} if is_completed(patch) else {}
+
+
+def completion(patch: PodPatch) -> Json:
+    """What is laid over the pod's template."""
+    if not is_completed(patch):
+        return {}
+    address = {"name": _ADDRESS, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
+    apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {LABEL: "true"}}}
+    return {
+        "metadata": {"labels": {LABEL: "true"}},
+        "spec": {
+            "containers": [{"name": patch.ray_container, "env": [address]}],
+            # By default such a pod gets the node's resolver, which does not know the head's Service.
+            "dnsPolicy": CLUSTER_DNS,
+            # Two Ray nodes with one address would want the same ports.
+            "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}},
+        },
+    }
+
+
+def env(patch: PodPatch, derived: dict[str, str]) -> dict[str, str]:
+    """The changes to the variables that rayform derived for a pod with a network of its own."""
+    is_wrong = patch.host_network and derived.get("NCCL_SOCKET_IFNAME") == "eth0"
+    return {"NCCL_SOCKET_IFNAME": _NODE_INTERFACES} if is_wrong else {}

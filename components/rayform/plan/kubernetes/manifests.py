@@ -1,0 +1,183 @@
+"""The Kubernetes objects of a cluster, less its Secrets."""
+
+import shlex
+
+from rayform.plan.kubernetes import fault_tolerance, host_network, monitoring, objects, security
+from rayform.plan.kubernetes.objects import CLUSTER_LABEL, literal, manifest
+from rayform.plan.kubernetes.pods import pod_template
+from rayform.plan.merge import merge
+from rayform.plan.model import ClusterPlan, GroupPlan
+from rayform.plan.nested import Json, compact, dig
+from rayform.plan.text import digest
+from rayform.spec import HEAD, Workers
+from rayform.spec.network import ExposedPort
+
+REVISION_ANNOTATION = "rayform.io/revision"
+# KubeRay's name for the head's group, in the label `ray.io/group`.
+HEAD_GROUP = "headgroup"
+# What no pod depends on: the operator and the autoscaler read these as they change.
+_SCALING = (
+    "replicas",
+    "minReplicas",
+    "maxReplicas",
+    "scaleStrategy",
+    "priority",
+    "idleTimeoutSeconds",
+    "upscalingMode",
+)
+# Fields of the cluster that the operator builds into the head's pod.
+_HEAD_INPUTS = (
+    "authOptions",
+    "rayVersion",
+    "enableInTreeAutoscaling",
+    "autoscalerOptions",
+    "gcsFaultToleranceOptions",
+    "historyServerOptions",
+    "tlsOptions",
+)
+
+
+def namespace_object(namespace: str) -> Json:
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
+
+
+def with_overrides(base: Json, overrides: Json) -> Json:
+    whole = {key: value for key, value in overrides.items() if key in ("metadata", "spec")}
+    fields = {key: value for key, value in overrides.items() if key not in whole}
+    merged: Json = merge(merge(base, whole), {"spec": fields})
+    return merged
+
+
+def unstamped_ray_cluster(cluster: ClusterPlan, namespace: str) -> Json:
+    workers = [
+        compact(
+            groupName=group.name,
+            replicas=group.replicas.min,
+            minReplicas=group.replicas.min,
+            maxReplicas=group.replicas.max,
+            idleTimeoutSeconds=_seconds(group.spec.idle_timeout),
+            **_group(cluster, group),
+        )
+        for group in cluster.workers
+        if isinstance(group.spec, Workers)
+    ]
+    token = {"mode": "token", "secretName": security.credential_name(cluster, "token")}
+    body = compact(
+        rayVersion=cluster.ray_version,
+        # KubeRay resumes a RayCluster only on an explicit false.
+        suspend=cluster.spec.suspend if cluster.owner == "cluster" else cluster.spec.suspend or None,
+        authOptions=token if cluster.auth else None,
+        enableInTreeAutoscaling=cluster.autoscaled or None,
+        autoscalerOptions=_autoscaler(cluster) if cluster.autoscaled else None,
+        gcsFaultToleranceOptions=fault_tolerance.options(cluster),
+        headGroupSpec=_group(cluster, cluster.head),
+        workerGroupSpecs=workers,
+    )
+    base = manifest("ray.io/v1", "RayCluster", cluster.name, namespace, spec=body)
+    return with_overrides(base, cluster.spec.overrides)
+
+
+def _seconds(duration: float | None) -> int | None:
+    return None if duration is None else round(duration)
+
+
+def _autoscaler(cluster: ClusterPlan) -> Json:
+    wanted = cluster.spec.autoscaling
+    return compact(
+        idleTimeoutSeconds=_seconds(wanted.idle_timeout),
+        upscalingMode="Conservative" if wanted.upscaling == "conservative" else None,
+        securityContext=security.RESTRICTED_CONTAINER if cluster.head.restricted else None,
+        **security.tls_container(cluster),
+    )
+
+
+def ray_cluster(cluster: ClusterPlan, namespace: str) -> Json:
+    """The RayCluster, with each pod template stamped by a hash of all that its pods are made from."""
+    stamped = unstamped_ray_cluster(cluster, namespace)
+    inputs = {key: stamped["spec"][key] for key in _HEAD_INPUTS if key in stamped["spec"]}
+    if isinstance(options := inputs.get("autoscalerOptions"), dict):
+        inputs["autoscalerOptions"] = {key: value for key, value in options.items() if key not in _SCALING}
+    # Workers cannot outlive their head, so its revision is part of theirs.
+    seed = digest(inputs | compact(adopt=cluster.spec.adopt or None))
+    for name, group in groups_of(stamped).items():
+        revision = digest([seed, {key: value for key, value in group.items() if key not in _SCALING}])
+        seed = revision if name == HEAD_GROUP else seed
+        group["template"] = merge(
+            group["template"], {"metadata": {"annotations": {REVISION_ANNOTATION: revision}}}
+        )
+    return stamped
+
+
+def groups_of(ray_cluster: Json) -> dict[str, Json]:
+    """A RayCluster's groups by KubeRay's names, the head first."""
+    body = ray_cluster["spec"]
+    workers = {group["groupName"]: group for group in body.get("workerGroupSpecs") or []}
+    return {HEAD_GROUP: body["headGroupSpec"], **workers}
+
+
+def group_name(key: str) -> str:
+    """The stack file's name for a group of KubeRay's."""
+    return HEAD if key == HEAD_GROUP else key
+
+
+def revision_of(pod_or_template: Json) -> str | None:
+    revision: str | None = pod_or_template.get("metadata", {}).get("annotations", {}).get(REVISION_ANNOTATION)
+    return revision
+
+
+def _group(cluster: ClusterPlan, group: GroupPlan) -> Json:
+    # The operator joins these into a shell command as they are.
+    params = {option: literal(shlex.quote(value)) for option, value in group.start_params.items()}
+    params = params if group.is_head else host_network.start_params(group.patch) | params
+    labels = dict(sorted((group.devices.labels | group.spec.labels).items()))
+    return compact(labels=labels, rayStartParams=params, template=pod_template(cluster, group))
+
+
+def door(key: str, wanted: ExposedPort, target: int) -> Json:
+    """A Service, less its name and selector."""
+    by_address = wanted.service_type != "ClusterIP" and any(caller.cidr for caller in wanted.callers)
+    body = compact(
+        type=wanted.service_type,
+        # Or the caller's address would be a node's by the time that the NetworkPolicy sees it.
+        externalTrafficPolicy="Local" if by_address else None,
+        ports=[compact(name=key, port=wanted.port or target, targetPort=target, nodePort=wanted.node_port)],
+    )
+    return compact(metadata=compact(annotations=wanted.annotations), spec=body)
+
+
+def services(cluster: ClusterPlan, namespace: str) -> list[Json]:
+    """One Service for each exposed port. The operator never updates the one that it makes for the head."""
+    head = {"selector": {CLUSTER_LABEL: cluster.name, "ray.io/node-type": "head"}}
+    return [
+        merge(
+            manifest("v1", "Service", f"{cluster.name}-{key}", namespace, spec=head),
+            door(key, exposure, cluster.head.ports[key]),
+        )
+        for key, exposure in sorted(cluster.spec.expose.items())
+    ]
+
+
+def claims(cluster: ClusterPlan, namespace: str) -> list[Json]:
+    return [
+        objects.claim(mount.claim, namespace, new.size, new.storage_class, new.access_mode)
+        for _, mount in sorted(cluster.spec.mounts.items())
+        if mount.claim and (new := mount.create)
+    ]
+
+
+def claims_of(cluster: ClusterPlan) -> set[str]:
+    """Those that its pods mount, through the escape hatches too."""
+    groups = groups_of(unstamped_ray_cluster(cluster, "")).values()
+    volumes = (volume for group in groups for volume in dig(group, "template", "spec", "volumes") or ())
+    return {name for volume in volumes if (name := dig(volume, "persistentVolumeClaim", "claimName"))}
+
+
+def supplies(cluster: ClusterPlan, namespace: str, operator_namespace: str) -> list[Json]:
+    """What stands around a cluster, whether it is the stack's, a service's or a job's."""
+    return [
+        *claims(cluster, namespace),
+        *security.cluster_policies(cluster, namespace, operator_namespace, monitoring.admission(cluster)),
+        *fault_tolerance.valkey(cluster, namespace),
+        *services(cluster, namespace),
+        *monitoring.monitors(cluster, namespace),
+    ]

@@ -1,0 +1,123 @@
+"""How a cluster's metrics reach Prometheus, and when they raise an alert."""
+
+from rayform.plan.kubernetes import security
+from rayform.plan.kubernetes.objects import CLUSTER_LABEL, manifest, server_labels
+from rayform.plan.merge import merge
+from rayform.plan.model import ClusterPlan
+from rayform.plan.nested import Json, compact
+
+PROMETHEUS, PROMETHEUS_PORT = "rayform-prometheus", 9090
+GRAFANA, GRAFANA_PORT = "rayform-grafana", 3000
+# The pod labels that become labels of each series. Ray's Grafana dashboards filter by the first.
+LABELS = {
+    "ray_io_cluster": "__meta_kubernetes_pod_label_ray_io_cluster",
+    "rayform_cluster": "__meta_kubernetes_pod_label_rayform_io_cluster",
+    "ray_io_group": "__meta_kubernetes_pod_label_ray_io_group",
+}
+
+
+def head_ports(cluster: ClusterPlan) -> dict[str, int]:
+    """Where the head has metrics beside those of every node, by the ports' names."""
+    return compact(
+        **{"dash-metrics": 44227 if cluster.dashboard else None},
+        **{"as-metrics": 44217 if cluster.autoscaled else None},
+    )
+
+
+def dashboard_env(cluster: ClusterPlan) -> dict[str, str]:
+    if not (wanted := cluster.monitoring):
+        return {}
+    grafana = f"http://{GRAFANA}:{GRAFANA_PORT}" if wanted.grafana else wanted.grafana_url
+    return compact(
+        RAY_PROMETHEUS_HOST=f"http://{PROMETHEUS}:{PROMETHEUS_PORT}"
+        if wanted.prometheus
+        else wanted.prometheus_url,
+        RAY_GRAFANA_HOST=grafana,
+        RAY_GRAFANA_IFRAME_HOST=grafana and wanted.grafana_browser_url,
+    )
+
+
+def admission(cluster: ClusterPlan) -> list[Json]:
+    """The NetworkPolicy's rule for Prometheus."""
+    if not (wanted := cluster.monitoring):
+        return []
+    scraper = security.peer(wanted.namespace, server_labels(PROMETHEUS) if wanted.prometheus else None)
+    ports = [*(group.ports["metrics"] for group in cluster.groups), *head_ports(cluster).values()]
+    return [security.admit([scraper], ports)]
+
+
+def _own(cluster: ClusterPlan) -> str:
+    return f'rayform_cluster="{cluster.name}"'
+
+
+def scraped(cluster: ClusterPlan) -> tuple[str, str] | None:
+    if not (cluster.monitoring and cluster.monitoring.prometheus):
+        return None
+    return dashboard_env(cluster)["RAY_PROMETHEUS_HOST"], f'up{{{_own(cluster)},endpoint="metrics"}} == 1'
+
+
+def alerts(cluster: ClusterPlan, namespace: str) -> Json:
+    """A group of Prometheus rules."""
+    own = f'namespace="{namespace}",{_own(cluster)}'
+    head, by = f'{own},ray_io_group="headgroup"', "sum by (namespace, rayform_cluster, pod)"
+    used, free = (f"{by} (ray_object_store_{part}_memory{{{own}}})" for part in ("used", "available"))
+    # By group, or the autoscaler's nodes in one would hide a loss in another.
+    least = {"headgroup": 1} | {group.name: group.replicas.min for group in cluster.workers}
+    short = [
+        f'(count(up{{{own},endpoint="metrics",ray_io_group="{name}"}} == 1) or vector(0)) < {count}'
+        for name, count in least.items()
+        if count
+    ]
+    rules = {
+        "RayHeadMemoryHigh": (
+            f"{by} (ray_node_mem_used{{{head}}}) / {by} (ray_node_mem_total{{{head}}}) > 0.9",
+            "The head uses over 90% of its memory",
+        ),
+        "RayObjectStoreFull": (f"{used} / ({used} + {free}) > 0.8", "An object store is over 80% full"),
+    }
+    if cluster.owner != "job" and not cluster.spec.suspend:
+        rules["RayNodesLost"] = (" or ".join(short), "Fewer nodes answer than a group needs")
+    return {
+        "name": cluster.name,
+        "rules": [
+            {
+                "alert": alert,
+                "expr": expression,
+                "for": "2m",
+                "labels": {"severity": "warning", "namespace": namespace, "rayform_cluster": cluster.name},
+                "annotations": {"summary": f"{summary} in Ray cluster {cluster.name}."},
+            }
+            for alert, (expression, summary) in rules.items()
+        ],
+    }
+
+
+def monitors(cluster: ClusterPlan, namespace: str) -> list[Json]:
+    """The objects for a Prometheus Operator that is there."""
+    if not (wanted := cluster.monitoring) or wanted.prometheus:
+        return []
+    token = {"credentials": {"name": security.credential_name(cluster, "token"), "key": "auth_token"}}
+    endpoints = [
+        compact(
+            port=port,
+            authorization=token if cluster.auth else None,
+            relabelings=[
+                {"sourceLabels": [source], "targetLabel": label} for label, source in LABELS.items()
+            ],
+        )
+        for port in ("metrics", *head_ports(cluster))
+    ]
+    bodies = {
+        "PodMonitor": {
+            "selector": {"matchLabels": {CLUSTER_LABEL: cluster.name}},
+            "podMetricsEndpoints": endpoints,
+        },
+        "PrometheusRule": {"groups": [alerts(cluster, namespace)]},
+    }
+    return [
+        merge(
+            manifest("monitoring.coreos.com/v1", kind, cluster.name, namespace, spec=body),
+            {"metadata": {"labels": wanted.labels}},
+        )
+        for kind, body in bodies.items()
+    ]

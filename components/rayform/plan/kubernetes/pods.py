@@ -1,0 +1,144 @@
+"""The pod template of a group."""
+
+import hashlib
+import math
+
+from packaging.version import Version
+from pydantic import SecretStr
+
+from rayform.catalog import images, versions
+from rayform.plan.kubernetes import fault_tolerance, host_network, monitoring, security
+from rayform.plan.kubernetes.objects import CLUSTER_LABEL, from_secret, sized, variable
+from rayform.plan.kubernetes.patches import GPU_RESOURCES, NEURON_RESOURCE
+from rayform.plan.kubernetes.volumes import storage
+from rayform.plan.merge import merge
+from rayform.plan.model import ClusterPlan, GroupPlan
+from rayform.plan.nested import Json, compact
+from rayform.spec.values import quantity
+
+SECRETS_ANNOTATION = "rayform.io/secrets"
+# KubeRay and Prometheus find the head's ports by these names.
+PORT_NAMES = ("gcs", "dashboard", "client", "serve", "metrics")
+
+
+def container_name(group: GroupPlan) -> str:
+    return "ray-head" if group.is_head else "ray-worker"
+
+
+def env_secret_name(cluster: ClusterPlan) -> str:
+    return f"{cluster.name}-env"
+
+
+def env_secret_key(group: GroupPlan, name: str) -> str:
+    return f"{group.name}.{name}"
+
+
+def pod_template(cluster: ClusterPlan, group: GroupPlan) -> Json:
+    drains = Version(cluster.ray_version) >= versions.RAY_WITH_DRAIN_ON_SIGTERM
+    volumes, mounts = storage(cluster, group)
+    ports = {key: group.ports[key] for key in PORT_NAMES if key in group.ports}
+    ports |= monitoring.head_ports(cluster) if group.is_head else {}
+    container = compact(
+        name=container_name(group),
+        image=group.image,
+        resources=_resources(group),
+        env=_env(cluster, group, drains),
+        ports=[{"name": name, "containerPort": port} for name, port in ports.items()],
+        volumeMounts=mounts,
+        lifecycle=None if drains else {"preStop": {"exec": {"command": ["/bin/bash", "-lc", "ray stop"]}}},
+    )
+    pod = compact(
+        containers=[merge(container, security.tls_container(cluster))],
+        volumes=volumes,
+        nodeSelector=dict(sorted(group.placement.node_selector.items())),
+        tolerations=tolerations(group),
+        runtimeClassName=group.placement.runtime_class,
+        securityContext=_identity(group),
+        imagePullSecrets=[{"name": name} for name in cluster.spec.pull_secrets],
+        terminationGracePeriodSeconds=math.ceil(cluster.spec.graceful_stop),
+        # Version 2 of the autoscaler takes a pod for one node, and a restarted container would be a second.
+        restartPolicy="Never" if _has_autoscaler_v2(cluster) and not group.is_head else None,
+        # Only the autoscaler talks to Kubernetes, unless the user gives the pod an account to do so.
+        automountServiceAccountToken=None if _needs_kubernetes(cluster, group) else False,
+    )
+    pod = merge(pod, security.tls_pod(cluster, group))
+    pod = merge(pod, fault_tolerance.head_pod(cluster) if group.is_head else {})
+    secrets = list(group.secret_env.values())
+    if group.is_head and (store := cluster.spec.fault_tolerance) and store.password is not None:
+        secrets.append(store.password)
+    marks = {SECRETS_ANNOTATION: fingerprint(f"{cluster.name}/{group.name}", secrets)} if secrets else None
+    template = {
+        "metadata": compact(labels={CLUSTER_LABEL: cluster.name}, annotations=marks),
+        "spec": security.restrict(pod) if group.restricted else pod,
+    }
+    template = merge(template, {} if group.is_head else host_network.completion(group.patch))
+    merged: Json = merge(merge(template, group.pod_additions), group.spec.pod_template)
+    return merged
+
+
+def _resources(group: GroupPlan) -> Json:
+    counts = {GPU_RESOURCES[group.gpu_vendor]: group.gpus, NEURON_RESOURCE: group.devices.neuron_devices}
+    devices = {name: str(count) for name, count in counts.items() if count}
+    resources = sized(group.cpu, group.memory, **devices | (group.capacity.devices if group.capacity else {}))
+    if group.ephemeral_storage:  # It has no limit, since the kubelet would evict a pod that passes one.
+        resources["requests"]["ephemeral-storage"] = quantity(group.ephemeral_storage)
+    return resources
+
+
+def _identity(group: GroupPlan) -> Json:
+    identity: Json = {}
+    if group.spec.disks:  # A new volume belongs to root until the kubelet gives it to this group.
+        identity |= {"fsGroup": images.GROUP_ID, "fsGroupChangePolicy": "OnRootMismatch"}
+    stock = images.StockImage.parse(group.image)
+    if group.restricted and group.devices.efas and not group.is_head and stock and stock.extra:
+        # Some of these images end in `USER ray`, and under `runAsNonRoot` the kubelet refuses a name.
+        identity["runAsUser"] = images.USER_ID
+    return identity
+
+
+def _has_autoscaler_v2(cluster: ClusterPlan) -> bool:
+    return cluster.autoscaled and Version(cluster.ray_version) >= versions.RAY_WITH_AUTOSCALER_V2
+
+
+def _needs_kubernetes(cluster: ClusterPlan, group: GroupPlan) -> bool:
+    own = group.spec.pod_template.get("spec")
+    return (group.is_head and cluster.autoscaled) or (isinstance(own, dict) and "serviceAccountName" in own)
+
+
+def _env(cluster: ClusterPlan, group: GroupPlan, drains: bool) -> list[Json]:
+    defaults = {}
+    if drains:
+        # Ray needs the last quarter to stop its processes before the kubelet kills them.
+        defaults["RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S"] = f"{cluster.spec.graceful_stop * 0.75:g}"
+    if group.is_head:
+        # Serve would otherwise listen on loopback, where no Service reaches it.
+        defaults["RAY_SERVE_DEFAULT_HTTP_HOST"] = "0.0.0.0"
+        # Not `autoscalerOptions.version`, with which an autoscaler that exits is never started again.
+        defaults |= {"RAY_enable_autoscaler_v2": "1"} if _has_autoscaler_v2(cluster) else {}
+        defaults |= monitoring.dashboard_env(cluster)
+    env = {name: variable(name, value) for name, value in (defaults | group.env).items()}
+    for name in group.secret_env:
+        env[name] = from_secret(name, env_secret_name(cluster), env_secret_key(group, name))
+    return list(env.values())
+
+
+def fingerprint(salt: str, secrets: list[SecretStr]) -> str:
+    """Changes with the group's secrets, so that its pods restart. Slow to compute, so hard to guess from."""
+    values = "\0".join(secret.get_secret_value() for secret in secrets)
+    return hashlib.scrypt(values.encode(), salt=salt.encode(), n=2**14, r=8, p=1, dklen=4).hex()
+
+
+def secrets_revision(cluster: ClusterPlan, group: GroupPlan) -> str:
+    """Changes with the token's version and the group's secret variables."""
+    salt = f"{cluster.spec.token_version} {' '.join(group.secret_env)}".strip()
+    return fingerprint(salt, list(group.secret_env.values())) if group.secret_env else salt
+
+
+def tolerations(group: GroupPlan) -> list[Json]:
+    listed = [item.model_dump(by_alias=True, exclude_none=True) for item in group.placement.tolerations]
+    held = {GPU_RESOURCES[group.gpu_vendor]: group.devices.ray_gpus}
+    held[NEURON_RESOURCE] = group.devices.neuron_devices
+    for resource, count in held.items():
+        if count and all(item.get("key") != resource for item in listed):
+            listed.append({"key": resource, "operator": "Exists", "effect": "NoSchedule"})
+    return listed

@@ -1,0 +1,1 @@
+"""The rules for clusters that run in pods."""

@@ -1,0 +1,190 @@
+"""What cannot work on Kubernetes."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import yaml
+from packaging.version import Version
+
+from rayform import spec
+from rayform.catalog import versions
+from rayform.findings import Finding, Path
+from rayform.plan import ClusterPlan, JobPlan, Plan, ServicePlan
+from rayform.plan.kubernetes import manifests, pods, workloads
+from rayform.plan.kubernetes.rules import fabric as fabric_rules
+from rayform.plan.kubernetes.rules import network as network_rules
+from rayform.plan.kubernetes.rules import pod as pod_rules
+from rayform.plan.kubernetes.rules import storage as storage_rules
+from rayform.plan.kubernetes.scale import CHART_PODS, Scale
+from rayform.plan.nested import dig
+from rayform.plan.rules import image as image_rules
+from rayform.plan.rules.pool import upgrade_findings
+
+MOST_CODE = 1_000_000
+LONGEST_SCHEDULED_NAME = 36
+
+
+def findings(plan: Plan, target: spec.KubernetesTarget) -> Iterator[Finding]:
+    if isinstance(target.kubeconfig, str) and "\n" in target.kubeconfig:
+        yield Finding(
+            "plain-kubeconfig",
+            ("target", "kubeconfig"),
+            "This is a kubeconfig's content, in plain text.",
+            "Give its path, or store it with `pulumi config set --secret --path target.kubeconfig`.",
+        )
+    oldest = versions.KUBERAY_WITH_TOKEN_SECRET
+    if Version(target.operator.version) < oldest:
+        path = ("target", "operator", "version")
+        yield Finding("old-operator", path, f"rayform needs KubeRay {oldest} or later.", "Raise the version.")
+    scale, operator = Scale.of(plan.all_clusters), target.operator
+    if scale.is_large and operator.install and "resources" not in operator.values:
+        message = f"The operator's chart is sized for {CHART_PODS} Ray pods, and this stack can have more."
+        fix = f"Set `operator.values` to {json.dumps(scale.controller_values)} in every stack that shares it."
+        yield Finding("small-operator", ("target", "operator", "values"), message, fix, "warning")
+    node_ports: dict[int, str] = {}
+    claims: dict[str, str] = {}
+    yield from upgrade_findings(plan)
+    yield from _workloads(plan)
+    yield from fabric_rules.runtime_env_findings(plan)
+    for cluster in plan.all_clusters:
+        yield from cluster_findings(cluster)
+        for key, door in cluster.exposed_ports.items():
+            here = f"{cluster.name}'s {key}"
+            if door.node_port and (owner := node_ports.setdefault(door.node_port, here)) != here:
+                path_ = (*cluster.exposed_port_path(key), "nodePort")
+                yield Finding("port-clash", path_, f"This node port is {owner} too.", "Choose another.")
+        for at, mount in cluster.spec.mounts.items():
+            here = f"{at} in cluster {cluster.name}"
+            if mount.claim and mount.create and (owner := claims.setdefault(mount.claim, here)) != here:
+                message = f"The mount {owner} creates this claim too."
+                yield Finding("claim-twice", (*cluster.path, "mounts", at, "create"), message, "Remove one.")
+
+
+def cluster_findings(cluster: ClusterPlan) -> Iterator[Finding]:
+    yield from _exposure(cluster)
+    given = cluster.spec
+    if given.join and given.network_policy and not any(caller.cidr for caller in given.callers):
+        message = "The NetworkPolicy shuts out the other site, whose nodes must reach these workers."
+        fix = "Add its address range to `callers`."
+        yield Finding("join-shut-out", (*cluster.path, "join"), message, fix)
+    yield from pod_rules.word_findings(cluster)
+    if misshapen := list(_escape_hatches(cluster)):
+        yield from misshapen
+        return
+    yield from pod_rules.hatch_findings(cluster)
+    for rules in (image_rules, fabric_rules, network_rules, storage_rules):
+        yield from rules.findings(cluster)
+
+
+def _exposure(cluster: ClusterPlan) -> Iterator[Finding]:
+    for key, exposure in cluster.exposed_ports.items():
+        path = cluster.exposed_port_path(key)
+        if key == "dashboard" and not cluster.dashboard:
+            yield Finding(
+                "dashboard-off", path, "The dashboard is off.", "Switch it on, or do not expose it."
+            )
+        if exposure.node_port and not 30000 <= exposure.node_port <= 32767:
+            yield Finding(
+                "node-port-range",
+                (*path, "nodePort"),
+                f"{exposure.node_port} is outside 30000 to 32767, the node ports that Kubernetes allows.",
+                "Choose one in that range, unless your API server has another.",
+                "warning",
+            )
+    if cluster.auth:
+        return
+    head = dig(manifests.with_overrides({}, cluster.spec.overrides), "spec", "headGroupSpec")
+    kind = dig(head, "serviceType") or dig(head, "headService", "spec", "type")
+    opened = {
+        key: cluster.exposed_port_path(key)
+        for key in cluster.spec.expose.keys() & {"dashboard", "client", "gcs"}
+    }
+    if dig(head, "enableIngress") or kind in ("NodePort", "LoadBalancer"):
+        opened.setdefault("dashboard", (*cluster.path, "overrides"))
+    for key in sorted(opened):
+        yield Finding(
+            "exposed-without-auth",
+            opened[key],
+            "Anyone who reaches this port can run code on the cluster.",
+            "Switch `auth` on, use `rayform connect`, or give a reason in `accept.exposed-without-auth`.",
+        )
+
+
+def _workloads(plan: Plan) -> Iterator[Finding]:
+    folders = [((*job.path, "workingDir"), job.archive) for job in plan.jobs] + [
+        (
+            (*service.path, "applications", name, "workingDir"),
+            service.archives.get(application.folder or "", b""),
+        )
+        for service in plan.services
+        for name, application in service.spec.applications.items()
+    ]
+    for path, archive in folders:
+        if len(archive) > MOST_CODE:
+            message = f"The folder packs to {len(archive):,} bytes, and a ConfigMap holds {MOST_CODE:,}."
+            fix = "Put large files in the image or on a mount, or give the URL of a zip file."
+            yield Finding("folder-too-large", path, message, fix)
+    for job in plan.jobs:
+        if job.spec.schedule and len(job.name) > LONGEST_SCHEDULED_NAME:
+            message = f"KubeRay takes at most {LONGEST_SCHEDULED_NAME} characters for a scheduled job's name."
+            yield Finding("invalid-value", job.path, message, "Shorten it.")
+    builds: list[tuple[ServicePlan | JobPlan, Callable[[str], Any]]] = [
+        *((service, partial(workloads.ray_service, service)) for service in plan.services),
+        *((job, partial(workloads.ray_job, job)) for job in plan.jobs),
+    ]
+    for workload, build in builds:
+        if not workload.spec.overrides or any(_escape_hatches(workload.cluster)):
+            continue
+        try:
+            metadata = build("")["metadata"]
+            is_sound = (metadata["name"], metadata["namespace"]) == (workload.name, "")
+        except (AttributeError, KeyError, TypeError, yaml.YAMLError):
+            is_sound = False
+        if not is_sound:
+            message = (
+                "This changes the object's name or namespace, or gives a field another shape than KubeRay's."
+            )
+            yield Finding("escape-hatch", (*workload.path, "overrides"), message, "Correct it, or remove it.")
+
+
+def _escape_hatches(cluster: ClusterPlan) -> Iterator[Finding]:
+    """The hatches may say anything, as long as what rayform itself reads keeps its shape."""
+    found = []
+    for group in (group for group in cluster.groups if group.spec.pod_template):
+        path = (*group.path, "podTemplate")
+        for key in sorted(group.spec.pod_template.keys() - {"metadata", "spec"}):
+            fix = "Put it under `spec` or `metadata`."
+            found.append(Finding("escape-hatch", (*path, key), "A pod template has no such key.", fix))
+        found += _template(path, pods.pod_template(cluster, group), pods.container_name(group))
+    yield from found
+    if found or not cluster.spec.overrides:
+        return
+
+    path = (*cluster.path, "overrides")
+    manifest = manifests.unstamped_ray_cluster(cluster, "")
+    identity = (dig(manifest, "metadata", "name"), dig(manifest, "metadata", "namespace"))
+    workers = dig(manifest, "spec", "workerGroupSpecs") or []
+    if identity != (cluster.name, ""):
+        fix = "Rename the cluster, or set the target's `namespace`."
+        yield Finding("escape-hatch", path, "The name and the namespace cannot be overridden.", fix)
+    elif not isinstance(workers, list) or not all(isinstance(dig(w, "groupName"), str) for w in workers):
+        fix = "Write it as a list in which each item has a `groupName`."
+        yield Finding("escape-hatch", path, "`workerGroupSpecs` cannot be matched to the groups.", fix)
+    else:
+        yield from _template(path, dig(manifest, "spec", "headGroupSpec", "template"), "ray-head")
+        for worker in workers:
+            yield from _template(path, worker.get("template"), "ray-worker")
+
+
+def _template(path: Path, template: Any, ray_container: str) -> Iterator[Finding]:
+    containers = dig(template, "spec", "containers")
+    if not isinstance(containers, list) or not containers or not all(dig(c, "name") for c in containers):
+        fix = f"Give `spec.containers` as a list of named containers; Ray's is {ray_container}."
+        yield Finding("escape-hatch", path, "This leaves a pod without its containers.", fix)
+        return
+    for container in containers:
+        if not container.get("image"):
+            fix = f"To change Ray's container, name it {ray_container}. A sidecar needs an `image`."
+            yield Finding("escape-hatch", path, f"The container {container['name']} has no image.", fix)

@@ -1,0 +1,80 @@
+"""Settings that cut a pod off from its cluster."""
+
+from collections.abc import Iterator
+
+from rayform.findings import Finding, Path
+from rayform.plan import ClusterPlan, GroupPlan
+from rayform.plan.kubernetes import host_network, security
+from rayform.plan.kubernetes.objects import CLUSTER_LABEL
+from rayform.plan.kubernetes.rules.fabric import hatch_path
+from rayform.plan.nested import Json, dig
+
+_ISTIO = "sidecar.istio.io/inject"
+
+
+def findings(cluster: ClusterPlan) -> Iterator[Finding]:
+    if security.opens_to_host_network(cluster):
+        group = next(group for group in cluster.groups if group.patch.host_network)
+        message = (
+            "A pod on the host's network calls from its node's address, so the NetworkPolicy admits any "
+            "address to Ray's own ports" + ("." if cluster.auth else ", and no token guards them.")
+        )
+        fix = "Add the nodes' address range to the cluster's `callers`, and the policy admits only that."
+        yield Finding("host-network", hatch_path(cluster, group), message, fix, "warning")
+    for group in cluster.members:
+        yield from _resolver(cluster, group)
+        yield from _own_address(cluster, group)
+        address = group.spec.ray_start_params.get("node-ip-address", "")
+        if cluster.workers and (address in ("0.0.0.0", "localhost") or address.startswith("127.")):
+            message = (
+                f"The other pods could look for this one at {address}, which for them is their own address."
+            )
+            path = (*group.path, "rayStartParams", "node-ip-address")
+            yield Finding("pod-cut-off", path, message, "Remove it: Ray finds the pod's address.", "warning")
+
+
+def _own_address(cluster: ClusterPlan, group: GroupPlan) -> Iterator[Finding]:
+    """For a worker that rayform does not complete. On AWS a node reaches pods from its own address."""
+    is_chosen = "node-ip-address" in str([group.spec.ray_start_params, cluster.spec.overrides])
+    is_on_aws = group.capacity and group.capacity.instance_types
+    is_left = group.patch.host_network and group.patch.pod.get("dnsPolicy") == host_network.CLUSTER_DNS
+    if is_left and not (group.is_head or is_chosen or is_on_aws):
+        message = "On an overlay network Ray listens on a tunnel's address, and the pod never becomes ready."
+        fix = "Remove `dnsPolicy`: rayform then sets it, and gives Ray the node's address."
+        yield Finding("host-network", hatch_path(cluster, group), message, fix, "warning")
+
+
+def _resolver(cluster: ClusterPlan, group: GroupPlan) -> Iterator[Finding]:
+    pod, path = group.patch.pod, hatch_path(cluster, group)
+    policy = pod.get("dnsPolicy")
+    right = host_network.CLUSTER_DNS if group.patch.host_network else "ClusterFirst"
+    if policy == "None" and not dig(pod, "dnsConfig", "nameservers"):
+        message = "Kubernetes refuses `dnsPolicy: None` without `dnsConfig.nameservers`."
+        yield Finding("pod-cut-off", path, message, f"Name the cluster's DNS server there, or use {right}.")
+    # rayform completes a worker that names no policy.
+    ignored_on_host = ("ClusterFirst", None) if group.is_head else ("ClusterFirst",)
+    if policy == "Default" or (group.patch.host_network and policy in ignored_on_host):
+        whose = "any Service of the cluster" if group.is_head else "the head's Service"
+        message = f"The pods of group {group.name} get their node's resolver, which does not know {whose}."
+        # Someone else's nodes may forward the cluster's domain. Those that rayform makes do not.
+        is_certain = not group.is_head and group.capacity and group.capacity.instance_types
+        fix = f"Set `dnsPolicy: {right}`." if group.is_head else "Remove `dnsPolicy`."
+        yield Finding("pod-cut-off", path, message, fix, "error" if is_certain else "warning")
+
+
+def template_findings(
+    path: Path, cluster: ClusterPlan, group: GroupPlan, template: Json
+) -> Iterator[Finding]:
+    """Of a pod template as the escape hatches leave it."""
+    is_selected = cluster.spec.network_policy or (group.is_head and cluster.exposed_ports)
+    if is_selected and dig(template, "metadata", "labels", CLUSTER_LABEL) != cluster.name:
+        message = (
+            f"The cluster's NetworkPolicy and Services know group {group.name} by the label {CLUSTER_LABEL}."
+        )
+        yield Finding("pod-cut-off", path, message, "Leave that label as rayform sets it.", "warning")
+    if any(dig(template, "metadata", kind, _ISTIO) == "true" for kind in ("labels", "annotations")):
+        message = (
+            "Ray's nodes call each other by address on ports of their choosing, which Istio's mTLS blocks."
+        )
+        fix = "Leave the sidecar out, or follow KubeRay's guide for Istio and accept this rule."
+        yield Finding("pod-cut-off", path, message, fix, "warning")

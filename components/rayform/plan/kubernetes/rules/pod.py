@@ -1,0 +1,118 @@
+"""What goes wrong with Ray in a pod."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from packaging.version import Version
+
+from rayform.catalog import versions
+from rayform.catalog.images import StockImage
+from rayform.findings import Finding, Path
+from rayform.plan import ClusterPlan, GroupPlan
+from rayform.plan.kubernetes import manifests
+from rayform.plan.kubernetes.objects import amount
+from rayform.plan.kubernetes.rules import fabric as fabric_rules
+from rayform.plan.kubernetes.rules import network as network_rules
+from rayform.plan.nested import Json, dig
+from rayform.plan.rules.cluster import custom_resources
+from rayform.plan.rules.image import machine_of
+from rayform.plan.text import shell_word
+from rayform.spec.values import show_bytes
+
+
+def word_findings(cluster: ClusterPlan) -> Iterator[Finding]:
+    """Of what the spec's own keys say."""
+    for path, image in [
+        (cluster.path, cluster.spec.image),
+        *((g.path, g.spec.image) for g in cluster.groups),
+    ]:
+        if image and re.search(r"(^|/)[^/:@]+(:(latest|nightly)(-[-\w.]*)?)?$", image):
+            message = "This tag moves, so a node that starts later can get another Ray and be refused."
+            yield Finding("moving-tag", (*path, "image"), message, "Name a version or a digest.", "warning")
+    for group in cluster.groups:
+        stock = StockImage.parse(group.image)
+        is_plain = stock and not stock.cuda and machine_of(group).nvidia
+        if group.devices.ray_gpus and (is_plain or re.search(r"rayproject/.*:.*-cpu\b", group.image)):
+            message = f"The group has GPUs, and {group.image} has no CUDA."
+            yield Finding("cpu-image", (*group.path, "gpus"), message, "Use the -gpu image.", "warning")
+    head = cluster.head
+    if head.start_params.get("dashboard-host") in ("127.0.0.1", "localhost"):
+        message = "No Service, job submitter or operator reaches a dashboard on loopback."
+        path = (*head.path, "rayStartParams", "dashboard-host")
+        yield Finding("loopback-dashboard", path, message, "Remove it.")
+
+    refused = {"redis-username", "REDIS_USERNAME"}
+    if cluster.spec.fault_tolerance:
+        refused |= {"redis-password", "REDIS_PASSWORD"}
+    if dig(cluster.spec.overrides, "metadata", "annotations", "ray.io/ft-enabled") != "true":
+        refused.add("RAY_REDIS_ADDRESS")
+    for path, names in (
+        ((*cluster.path, "env"), cluster.spec.env),
+        ((*head.path, "env"), head.spec.env),
+        ((*head.path, "rayStartParams"), head.spec.ray_start_params),
+    ):
+        for name in sorted(refused & names.keys()):
+            message = "KubeRay refuses a cluster with this on its head, and says so only in an event."
+            yield Finding("operator-refuses", (*path, name), message, "Use the cluster's `faultTolerance`.")
+
+
+def hatch_findings(cluster: ClusterPlan) -> Iterator[Finding]:
+    """Of the pods as the escape hatches leave them. The hatches must have a sound shape."""
+    if not (cluster.spec.overrides or any(group.spec.pod_template for group in cluster.groups)):
+        return
+    manifest = manifests.unstamped_ray_cluster(cluster, "")
+    built = manifests.groups_of(manifest)
+    has_switch = "RAY_enable_autoscaler_v2" in str(built[manifests.HEAD_GROUP])
+    if has_switch and dig(manifest, "spec", "autoscalerOptions", "version"):
+        message = "KubeRay refuses the autoscaler's `version` beside the variable that chooses it."
+        fix = 'Remove it. For version 1, set RAY_enable_autoscaler_v2 to "0" on the head.'
+        yield Finding("operator-refuses", (*cluster.path, "overrides"), message, fix)
+    for group in cluster.groups:
+        if not (final := built.get(manifests.HEAD_GROUP if group.is_head else group.name)):
+            continue
+        path, pod = fabric_rules.hatch_path(cluster, group), final["template"]["spec"]
+        yield from fabric_rules.container_findings(path, group, pod["containers"][0])
+        yield from network_rules.template_findings(path, cluster, group, final["template"])
+        yield from _resources(path, group, pod["containers"][0])
+        yield from _shared_memory(path, group, pod)
+        hook = str(dig(pod["containers"][0], "lifecycle", "preStop"))
+        if "ray stop" in hook and Version(cluster.ray_version) >= versions.RAY_WITH_DRAIN_ON_SIGTERM:
+            message = f"`ray stop` ends the tasks of group {group.name}, which this Ray would let finish."
+            yield Finding("ray-stop-hook", path, message, "Remove the preStop hook.", "warning")
+        raw = dig(final, "rayStartParams", "resources")
+        if isinstance(raw, str) and "$" not in raw and "resources" not in group.spec.ray_start_params:
+            yield from custom_resources((*cluster.path, "overrides"), shell_word(raw) or "")
+
+
+def _resources(path: Path, group: GroupPlan, ray: Json) -> Iterator[Finding]:
+    def given(side: str, name: str) -> Any:
+        return amount(dig(ray, "resources", side, name))
+
+    if (given("limits", "memory") or 0) < group.memory:
+        message = f"Group {group.name} tells Ray of {show_bytes(group.memory)}, and its limit is not that."
+        yield Finding("memory-limit", path, message, "Set the size with the group's `memory` alone.")
+    sides = {name: (given("requests", name), given("limits", name)) for name in ("cpu", "memory")}
+    if differ := [name for name, pair in sides.items() if None not in pair and pair[0] != pair[1]]:
+        message = f"Group {group.name} requests less {' and '.join(differ)} than Ray hands out."
+        fix = "Remove the requests: on a full node its tasks are throttled or its pods evicted."
+        yield Finding("requests-differ", path, message, fix, "warning")
+
+
+def _shared_memory(path: Path, group: GroupPlan, pod: Json) -> Iterator[Finding]:
+    def items(node: Any) -> list[Any]:
+        return node if isinstance(node, list) else []
+
+    mounts = items(pod["containers"][0].get("volumeMounts"))
+    names = [dig(mount, "name") for mount in mounts if dig(mount, "mountPath") == "/dev/shm"]
+    for volume in items(pod.get("volumes")) if "plasma-directory" not in group.start_params else ():
+        size = amount(dig(volume, "emptyDir", "sizeLimit"))
+        is_own = size == group.spec.shared_memory  # Then the finding stands at `sharedMemory`.
+        if dig(volume, "name") in names and size is not None and size < group.object_store and not is_own:
+            yield Finding(
+                "small-shm",
+                path,
+                f"/dev/shm holds {show_bytes(int(size))}, and the object store of group {group.name} "
+                f"{show_bytes(group.object_store)}: Ray would put it on disk.",
+                "Remove the volume, as rayform makes one that fits, or lower `objectStore.size`.",
+            )

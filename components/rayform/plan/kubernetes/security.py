@@ -1,0 +1,123 @@
+"""What keeps a cluster's pods to themselves: their privileges, TLS and the NetworkPolicy."""
+
+from collections.abc import Iterable
+
+from rayform import spec
+from rayform.plan import ports
+from rayform.plan.kubernetes.objects import CLUSTER_LABEL, literal, manifest, sized
+from rayform.plan.model import ClusterPlan, GroupPlan
+from rayform.plan.nested import Json, compact
+from rayform.plan.text import script
+from rayform.spec.values import MI
+
+OPERATOR_LABELS = {"app.kubernetes.io/component": "kuberay-operator"}
+RESTRICTED_POD = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+RESTRICTED_CONTAINER = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+TLS_MOUNT = {"name": "ray-tls", "mountPath": "/rayform/tls"}
+
+
+def credential_name(cluster: ClusterPlan, what: str) -> str:
+    """A new version has a new Secret, so that running pods keep theirs until they are replaced."""
+    version = cluster.spec.token_version
+    return f"{cluster.name}-{what}" + (f".{version}" if version != 1 else "")
+
+
+def tls_env(folder: str) -> dict[str, str]:
+    return {
+        "RAY_USE_TLS": "1",
+        "RAY_TLS_SERVER_CERT": f"{folder}/tls.crt",
+        "RAY_TLS_SERVER_KEY": f"{folder}/tls.key",
+        "RAY_TLS_CA_CERT": f"{folder}/ca.crt",
+    }
+
+
+def tls_container(cluster: ClusterPlan) -> Json:
+    """What a container needs that talks to Ray."""
+    env = [{"name": name, "value": value} for name, value in tls_env(TLS_MOUNT["mountPath"]).items()]
+    return {"env": env, "volumeMounts": [TLS_MOUNT]} if cluster.spec.tls else {}
+
+
+def tls_pod(cluster: ClusterPlan, group: GroupPlan) -> Json:
+    """Only the init container sees the authority's key."""
+    issuer = {
+        "name": "issue-certificate",
+        "image": group.image,
+        "command": ["bash", "-lc", literal(script("issue_certificate.sh"))],
+        "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
+        "resources": sized(min(group.cpu, 0.5), 64 * MI),
+        "volumeMounts": [TLS_MOUNT, {"name": "ray-authority", "mountPath": "/rayform/authority"}],
+    }
+    volumes = [
+        {"name": TLS_MOUNT["name"], "emptyDir": {"medium": "Memory"}},
+        {"name": "ray-authority", "secret": {"secretName": credential_name(cluster, "tls")}},
+    ]
+    return {"initContainers": [issuer], "volumes": volumes} if cluster.spec.tls else {}
+
+
+def restrict(pod: Json) -> Json:
+    """The pod's spec under Kubernetes' `restricted` standard."""
+    containers = {
+        key: [container | {"securityContext": RESTRICTED_CONTAINER} for container in pod[key]]
+        for key in ("initContainers", "containers")
+        if key in pod
+    }
+    return pod | containers | {"securityContext": RESTRICTED_POD | pod.get("securityContext", {})}
+
+
+def peer(namespace: str | None = None, labels: dict[str, str] | None = None) -> Json:
+    return compact(
+        namespaceSelector=namespace and {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+        podSelector=(labels and {"matchLabels": labels}) or None,
+    )
+
+
+def _peers(callers: Iterable[spec.Caller]) -> list[Json]:
+    return [{"ipBlock": {"cidr": c.cidr}} if c.cidr else peer(c.namespace, c.labels) for c in callers]
+
+
+def admit(peers: list[Json], numbers: Iterable[int] = ()) -> Json:
+    """A rule. No peers means anyone, and no ports means all."""
+    return compact(**{"from": peers}, ports=[{"port": port} for port in sorted(set(numbers))])
+
+
+def policy(name: str, namespace: str, labels: dict[str, str], rules: list[Json]) -> Json:
+    body = {"podSelector": {"matchLabels": labels}, "policyTypes": ["Ingress"], "ingress": rules}
+    return manifest("networking.k8s.io/v1", "NetworkPolicy", name, namespace, spec=body)
+
+
+def opens_to_host_network(cluster: ClusterPlan) -> bool:
+    """Whether the policy must admit any address, because `callers` does not give the nodes' range."""
+    has_range = any(caller.cidr for caller in cluster.spec.callers)
+    on_host = any(group.patch.host_network for group in cluster.groups)
+    return cluster.spec.network_policy and on_host and not has_range
+
+
+def _host_network_rules(cluster: ClusterPlan) -> list[Json]:
+    """A pod on the host's network calls from its node's address, which no pod selector matches."""
+    if not opens_to_host_network(cluster):
+        return []
+    # From the first worker port up lie Ray's workers, and the ports that the kernel picks for its raylets.
+    first = ports.WORKER_RANGE[0]
+    spans = {(first, 65535), (cluster.head.ports["gcs"],) * 2}
+    for group in cluster.groups:
+        spans |= {(port, port) for key, port in group.fixed_ports.items() if key in ports.BETWEEN_NODES}
+        if low := group.number(ports.WORKER_OPTIONS[0]):
+            spans.add((low, group.number(ports.WORKER_OPTIONS[1]) or ports.WORKER_RANGE[1]))
+    needed = sorted(span for span in spans if span[0] < first or span == (first, 65535))
+    return [{"ports": [compact(port=low, endPort=high if high > low else None) for low, high in needed]}]
+
+
+def cluster_policies(
+    cluster: ClusterPlan, namespace: str, operator_namespace: str, more: Iterable[Json] = ()
+) -> list[Json]:
+    if not cluster.spec.network_policy:
+        return []
+    own, head = {CLUSTER_LABEL: cluster.name}, cluster.head.ports
+    rules = [
+        admit([peer(labels=own), *_peers(cluster.spec.callers)]),
+        admit([peer(operator_namespace, OPERATOR_LABELS)], (head["dashboard"], head["serve"])),
+        *(admit(_peers(door.callers), [head[key]]) for key, door in cluster.exposed_ports.items()),
+        *_host_network_rules(cluster),
+        *more,
+    ]
+    return [policy(cluster.name, namespace, own, rules)]

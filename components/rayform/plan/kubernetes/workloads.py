@@ -1,0 +1,182 @@
+"""The Kubernetes objects of services and jobs, less those that their own clusters need."""
+
+import base64
+import json
+import math
+from collections.abc import Iterable
+
+import yaml
+
+from rayform.plan import job as jobs
+from rayform.plan import serve
+from rayform.plan.kubernetes import manifests, pods, security
+from rayform.plan.kubernetes.manifests import REVISION_ANNOTATION, with_overrides
+from rayform.plan.kubernetes.objects import CLUSTER_LABEL, literal, manifest
+from rayform.plan.merge import merge
+from rayform.plan.model import JobPlan, ServicePlan
+from rayform.plan.nested import Json, compact
+from rayform.plan.text import digest, script, source_of_probe, to_yaml
+
+CODE = "/rayform/code"
+# On the head's template. KubeRay starts a new cluster when it changes, and so for every new version.
+RELEASE_ANNOTATION = "rayform.io/release"
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+_CODE_MOUNT = {"name": "rayform-code", "mountPath": CODE}
+
+
+def _archives(owner: str, namespace: str, archives: Iterable[bytes]) -> list[Json]:
+    """Named by content, so that a version that still runs keeps its own."""
+    return [
+        manifest(
+            "v1",
+            "ConfigMap",
+            f"{owner}-code-{digest(archive)}",
+            namespace,
+            binaryData={serve.archive_name(archive): base64.b64encode(archive).decode()},
+        )
+        for archive in sorted(set(archives))
+    ]
+
+
+def _code_volume(config_maps: list[Json]) -> Json:
+    sources = [{"configMap": {"name": item["metadata"]["name"]}} for item in config_maps]
+    return {"name": _CODE_MOUNT["name"], "projected": {"sources": sources}}
+
+
+def service_code(service: ServicePlan, namespace: str) -> list[Json]:
+    module = {f"{serve.SENTINEL_MODULE}.py": source_of_probe()}
+    probe = manifest("v1", "ConfigMap", f"{service.name}-probe", namespace, data=module)
+    return [probe, *_archives(service.name, namespace, service.archives.values())]
+
+
+def serve_service_name(service: str, chosen: str | None) -> str:
+    return chosen or f"{service}-serve-svc"
+
+
+def ray_service(service: ServicePlan, namespace: str) -> Json:
+    cluster, port = service.cluster, service.cluster.head.ports["serve"]
+    inner = manifests.ray_cluster(cluster, namespace)
+    volume = _code_volume(service_code(service, ""))
+    for group in manifests.groups_of(inner).values():
+        ray = {"name": group["template"]["spec"]["containers"][0]["name"], "volumeMounts": [_CODE_MOUNT]}
+        # The operator looks for a worker's proxy at the port of this name.
+        ray["ports"] = [{"name": "serve", "containerPort": port}]
+        group["template"] = merge(group["template"], {"spec": {"containers": [ray], "volumes": [volume]}})
+    named = compact(name=service.spec.expose.name)
+    body = {
+        "serveConfigV2": to_yaml(serve.config(service, CODE, "0.0.0.0", port, "EveryNode")),
+        "serveService": merge(manifests.door("serve", service.spec.expose, port), compact(metadata=named)),
+        "rayClusterDeletionDelaySeconds": math.ceil(service.spec.drain),
+        **compact(suspend=inner["spec"].pop("suspend", None)),
+        "rayClusterConfig": inner["spec"],
+    }
+    whole = with_overrides(inner | {"kind": "RayService", "spec": body}, service.spec.overrides)
+    release = digest([whole["spec"].get("rayClusterConfig"), serve.version(service)])
+    stamp = {"headGroupSpec": {"template": {"metadata": {"annotations": {RELEASE_ANNOTATION: release}}}}}
+    stamped: Json = merge(whole, {"spec": {"rayClusterConfig": stamp}})
+    return stamped
+
+
+def release_of(cluster_spec: Json) -> str | None:
+    annotations = cluster_spec["headGroupSpec"]["template"].get("metadata", {}).get("annotations", {})
+    release: str | None = annotations.get(RELEASE_ANNOTATION)
+    return release
+
+
+def ingresses(service: ServicePlan, namespace: str) -> list[Json]:
+    if not (wanted := service.spec.expose.ingress):
+        return []
+    name = serve_service_name(service.name, service.spec.expose.name)
+    backend = {"service": {"name": name, "port": {"name": "serve"}}}
+    paths = [{"path": wanted.path, "pathType": "Prefix", "backend": backend}]
+    body = compact(
+        ingressClassName=wanted.class_name,
+        rules=[compact(host=wanted.host, http={"paths": paths})],
+        tls=wanted.tls_secret
+        and [compact(hosts=wanted.host and [wanted.host], secretName=wanted.tls_secret)],
+    )
+    ingress = manifest("networking.k8s.io/v1", "Ingress", service.name, namespace, spec=body)
+    return [merge(ingress, {"metadata": compact(annotations=wanted.annotations)})]
+
+
+def job_code(job: JobPlan, namespace: str) -> list[Json]:
+    submit = manifest(
+        "v1", "ConfigMap", f"{job.name}-submit", namespace, data={"submit.py": script("submit.py")}
+    )
+    return [submit, *_archives(job.name, namespace, filter(None, [job.archive]))]
+
+
+def ray_job(job: JobPlan, namespace: str) -> Json:
+    """A RayJob, or with a schedule a RayCronJob."""
+    wanted = job.spec
+    environment = jobs.runtime_env(job, CODE)
+    body = compact(
+        entrypoint=jobs.entrypoint(job, 0 if job.owns else wanted.retries),
+        runtimeEnvYAML=to_yaml(environment) if environment else None,
+    )
+    base = manifest("ray.io/v1", "RayJob", job.name, namespace)
+    if job.owns:
+        base = manifests.ray_cluster(job.cluster, namespace) | {"kind": "RayJob"}
+        body |= compact(
+            shutdownAfterJobFinishes=True,
+            backoffLimit=wanted.retries or None,
+            activeDeadlineSeconds=wanted.deadline and math.ceil(wanted.deadline),
+            rayClusterSpec=base["spec"],
+        )
+    else:
+        body["clusterSelector"] = {"ray.io/cluster": job.cluster.name}
+    marks = {"labels": compact(**{QUEUE_LABEL: wanted.queue})}
+    marks["annotations"] = {REVISION_ANNOTATION: jobs.revision(job)}
+    base = merge(base, {"metadata": marks})
+    draft = with_overrides(base | {"spec": body}, wanted.overrides)
+    if draft["spec"].get("submissionMode", "K8sJobMode") == "K8sJobMode":
+        body["submitterPodTemplate"] = _submitter(job, draft)
+    whole = with_overrides(base | {"spec": body}, wanted.overrides)
+    if not wanted.schedule:
+        return whole
+    cron = {"schedule": wanted.schedule, "timeZone": wanted.time_zone, "jobTemplate": whole["spec"]}
+    return whole | {"kind": "RayCronJob", "spec": cron}
+
+
+def _submitter(job: JobPlan, ray_job: Json) -> Json:
+    """KubeRay's own would paste the entrypoint into a shell command, and has no way to upload a folder."""
+    body, head = ray_job["spec"], job.cluster.head
+    request = compact(
+        entrypoint=body.get("entrypoint"),
+        runtime_env=yaml.safe_load(body.get("runtimeEnvYAML", "")),
+        metadata=body.get("metadata"),
+        entrypoint_num_cpus=body.get("entrypointNumCpus"),
+        entrypoint_num_gpus=body.get("entrypointNumGpus"),
+        entrypoint_resources=yaml.safe_load(body.get("entrypointResources", "")),
+    )
+    container = {
+        "name": "ray-job-submitter",
+        "image": head.image,
+        "command": ["bash", "-lc", f"exec python {CODE}/submit.py"],
+        "env": [
+            {"name": "RAYFORM_JOB", "value": literal(json.dumps(request))},
+            {"name": "RAY_AUTH_MODE", "value": head.env["RAY_AUTH_MODE"]},
+        ],
+        "resources": {
+            "requests": {"cpu": "100m", "memory": "200Mi"},
+            "limits": {"cpu": "1", "memory": "1Gi"},
+        },
+        "volumeMounts": [_CODE_MOUNT],
+    }
+    labels = {CLUSTER_LABEL: job.cluster.name}
+    # The head's node has the image already.
+    beside_head = {
+        "topologyKey": "kubernetes.io/hostname",
+        "labelSelector": {"matchLabels": labels | {"ray.io/node-type": "head"}},
+    }
+    preferred = [{"weight": 100, "podAffinityTerm": beside_head}]
+    pod = compact(
+        restartPolicy="Never",
+        automountServiceAccountToken=False,
+        containers=[container],
+        volumes=[_code_volume(job_code(job, ""))],
+        affinity={"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}},
+        tolerations=pods.tolerations(head),
+        imagePullSecrets=[{"name": name} for name in job.cluster.spec.pull_secrets],
+    )
+    return {"metadata": {"labels": labels}, "spec": security.restrict(pod) if head.restricted else pod}

@@ -1,0 +1,108 @@
+"""What cannot work about a stack's services and jobs, on any target."""
+
+from collections.abc import Iterator
+
+from rayform import spec
+from rayform.findings import Finding, Path, suggest
+from rayform.plan.model import GroupPlan, Plan, ServicePlan
+from rayform.plan.rules import llm as llm_rules
+
+
+def findings(plan: Plan) -> Iterator[Finding]:
+    owners = {cluster.name: "cluster" for cluster in plan.clusters}
+    for kind, workloads in (("service", plan.services), ("job", plan.jobs)):
+        for workload in workloads:
+            if (owner := owners.setdefault(workload.name, kind)) != kind:
+                message = f"A {owner} has this name too, and their objects would have the same names."
+                yield Finding("name-clash", workload.path, message, "Rename one.")
+            if not workload.cluster.dashboard:
+                message = f"A {kind} is run through the dashboard, which is off in its cluster."
+                yield Finding("dashboard-off", (*workload.path, "cluster"), message, "Switch it on.")
+    for cluster in plan.all_clusters:
+        given = cluster.spec
+        unused = {
+            "whenBusy": cluster.owner != "cluster" and given.when_busy != "restart",
+            "adopt": cluster.owner != "cluster" and given.adopt,
+            "suspend": cluster.owner == "job" and given.suspend,
+        }
+        for key in filter(unused.get, unused):
+            message = f"This means nothing for a {cluster.owner}'s own cluster."
+            yield Finding("not-for-workloads", (*cluster.path, key), message, "Remove it.")
+        if cluster.owner == "service" and "serve" in given.expose:
+            path = (*cluster.path, "expose", "serve")
+            yield Finding(
+                "not-for-workloads", path, "This would not follow upgrades.", "Use the service's `expose`."
+            )
+    for job in plan.jobs:
+        if job.cluster.spec.suspend and not job.owns and job.spec.schedule:
+            message = f"Cluster {job.cluster.name} is suspended, so this job cannot run."
+            yield Finding(
+                "suspended-cluster", job.path, message, "Resume it before the job is due.", "warning"
+            )
+        if job.spec.queue and job.cluster.autoscaled:
+            message = "Kueue admits a cluster at one size, and this one autoscales."
+            yield Finding(
+                "queue-and-autoscaler", (*job.path, "queue"), message, "Give its groups fixed `replicas`."
+            )
+    for service in plan.services:
+        yield from _applications(service)
+        yield from llm_rules.findings(service)
+
+
+def homeless_jobs(stack: spec.Stack) -> Iterator[Finding]:
+    """The jobs that are left out of the plan."""
+    for name, job in stack.jobs.items():
+        path = ("jobs", name, "cluster")
+        if job.cluster is None and len(stack.clusters) != 1:
+            fix = "Name one of the stack's clusters in `cluster`, or give a block there for one of its own."
+            yield Finding("unknown-cluster", path, "It is not clear where this job runs.", fix)
+        elif isinstance(job.cluster, str) and job.cluster not in stack.clusters:
+            fix = suggest(job.cluster, stack.clusters)
+            yield Finding("unknown-cluster", path, f"There is no cluster {job.cluster}.", fix)
+
+
+def _applications(service: ServicePlan) -> Iterator[Finding]:
+    routes: dict[str, str] = {}
+    for name, application in service.spec.applications.items():
+        path = (*service.path, "applications", name)
+        is_routed = "route_prefix" not in application.options
+        if is_routed and (owner := routes.setdefault(application.route, name)) != name:
+            message = f"Application {owner} has the route {application.route} too."
+            yield Finding("route-clash", (*path, "route"), message, "Give each its own `route`.")
+        for key, deployment in application.deployments.items():
+            yield from _room(service, (*path, "deployments", key), deployment)
+
+
+def _room(service: ServicePlan, path: Path, deployment: spec.Deployment) -> Iterator[Finding]:
+    groups = {group.name: group for group in service.cluster.groups}
+    if deployment.group and deployment.group not in groups:
+        message = f"The service's cluster has no group {deployment.group}."
+        yield Finding("unknown-group", (*path, "group"), message, suggest(deployment.group, groups))
+        return
+    candidates = [groups[deployment.group]] if deployment.group else groups.values()
+    room = sum(group.replicas.max * _replicas_a_node(group, deployment) for group in candidates)
+    wanted = deployment.replicas or spec.Replicas(min=1, max=1)
+    if room < wanted.max:
+        where = f"Group {deployment.group}" if deployment.group else "The service's cluster"
+        yield Finding(
+            "no-room-for-replicas",
+            path,
+            f"{where} holds {room} of these replicas, not {wanted.max}.",
+            "Ask for fewer or smaller replicas, or give the cluster more or larger workers.",
+            "error" if room < max(wanted.min, 1) else "warning",
+        )
+
+
+def _replicas_a_node(group: GroupPlan, deployment: spec.Deployment) -> int:
+    needs = {
+        "CPU": deployment.cpu,
+        "GPU": deployment.gpus,
+        "memory": deployment.memory,
+        **deployment.resources,
+    }
+    if deployment.cpu is None and (deployment.group or any(needs.values())):
+        needs["CPU"] = 1  # Serve's default, once these replace the code's own.
+    offers = group.resources | {"memory": group.number("memory") or 0}
+    return min(
+        (int(offers.get(name, 0) / need + 1e-9) for name, need in needs.items() if need), default=10**7
+    )

@@ -1,0 +1,253 @@
+"""Everything that one stack puts on AWS, from the VPC to the Ray clusters."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+import pulumi
+import pulumi_aws as aws
+from pulumi import Input, InvokeOutputOptions, Output, Resource, ResourceOptions
+
+from rayform import spec
+from rayform.findings import InvalidStack, errors
+from rayform.inputs.deferred import known
+from rayform.plan import ClusterPlan
+from rayform.plan.aws import objects, policies, volumes
+from rayform.plan.aws.charts import LOAD_BALANCERS, called_for
+from rayform.plan.aws.load_balancers import has_alb
+from rayform.plan.aws.pools import SERVERS, SYSTEM
+from rayform.plan.aws.quotas import Quota, account_findings
+from rayform.plan.aws.resolve import AwsPlan, has_buckets, resolve_aws
+from rayform.plan.aws.updates import DeployedGroup, removal
+from rayform.plan.joining import with_remote_head
+from rayform.plan.kubernetes.manifests import claims_of
+from rayform.stackfile.code import with_code
+from rayform.targets.aws import controllers, on_kubernetes, storage
+from rayform.targets.aws.eks import EksCluster
+from rayform.targets.aws.foundation import foundation
+from rayform.targets.aws.iam import pod_identity
+from rayform.targets.aws.lookup import deployed_groups
+from rayform.targets.aws.network import Network
+from rayform.targets.aws.node_change import NodeChange
+from rayform.targets.aws.node_pool import NodePool
+from rayform.targets.aws.node_stops import JobGuard
+from rayform.targets.aws.peering import peer, side_of
+from rayform.targets.common.deployed import Deployment
+from rayform.targets.kubernetes.base import access_to
+from rayform.targets.kubernetes.objects import declare
+from rayform.targets.kubernetes.stack import Site
+
+
+def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Deployment:
+    target = plan.target
+    provider = aws.Provider(
+        name,
+        region=target.region,
+        profile=target.profile,
+        default_tags={"tags": {"rayform:stack": pulumi.get_stack(), **target.tags}},
+        opts=ResourceOptions(parent=parent),
+    )
+    _check_quotas(plan, provider)
+    scope = pulumi.ComponentResource(
+        "rayform:index:Aws", name, None, ResourceOptions(parent=parent, providers=[provider])
+    )
+
+    child = ResourceOptions(parent=scope, depends_on=[foundation(name, plan, scope)])
+    lustres = {key: item for key, item in target.filesystems.items() if item.kind == "lustre"}
+    retained = [str(item.zone) for item in lustres.values() if item.retain]
+    network = Network(name, plan.network, retained_zones=retained, opts=child)
+    # What does not need the control plane is declared before it, because the program then waits for it.
+    clients = _node_ranges(plan, scope) if lustres else []
+    sources = {
+        key: storage.lustre(
+            f"{name}-{key}",
+            item,
+            network.vpc_id,
+            network.subnets[str(item.zone)],
+            clients,
+            scope,
+        )
+        for key, item in lustres.items()
+    }
+    buckets = {
+        key: storage.bucket(f"{name}-{key}", key, item, scope)
+        for key, item in target.buckets.items()
+        if item.create
+    }
+    eks = EksCluster(
+        name,
+        target.eks,
+        region=target.region,
+        subnets={zone: network.subnets[zone] for zone in network.control_zones},
+        profile=target.profile,
+        system=plan.node_pools.get(SYSTEM),
+        scale=plan.scale,
+        nodes_need=[network],
+        defer_system=True,
+        opts=child,
+    )
+    deployed = deployed_groups(eks.cluster.name, scope)
+    plan = _as_deployed(plan, deployed, root)
+    pools = _pools(name, plan, deployed, network, eks, scope)
+    site = Site(
+        name, cast(spec.KubernetesTarget, on_kubernetes(plan).target), eks.kubeconfig, root, scope, eks.api
+    )
+    releases = controllers.releases(name, plan, eks, site, scope)
+    on_ebs = {cluster.name for cluster in plan.all_clusters if volumes.needs_ebs(cluster, target)}
+    ebs = controllers.ebs(name, plan, eks, site, scope) if on_ebs else []
+    claims = _filesystems(name, plan, sources, network, eks, site, scope)
+
+    side = side_of(plan, network, eks.cluster.security_group_id)
+    hosts = {
+        join.stack: ((*cluster.path, "join", "peering"), cluster.host.network)
+        for cluster in plan.clusters
+        if (join := cluster.spec.join) and join.peering and cluster.host and cluster.host.network
+    }
+    links = {
+        stack: peer(f"{name}.{stack}", path, side, other, target.profile, scope)
+        for stack, (path, other) in hosts.items()
+    }
+
+    changes: dict[str, NodeChange] = {}
+
+    def needs_of(cluster: ClusterPlan) -> list[Resource]:
+        used, mounted = sorted({str(group.spec.pool) for group in cluster.groups}), claims_of(cluster)
+        needs: list[Resource] = [*(pools[key] for key in used), *(claims[k] for k in claims if k in mounted)]
+        needs += [releases[chart] for chart in called_for(plan, used, mounted)]
+        if cluster.owner != "job":
+            changes[cluster.name] = NodeChange(
+                f"{name}-{cluster.name}.nodes",
+                access_to(cluster, target.namespace, {"kubeconfig": eks.kubeconfig}, True),
+                {group: revision for key in used for group, revision in pools[key].machines.items()},
+                [group for key in used for group in pools[key].leaving],
+                plan.verify.timeout,
+                [*eks.api, *(pools[key] for key in used)],
+                scope,
+            )
+            needs.append(changes[cluster.name])
+        needs += ebs if cluster.name in on_ebs else []
+        if cluster.service and has_alb(cluster.service.expose, target) and LOAD_BALANCERS in releases:
+            needs.append(releases[LOAD_BALANCERS])
+        needs += [made for key, made in buckets.items() if target.buckets[key].admits(cluster.name)]
+        needs += links.get(cluster.spec.join.stack, []) if cluster.spec.join else []
+        if has_buckets(target, cluster.name):
+            own, policy = f"{name}-{cluster.name}", policies.buckets(target, cluster.name)
+            needs.append(
+                declare(
+                    own,
+                    objects.service_account(cluster.name, target.namespace),
+                    site.options(*eks.api, *site.namespace),
+                )
+            )
+            needs.append(pod_identity(own, eks.cluster.name, target.namespace, cluster.name, policy, scope))
+        return needs
+
+    scope.register_outputs({})
+    pods_need = [eks, *([pools[SERVERS]] if SERVERS in pools else [])]
+    deployment = site.deployment(plan, needs_of, pods_need=pods_need, nodes_boot=True)
+    for key, made in (deployment.clusters | deployment.services).items():
+        made.revision = Output.concat(made.revision, " ", changes[key].run)
+    return replace(deployment, kubeconfig=eks.kubeconfig, network=side)
+
+
+def _as_deployed(plan: AwsPlan, deployed: Mapping[str, DeployedGroup], root: Path) -> AwsPlan:
+    """The plan, with the earlier default wherever today's would roll or replace a deployed node."""
+    if not deployed:
+        return plan
+    again = resolve_aws(plan.stack, plan.target, plan.region.catalog, list(deployed.values()))
+    if not again.kept:
+        return plan
+    for warning in plan.unaccepted(again.kept):
+        pulumi.log.warn(str(warning))
+    hosts = {cluster.name: cluster.host for cluster in plan.clusters}
+    clusters = (
+        with_remote_head(each, host) if (host := hosts[each.name]) else each for each in again.clusters
+    )
+    return cast(AwsPlan, with_code(replace(again, clusters=tuple(clusters)), root)[0])
+
+
+def _pools(
+    name: str,
+    plan: AwsPlan,
+    deployed: Mapping[str, DeployedGroup],
+    network: Network,
+    eks: EksCluster,
+    scope: Resource,
+) -> dict[str, NodePool]:
+    guard = JobGuard(plan, eks.kubeconfig, scope)
+    # In an existing cluster, the node groups of other stacks have other roles.
+    for old in deployed.values():
+        if old.pool not in plan.node_pools and old.identity.role == known(eks.cluster.node_role_arn):
+            if old.desired:
+                pulumi.log.warn(f"Pool {old.pool}: {removal(old)}", scope)
+            guard.before_stopping(old.pool, [old.eks_name])
+    if SYSTEM in plan.node_pools:
+        eks.add_system_pool(plan.node_pools[SYSTEM], deployed=deployed, before_stopping=guard.before_stopping)
+    return {
+        key: NodePool(
+            f"{name}-{key}",
+            pool,
+            cluster=eks.cluster,
+            subnets=network.subnets,
+            deployed=deployed,
+            before_stopping=guard.before_stopping,
+            opts=ResourceOptions(parent=scope),
+        )
+        for key, pool in plan.node_pools.items()
+        if key != SYSTEM
+    }
+
+
+def _node_ranges(plan: AwsPlan, scope: Resource) -> Input[Sequence[str]]:
+    """Where nodes have their addresses."""
+    if not (existing := plan.target.network.existing):
+        return [plan.target.network.cidr]
+    opts = InvokeOutputOptions(parent=scope)
+    ranges = (
+        subnet.cidr or aws.ec2.get_subnet_output(id=subnet.id, opts=opts).cidr_block
+        for subnet in existing.subnets.values()
+    )
+    return Output.all(*ranges).apply(lambda found: sorted(set(filter(None, found))))
+
+
+def _check_quotas(plan: AwsPlan, provider: aws.Provider) -> None:
+    def read(quota: Quota) -> float | None:
+        try:
+            opts = pulumi.InvokeOptions(provider=provider)
+            get = aws.servicequotas.get_service_quota
+            return get(quota_code=quota.code, service_code=quota.service, opts=opts).value
+        except Exception:  # The SDK raises nothing narrower.
+            return None
+
+    found = plan.unaccepted(account_findings(plan, read))
+    if errors(found):
+        raise InvalidStack(found)
+    for warning in found:
+        pulumi.log.warn(str(warning))
+
+
+def _filesystems(
+    name: str,
+    plan: AwsPlan,
+    lustres: Mapping[str, dict[str, object]],
+    network: Network,
+    eks: EksCluster,
+    site: Site,
+    scope: Resource,
+) -> dict[str, Resource]:
+    """`lustres` has the CSI source of each Lustre file system."""
+    claims: dict[str, Resource] = {}
+    for key, wanted in plan.target.filesystems.items():
+        own = f"{name}-{key}"
+        source, needs = (
+            (lustres[key], [])
+            if key in lustres
+            else storage.efs(own, wanted, eks.cluster, network.subnets, scope)
+        )
+        volume, claim = objects.filesystem_objects(key, wanted, plan.target.namespace, source)
+        made = declare(own, volume, site.options(*eks.api, *needs))
+        # A claim that exists keeps its request, whatever size it was created with.
+        unresized = ResourceOptions(ignore_changes=["spec.resources"])
+        claims[key] = declare(own, claim, site.options(made, *site.namespace).merge(unresized))
+    return claims

@@ -1,0 +1,1 @@
+"""What the Pulumi components of several targets share."""
