@@ -5,6 +5,7 @@ from collections.abc import Collection
 from rayform import targets
 from rayform.findings import Finding, InvalidStack, Path, errors
 from rayform.plan import Plan
+from rayform.plan.rules import stack as rules
 from rayform.spec.parse import parse
 from rayform.stackfile.code import with_code
 from rayform.stackfile.project import StackSource
@@ -20,7 +21,8 @@ def review(source: StackSource, tolerate: Collection[str] = ()) -> tuple[Plan | 
     broken_rules: list[Finding] = []
     if stack and plan:
         plan, broken_rules = with_code(plan, source.root)
-        broken_rules += targets.findings(stack, plan)
+        target = targets.of(plan.target.kind)
+        broken_rules += rules.findings(stack, plan, target.unsupported(plan), target.findings(plan))
     causes = mistakes + [finding for finding in broken_rules if finding.rule == "unknown-instance-type"]
     findings = mistakes + [found for found in broken_rules if found in causes or not _follows(found, causes)]
     located = sorted(map(source.locate, findings), key=lambda finding: (finding.file, finding.line))

@@ -16,7 +16,7 @@ from pulumi import dynamic
 
 from rayform.findings import RayformError
 from rayform.masking import hide, mask
-from rayform.plan.text import digest
+from rayform.text import digest
 
 Props = dict[str, Any]
 

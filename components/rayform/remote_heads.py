@@ -15,7 +15,7 @@ from rayform.plan import ClusterPlan, Plan
 from rayform.plan.joining import with_remote_head
 from rayform.plan.model import RemoteHead
 from rayform.plan.offer import Offer
-from rayform.plan.text import digest
+from rayform.text import digest
 
 
 def with_remote_heads(name: str, plan: Plan, parent: pulumi.Resource) -> Plan:

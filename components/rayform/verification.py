@@ -10,9 +10,9 @@ from rayform.dynamic import Props, Provider, Step, encode, log
 from rayform.findings import RayformError
 from rayform.folders import zip_folder
 from rayform.inputs import validation
-from rayform.plan.text import digest
 from rayform.stackfile.project import project_root
 from rayform.targets.common.deployed import DeployedCluster
+from rayform.text import digest
 from rayform.verify.gate import Gate, GateConfig
 from rayform.verify.report import Check, Report
 

@@ -4,10 +4,11 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from rayform import checking, stackfile, targets
+from rayform import checking, stackfile
 from rayform.catalog.instances import shipped
 from rayform.cli import main
 from rayform.plan.sizing import WORKLOADS
+from rayform.spec.stack import KINDS
 
 # The dataset, then the nodes, the GPUs of a node for a medium and a high need, and its RAM.
 TABLE = [
@@ -27,7 +28,7 @@ def rayform(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
-@pytest.mark.parametrize("target", targets.KINDS)
+@pytest.mark.parametrize("target", KINDS)
 @pytest.mark.parametrize(("dataset", "nodes", "medium", "high", "memory"), TABLE)
 def test_a_sized_stack_is_valid_and_follows_the_table(target, dataset, nodes, medium, high, memory, tmp_path):
     for workload, (_, need) in WORKLOADS.items():

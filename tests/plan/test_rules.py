@@ -224,6 +224,20 @@ CASES = [
     ("exposed-without-auth", "error", "main", cluster("auth: false"), SLURM),
     ("exposed-without-auth", "error", "main", cluster("auth: false"), "{kind: local, address: 10.0.0.5}"),
     ("exposed-without-auth", "error", "gcs", cluster("auth: false, expose: {gcs: {}}"), K8S),
+    *(
+        ("ignored-on-target", "warning", key, text, target)
+        for target in (LOCAL, SLURM)
+        for key, text in {
+            "a.podTemplate": worker("podTemplate: {metadata: {labels: {a: b}}}"),
+            "main.callers": cluster("callers: [{namespace: ops}]"),
+            "main.expose": cluster("expose: {dashboard: {}}"),
+            "main.image": cluster("image: registry.example.com/train:1"),
+            "head.image": cluster("head: {image: registry.example.com/train:1}"),
+        }.items()
+    ),
+    ("ignored-on-target", "warning", "faultTolerance", cluster("faultTolerance: true"), LOCAL),
+    ("ignored-on-target", "warning", "python", cluster("python: /opt/python"), K8S),
+    ("not-on-target", "error", "tls", cluster("tls: true"), "{kind: local, address: 10.0.0.5}"),
     ("not-on-target", "error", "tls", cluster("tls: true"), SLURM),
     ("not-on-target", "error", "faultTolerance", cluster("faultTolerance: true"), SLURM),
     ("not-on-target", "error", "peering", cluster(JOIN + ", peering: true}"), LOCAL),
@@ -284,6 +298,10 @@ def test_every_rule_has_a_case_and_an_entry_in_the_manual():
     open_, _, fixed = (ROOT / "docs/rules.md").read_text().partition("## Rules that cannot be accepted")
     listed = [set(re.findall(r"^\| `([-a-z]+)` \|", part, re.MULTILINE)) for part in (open_, fixed)]
     assert listed == [ACCEPTABLE, rules - ACCEPTABLE]
+
+
+def test_an_unsupported_key_that_has_its_default_value_is_no_finding():
+    assert findings_of(cluster("tls: false, adopt: false, callers: [], gracefulStop: 40s"), SLURM) == []
 
 
 def test_a_rule_is_accepted_only_in_its_block_and_only_with_a_reason():

@@ -8,9 +8,9 @@ import sys
 import pytest
 
 from rayform.findings import RayformError
-from rayform.plan.text import script
 from rayform.targets.local import node
 from rayform.targets.local.providers import HomeProvider
+from rayform.text import script
 
 TIMEOUT = "Exception: The current node timed out during startup."
 RAY = """

@@ -24,7 +24,7 @@ from rayform.fleet.dispatch import Dispatcher, Run, survey
 from rayform.fleet.member import Member
 from rayform.fleet.ranking import CRITERIA, Policy, Rank, rank
 from rayform.folders import zip_folder
-from rayform.plan.nested import compact
+from rayform.nested import compact
 from rayform.plan.offer import Offer
 from rayform.spec.parse import parse_block
 from rayform.spec.submission import Batch, Submission

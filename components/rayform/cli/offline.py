@@ -9,8 +9,8 @@ import click
 from rayform import checking, stackfile, targets
 from rayform.findings import Finding, InvalidStack, errors
 from rayform.plan.cost import HOURS_A_MONTH, Line
-from rayform.plan.text import to_yaml
 from rayform.stackfile.schema import stack_file_schema
+from rayform.text import to_yaml
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

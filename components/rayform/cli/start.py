@@ -19,6 +19,7 @@ from rayform.findings import RayformError, errors, printable
 from rayform.importer import ACCEPTED, import_files
 from rayform.importer.documents import MAX_BYTES
 from rayform.plan import sizing
+from rayform.spec.stack import KINDS
 from rayform.stackfile.writer import stack_file
 from rayform.starter import start_project
 
@@ -69,7 +70,7 @@ def _dataset(text: str) -> float:
 @click.command()
 @click.option("--dataset", required=True, type=_dataset, metavar="300GB")
 @click.option("--workload", required=True, type=click.Choice(list(sizing.WORKLOADS)))
-@click.option("--target", type=click.Choice(targets.KINDS), default="kubernetes", show_default=True)
+@click.option("--target", type=click.Choice(KINDS), default="kubernetes", show_default=True)
 @click.option("--region", default="us-east-1", show_default=True, help="For the aws target.")
 @json_option
 def size(dataset: float, workload: str, target: str, region: str, as_json: bool) -> None:

@@ -15,7 +15,7 @@ from rayform.findings import RayformError
 from rayform.fleet.member import CLAIM, Member
 from rayform.fleet.ranking import Candidate, Load, Policy, Rank, rank
 from rayform.masking import log_tail, mask
-from rayform.plan.nested import Json, compact
+from rayform.nested import Json, compact
 from rayform.spec.submission import Submission
 
 POLL_SECONDS = 1.0

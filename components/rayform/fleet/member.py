@@ -11,8 +11,8 @@ from rayform import targets
 from rayform.dashboard.client import DashboardClient, NoAnswer
 from rayform.findings import RayformError
 from rayform.fleet.ranking import Candidate, Load
+from rayform.nested import Json, dig
 from rayform.plan.expectation import Expectation
-from rayform.plan.nested import Json, dig
 from rayform.plan.offer import ClusterOffer, Offer
 from rayform.spec.values import UNITS
 

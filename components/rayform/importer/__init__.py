@@ -11,9 +11,9 @@ from rayform.importer.block import Block, Note, fits
 from rayform.importer.clusters import cluster_words, valid_name
 from rayform.importer.jobs import cron_words, job_words
 from rayform.importer.services import exposures, service_words
+from rayform.nested import Json, compact, dig
 from rayform.plan.kubernetes.workloads import QUEUE_LABEL
 from rayform.plan.merge import merge
-from rayform.plan.nested import Json, compact, dig
 from rayform.spec.accept import Rule
 from rayform.stackfile.project import from_values
 from rayform.stackfile.writer import stack_file

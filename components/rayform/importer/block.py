@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from rayform.findings import Finding, InvalidStack, Path
-from rayform.plan.nested import Json
+from rayform.nested import Json
 from rayform.spec.values import describe
 from rayform.stackfile.document import Document
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rayform.importer.block import Block, Note, Origin
-from rayform.plan.nested import Json, dig
+from rayform.nested import Json, dig
 from rayform.spec.model import plain
 from rayform.spec.values import Respelt
 from rayform.stackfile.document import Document, roots

@@ -10,9 +10,9 @@ from rayform.importer.block import Block, fits
 from rayform.importer.clusters import cluster_words
 from rayform.importer.documents import embedded
 from rayform.importer.jobs import code_words
+from rayform.nested import Json, compact
 from rayform.plan import ports
 from rayform.plan.merge import merge
-from rayform.plan.nested import Json, compact
 
 _OF_ACTOR = {"num_cpus": "cpu", "num_gpus": "gpus", "memory": "memory", "resources": "resources"}
 _EXPOSABLE = ("dashboard", "serve", "client", "metrics")

@@ -13,7 +13,7 @@ from pulumi.runtime.sync_await import _sync_await
 from pydantic import SecretStr
 
 from rayform.findings import Path
-from rayform.plan.text import digest
+from rayform.text import digest
 
 P = TypeVar("P")
 T = TypeVar("T")

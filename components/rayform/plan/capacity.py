@@ -25,6 +25,8 @@ class NodeCapacity:
     """Changes when the pool's machines are replaced."""
     efas: int = 0
     zones: tuple[str, ...] = ()
+    zone_label: str = ""
+    """The node label that holds one of the `zones`."""
     devices: dict[str, str] = field(default_factory=dict)
     """Further resources that each pod asks for."""
     env: dict[str, str] = field(default_factory=dict)

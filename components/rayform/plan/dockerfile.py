@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from rayform.catalog import images as catalog
 from rayform.catalog.images import StockImage
 from rayform.plan.images import fitting
-from rayform.plan.model import GroupPlan, Plan, runs_pods
+from rayform.plan.model import GroupPlan, Plan
 from rayform.plan.rules.image import efa_lack, image_of, machine_of
 
 LIBFABRIC, PLUGIN, PYTORCH = "libfabric", "aws-ofi-nccl", "PyTorch"
@@ -40,7 +40,7 @@ class Recipe:
         builds: dict[tuple[str, str | None, tuple[str, ...]], Build] = {}
         notes = []
         # On `local` and `slurm` nothing runs in an image.
-        clusters = plan.all_clusters if runs_pods(plan.target) else ()
+        clusters = plan.all_clusters if plan.target.runs_pods else ()
         for group in (group for cluster in clusters for group in cluster.workers):
             place, stock = ".".join(map(str, group.path)), StockImage.parse(image_of(group))
             if stock and (group.devices.neuron_devices or group.devices.neuron_cores):

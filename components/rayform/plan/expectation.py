@@ -3,9 +3,9 @@
 from pydantic import BaseModel
 
 from rayform import spec
+from rayform.nested import Json
 from rayform.plan import serve
 from rayform.plan.model import ClusterPlan, GroupPlan, group_resource
-from rayform.plan.nested import Json
 
 
 class GroupExpectation(BaseModel):
@@ -20,6 +20,7 @@ class GroupExpectation(BaseModel):
     start_params: dict[str, str] = {}
     efas: int = 0
     zones: list[str] = []
+    zone_label: str = ""
     all_reduce: bool = False
     any_variable: bool = False
     """Whether the stack accepts variables that Ray ignores."""
@@ -97,5 +98,6 @@ def _group(group: GroupPlan) -> GroupExpectation:
         any_variable="unknown-variable" in group.accepted,
         efas=efas,
         zones=list(group.capacity.zones) if group.capacity else [],
+        zone_label=group.capacity.zone_label if group.capacity else "",
         all_reduce=bool(efas if wanted is None else wanted),
     )

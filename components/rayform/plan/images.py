@@ -7,10 +7,10 @@ from packaging.version import Version
 from rayform import spec
 from rayform.catalog import gpus, images
 from rayform.catalog.images import Cuda, StockImage
+from rayform.nested import dig
 from rayform.plan.capacity import NodeCapacity
 from rayform.plan.devices import Devices
 from rayform.plan.kubernetes.patches import PodPatch
-from rayform.plan.nested import dig
 from rayform.spec.group import GpuVendor, Placement
 
 _ARCHITECTURE_LABEL = "kubernetes.io/arch"

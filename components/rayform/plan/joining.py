@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rayform import spec
 from rayform.findings import Finding
 from rayform.plan.kubernetes.pods import fingerprint
 from rayform.plan.model import ClusterPlan, GroupPlan, Plan, RemoteHead
@@ -30,14 +29,14 @@ def with_remote_head(cluster: ClusterPlan, host: RemoteHead) -> ClusterPlan:
 def findings(plan: Plan) -> Iterator[Finding]:
     for cluster in plan.all_clusters:
         if cluster.spec.join:
-            yield from _joined(cluster, cluster.spec.join)
+            yield from _joined(cluster)
     for job in plan.jobs:
         if job.cluster.spec.join and not job.owns:
             message = f"Cluster {job.cluster.name} has no head of its own."
             yield Finding("not-with-join", job.path, message, "Move the job to the stack that has the head.")
 
 
-def _joined(cluster: ClusterPlan, join: spec.Join) -> Iterator[Finding]:
+def _joined(cluster: ClusterPlan) -> Iterator[Finding]:
     path, given = (*cluster.path, "join"), cluster.spec
     if cluster.owner != "cluster":
         yield Finding("not-with-join", path, f"A {cluster.owner} needs a head of its own.", "Remove it.")
@@ -59,9 +58,6 @@ def _joined(cluster: ClusterPlan, join: spec.Join) -> Iterator[Finding]:
             yield Finding("not-with-join", (*group.path, "replicas"), message, "Give a fixed number.")
     if not any(group.replicas.max for group in cluster.workers):
         yield Finding("not-with-join", path, "There is no worker to join with.", "Add `workers`.")
-    if join.peering and not isinstance(cluster.target, spec.AwsTarget):
-        message = "Only VPCs can be peered."
-        yield Finding("not-on-target", (*path, "peering"), message, "Remove it, and bring your own link.")
     yield Finding(
         "cross-site",
         path,

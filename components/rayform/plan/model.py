@@ -22,11 +22,6 @@ CUSTOM_RESOURCES = TypeAdapter(dict[str, float])
 Owner = Literal["cluster", "service", "job"]
 
 
-def runs_pods(target: Target) -> bool:
-    """On `local` and `slurm` a node is a process, which nothing about pods or images may change."""
-    return target.kind in ("kubernetes", "aws")
-
-
 def group_resource(group: str) -> str:
     """A custom resource that only this group offers, if something asks for the group by name."""
     return f"group:{group}"

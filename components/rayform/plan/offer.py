@@ -3,9 +3,9 @@
 from pydantic import BaseModel
 
 from rayform import spec
+from rayform.nested import Json
 from rayform.plan.cost import Cost
 from rayform.plan.model import ClusterPlan, GroupPlan, Plan
-from rayform.plan.nested import Json
 
 # Between AWS regions, in dollars a GB.
 USUAL_EGRESS = 0.02
@@ -53,7 +53,7 @@ class Offer(BaseModel):
             )
 
         return cls(
-            region=site.region or (plan.target.region if isinstance(plan.target, spec.AwsTarget) else None),
+            region=site.region,
             owned=owned,
             carbon_intensity=site.carbon_intensity,
             data=list(site.data),

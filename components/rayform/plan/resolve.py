@@ -15,7 +15,7 @@ from rayform.plan import devices, images, ports
 from rayform.plan.capacity import NodeCapacity
 from rayform.plan.kubernetes import host_network, patches, pod_size, scratch
 from rayform.plan.kubernetes.pod_size import Size
-from rayform.plan.model import ClusterPlan, GroupPlan, JobPlan, Plan, ServicePlan, group_resource, runs_pods
+from rayform.plan.model import ClusterPlan, GroupPlan, JobPlan, Plan, ServicePlan, group_resource
 from rayform.spec.group import Placement
 from rayform.spec.target import Machines
 from rayform.spec.values import GI, MI
@@ -81,8 +81,13 @@ def head_size(nodes: int) -> tuple[int, int]:
 
 
 def resolve_cluster(
-    stack: spec.Stack, at: Path, cluster: spec.Cluster, pools: Mapping[str, NodeCapacity]
+    stack: spec.Stack,
+    at: Path,
+    cluster: spec.Cluster,
+    pools: Mapping[str, NodeCapacity],
+    adds_pools: bool = False,
 ) -> ClusterPlan:
+    """With `adds_pools`, the caller gives each group that names no pool a machine of its size."""
     service = stack.services[str(at[1])] if at[0] == "services" else None
     owner = stack.jobs[str(at[1])] if at[0] == "jobs" else service
     accepted = {*stack.accept, *(owner.accept if owner else ()), *cluster.accept}
@@ -103,7 +108,7 @@ def resolve_cluster(
     share = CURATOR_STORE_SHARE if cluster.curator else OBJECT_STORE_SHARE
 
     version_is_known = bool(stated or not image)
-    in_pods = runs_pods(stack.target)
+    in_pods = stack.target.runs_pods
     overrides = patches.cluster_overrides(cluster, owner)
 
     def group(name: str, path: Path, group: spec.Group, default: Size, own_sidecars: Size) -> GroupPlan:
@@ -177,7 +182,7 @@ def resolve_cluster(
     beside_head = pod_size.head_sidecars(cluster, autoscaled, overrides) if in_pods else pod_size.NOTHING
     usual = Size(*head_size(1 + sum(worker.replicas.max for worker in workers)))
     head = smaller = group(spec.HEAD, (*at, "head"), cluster.head, usual, beside_head)
-    if in_pods and _needs_larger_head(stack, cluster, workers):
+    if in_pods and _needs_larger_head(stack, cluster, workers, adds_pools):
         head = group(spec.HEAD, head.path, cluster.head, max(usual, ACCELERATOR_HEAD_SIZE), beside_head)
     return ClusterPlan(
         str(at[1]),
@@ -199,7 +204,9 @@ def _default_worker_size(group: spec.Workers) -> Size:
     return Size(1, math.ceil(group.cpu or 1) * MEMORY_PER_CPU)
 
 
-def _needs_larger_head(stack: spec.Stack, cluster: spec.Cluster, workers: tuple[GroupPlan, ...]) -> bool:
+def _needs_larger_head(
+    stack: spec.Stack, cluster: spec.Cluster, workers: tuple[GroupPlan, ...], adds_pools: bool
+) -> bool:
     """Where a larger head may have no room, it stays as it is and the rule `small-head` warns."""
     head = cluster.head
     if cluster.join or not (
@@ -213,7 +220,7 @@ def _needs_larger_head(stack: spec.Stack, cluster: spec.Cluster, workers: tuple[
         return sum(group.pool == head.pool for group in groups) == 1
     # Beside a `NodePool` that is used on its own, a head without a pool lands on a small system node.
     is_beside_node_pools = any(worker.capacity and worker.capacity.instance_types for worker in workers)
-    return isinstance(stack.target, spec.AwsTarget) or not is_beside_node_pools
+    return adds_pools or not is_beside_node_pools
 
 
 def _object_store(group: spec.Group, memory: int, share: float, in_pods: bool) -> int:

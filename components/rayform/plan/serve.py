@@ -1,10 +1,10 @@
 """A service as Ray Serve's own configuration."""
 
 from rayform import spec
+from rayform.nested import Json, compact
 from rayform.plan.merge import merge
 from rayform.plan.model import ServicePlan, group_resource
-from rayform.plan.nested import Json, compact
-from rayform.plan.text import digest
+from rayform.text import digest
 
 SENTINEL = "rayform.probes"
 SENTINEL_MODULE = "rayform_probe"

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rayform.plan.nested import Json, compact
+from rayform.nested import Json, compact
 
 GB = 10**9
 MOST_NODES = 256

@@ -29,6 +29,7 @@ Rule = Literal[
     "head-only-option",
     "host-network",
     "idle-nat",
+    "ignored-on-target",
     "image-accelerator",
     "image-architecture",
     "image-version",

@@ -1,7 +1,7 @@
 """The `aws` target: a VPC, EKS and pools of EC2 instances."""
 
 from ipaddress import IPv4Network
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, ClassVar, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -221,6 +221,8 @@ class Chart(Model):
 
 class AwsTarget(Model):
     """A VPC, an EKS cluster and its nodes."""
+
+    runs_pods: ClassVar[bool] = True
 
     kind: Literal["aws"]
     region: v.Text

@@ -1,6 +1,6 @@
 """An HPC site that Slurm runs."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -41,6 +41,8 @@ class SlurmPool(Request, Machines):
 
 class SlurmTarget(Request):
     """A Slurm site. Each cluster is one allocation."""
+
+    runs_pods: ClassVar[bool] = False
 
     kind: Literal["slurm"]
     ssh: (

@@ -2,7 +2,7 @@
 
 import math
 from ipaddress import IPv4Address
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -56,6 +56,8 @@ def _own_address(text: str) -> str:
 class LocalTarget(Model):
     """Processes on this machine."""
 
+    runs_pods: ClassVar[bool] = False
+
     kind: Literal["local"]
     address: Annotated[v.Text, AfterValidator(_own_address)] = LOOPBACK
     """Where the nodes listen. Give one that other sites reach, for a cluster that spans them."""
@@ -82,6 +84,8 @@ class Operator(Model):
 
 class KubernetesTarget(Model):
     """A Kubernetes cluster that exists."""
+
+    runs_pods: ClassVar[bool] = True
 
     kind: Literal["kubernetes"]
     kubeconfig: v.SecretOrText | None = None

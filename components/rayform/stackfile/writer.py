@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from rayform.plan.text import PlainDumper
 from rayform.stackfile.project import NAMESPACE
+from rayform.text import PlainDumper
 
 LONGEST_INLINE = 84
 

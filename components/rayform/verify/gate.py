@@ -17,7 +17,7 @@ from rayform.findings import RayformError
 from rayform.folders import zip_folder
 from rayform.masking import hide, mask
 from rayform.plan.expectation import Expectation
-from rayform.plan.text import script
+from rayform.text import script
 from rayform.verify.access import Access, Progress
 from rayform.verify.bundle import payload_command, python_command
 from rayform.verify.report import Check

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from rayform import checking, spec
 from rayform.plan.aws.pools import Region, plan_pool
 from rayform.stackfile.project import from_values
-from rayform.targets import aws
+from rayform.targets.aws import target as aws
 from tests.stacks import large
 from tests.targets.aws.recording import of_kind, record
 

@@ -15,7 +15,7 @@ from rayform.plan.aws.machines import efa_interfaces
 from rayform.plan.aws.network import plan_network
 from rayform.plan.aws.pools import Region, plan_pool
 from rayform.plan.kubernetes.pods import pod_template
-from rayform.targets import aws
+from rayform.targets.aws import target as aws
 from tests.harness import DEV_CLUSTERS, ROOT
 from tests.stacks import plan_of
 

@@ -7,8 +7,8 @@ from click.testing import CliRunner
 from rayform import checking, stackfile
 from rayform.catalog.instances import Catalog, CatalogFile, shipped
 from rayform.cli import main
-from rayform.targets import aws
 from rayform.targets.aws import refresh
+from rayform.targets.aws import target as aws
 from tests.stacks import plan_of
 
 

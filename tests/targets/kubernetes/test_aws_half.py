@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rayform import checking, stackfile
-from rayform.targets import aws
+from rayform.targets.aws import target as aws
 from rayform.targets.kubernetes.access import ZONE_LABEL, KubernetesAccess
 from tests.harness import BIN, ROOT, eventually, run
 from tests.targets.aws.nodes import node_of

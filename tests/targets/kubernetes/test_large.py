@@ -7,7 +7,7 @@ import pytest
 
 from rayform import checking
 from rayform.stackfile.project import from_values
-from rayform.targets import aws
+from rayform.targets.aws import target as aws
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.watch import look
 from tests.harness import eventually

@@ -5,10 +5,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from rayform.catalog import versions
+from rayform.nested import Json, dig
 from rayform.plan.aws.pools import POOL_LABEL, SYSTEM
 from rayform.plan.aws.resolve import AwsPlan
 from rayform.plan.merge import merge
-from rayform.plan.nested import Json, dig
 from rayform.spec import aws
 
 AUTOSCALER: aws.ChartName = "cluster-autoscaler"

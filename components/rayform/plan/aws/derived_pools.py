@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 
 from rayform import spec
+from rayform.nested import Json, dig
 from rayform.plan import ClusterPlan, GroupPlan, Plan
 from rayform.plan.aws.machines import DAEMON_MIB, DAEMON_MILLICORES, EKS_DAEMON_MILLICORES, Machine
 from rayform.plan.aws.pools import SERVERS, SYSTEM, PoolPlan, Region, plan_pool
@@ -11,7 +12,6 @@ from rayform.plan.kubernetes import fault_tolerance, prometheus
 from rayform.plan.kubernetes.objects import amount
 from rayform.plan.kubernetes.pod_size import AUTOSCALER_SIZE, NOTHING, RELAY_SIZE, Size
 from rayform.plan.kubernetes.scale import Scale
-from rayform.plan.nested import Json, dig
 from rayform.spec import aws
 from rayform.spec.values import GI, MI
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from rayform.nested import Json
 from rayform.plan.kubernetes.objects import metadata
-from rayform.plan.nested import Json
 from rayform.spec import aws
 from rayform.spec.values import quantity
 

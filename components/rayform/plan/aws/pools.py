@@ -14,10 +14,10 @@ from rayform.plan.aws.machines import POD_HUGE_PAGES, Machine, ami_type, ephemer
 from rayform.plan.aws.network import NO_CONTROL_PLANE
 from rayform.plan.capacity import NodeCapacity
 from rayform.plan.kubernetes.patches import EFA_RESOURCE, GPU_RESOURCES, NEURON_RESOURCE
-from rayform.plan.text import digest
 from rayform.spec import aws
 from rayform.spec.group import Placement, Toleration
 from rayform.spec.values import GI, MI, quantity
+from rayform.text import digest
 
 POOL_LABEL = "rayform.io/pool"
 CAPACITY_LABEL = "rayform.io/capacity"
@@ -236,6 +236,7 @@ class PoolPlan:
             build=digest(self.spec.model_dump(exclude=_IN_PLACE, exclude_defaults=True)),
             efas=self.efas,
             zones=self.zones,
+            zone_label="topology.k8s.aws/zone-id",
             devices=self.devices,
             env=env,
             pod_template={"metadata": keep},

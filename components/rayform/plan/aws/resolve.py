@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from rayform import spec
 from rayform.catalog.instances import Catalog
 from rayform.findings import Finding, Path
+from rayform.nested import Json
 from rayform.plan import ClusterPlan, GroupPlan, Plan, resolve_cluster
 from rayform.plan.aws import derived_pools as derived
 from rayform.plan.aws.kept import pool_as_deployed
@@ -19,7 +20,6 @@ from rayform.plan.kubernetes.pod_size import Size
 from rayform.plan.kubernetes.scale import Scale
 from rayform.plan.kubernetes.volumes import volume_name
 from rayform.plan.merge import merge
-from rayform.plan.nested import Json
 from rayform.plan.resolve import assemble, cluster_specs
 from rayform.plan.rules.earlier_defaults import earlier_default, kept_head
 from rayform.spec import aws
@@ -48,7 +48,10 @@ def resolve_aws(
         name: service.model_copy(update={"expose": with_alb(with_nlb(service.expose), target)})
         for name, service in stack.services.items()
     }
-    planner = _Planner(stack.model_copy(update={"services": services}), target, catalog, deployed)
+    site = stack.site.model_copy(update={"region": stack.site.region or target.region})
+    planner = _Planner(
+        stack.model_copy(update={"services": services, "site": site}), target, catalog, deployed
+    )
     clusters = [planner.cluster(at, cluster) for at, cluster in cluster_specs(planner.stack)]
     plan, region, control = assemble(planner.stack, clusters, {}), planner.region, planner.control
 
@@ -101,13 +104,16 @@ class _Planner:
             self.pools[pool.name], self._capacities[pool.name] = pool, pool.node_capacity
 
     def cluster(self, at: Path, cluster: spec.Cluster) -> ClusterPlan:
-        draft = self._with_deployed_head(resolve_cluster(self.stack, at, cluster, self._capacities))
+        draft = self._with_deployed_head(self._resolve(at, cluster))
         bound = {group.name: self._bound(draft, group) for group in draft.groups}
         exposed = {key: with_nlb(door) for key, door in cluster.expose.items()}
         changes = {"head": bound.pop(spec.HEAD), "workers": bound, "expose": exposed}
-        final = resolve_cluster(self.stack, at, cluster.model_copy(update=changes), self._capacities)
+        final = self._resolve(at, cluster.model_copy(update=changes))
         head, *workers = (_with_storage(final, group, self._target) for group in final.groups)
         return replace(final, head=head, workers=tuple(workers))
+
+    def _resolve(self, at: Path, cluster: spec.Cluster) -> ClusterPlan:
+        return resolve_cluster(self.stack, at, cluster, self._capacities, adds_pools=True)
 
     def _zones(self, group: GroupPlan) -> Sequence[str]:
         return self.control[:1] if group.is_head else self._usual

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from rayform.findings import Path
+from rayform.nested import Json, dig
 from rayform.plan import ClusterPlan
 from rayform.plan.kubernetes import manifests
-from rayform.plan.nested import Json, dig
 from rayform.spec import aws
 
 EBS_DRIVER = "ebs.csi.aws.com"

@@ -1,11 +1,11 @@
 """Keeps the head's state outside its pod, in Valkey or Redis."""
 
+from rayform.nested import Json, compact
 from rayform.plan.kubernetes import objects, security
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, from_secret, literal, sized, variable
 from rayform.plan.kubernetes.pod_size import RELAY_SIZE
 from rayform.plan.model import ClusterPlan
-from rayform.plan.nested import Json, compact
-from rayform.plan.text import script
+from rayform.text import script
 
 PORT = 6379
 RELAY = "127.0.0.1:6378"

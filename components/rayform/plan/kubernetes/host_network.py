@@ -1,7 +1,7 @@
 """Completes a worker that `podTemplate` or an override puts on its node's network."""
 
+from rayform.nested import Json
 from rayform.plan.kubernetes.patches import PodPatch
-from rayform.plan.nested import Json
 
 LABEL = "rayform.io/host-network"
 CLUSTER_DNS = "ClusterFirstWithHostNet"

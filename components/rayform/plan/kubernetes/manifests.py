@@ -2,15 +2,15 @@
 
 import shlex
 
+from rayform.nested import Json, compact, dig
 from rayform.plan.kubernetes import fault_tolerance, host_network, monitoring, objects, security
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, literal, manifest
 from rayform.plan.kubernetes.pods import pod_template
 from rayform.plan.merge import merge
 from rayform.plan.model import ClusterPlan, GroupPlan
-from rayform.plan.nested import Json, compact, dig
-from rayform.plan.text import digest
 from rayform.spec import HEAD, Workers
 from rayform.spec.network import ExposedPort
+from rayform.text import digest
 
 REVISION_ANNOTATION = "rayform.io/revision"
 # KubeRay's name for the head's group, in the label `ray.io/group`.

@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from rayform.plan.nested import Json, compact
+from rayform.nested import Json, compact
 from rayform.spec.values import UNITS, quantity
 
 # On every pod of a cluster. KubeRay's own label has a new value for each upgrade of a service.

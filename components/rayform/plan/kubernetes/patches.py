@@ -11,9 +11,9 @@ from functools import reduce
 from typing import Any
 
 from rayform import spec
+from rayform.nested import Json, dig, maps_in
 from rayform.plan.kubernetes.objects import amount
 from rayform.plan.merge import merge
-from rayform.plan.nested import Json, dig, maps_in
 from rayform.spec.group import GpuVendor
 
 GPU_RESOURCES: dict[GpuVendor, str] = {"nvidia": "nvidia.com/gpu", "amd": "amd.com/gpu"}

@@ -4,9 +4,9 @@ import math
 from typing import Any, NamedTuple
 
 from rayform import spec
+from rayform.nested import Json
 from rayform.plan.capacity import NodeCapacity
 from rayform.plan.kubernetes.patches import PodPatch, request_of
-from rayform.plan.nested import Json
 from rayform.spec.values import MI
 
 

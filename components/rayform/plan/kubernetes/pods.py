@@ -7,13 +7,13 @@ from packaging.version import Version
 from pydantic import SecretStr
 
 from rayform.catalog import images, versions
+from rayform.nested import Json, compact
 from rayform.plan.kubernetes import fault_tolerance, host_network, monitoring, security
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, from_secret, sized, variable
 from rayform.plan.kubernetes.patches import GPU_RESOURCES, NEURON_RESOURCE
 from rayform.plan.kubernetes.volumes import storage
 from rayform.plan.merge import merge
 from rayform.plan.model import ClusterPlan, GroupPlan
-from rayform.plan.nested import Json, compact
 from rayform.spec.values import quantity
 
 SECRETS_ANNOTATION = "rayform.io/secrets"

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from rayform.nested import Json
 from rayform.plan.model import ClusterPlan
-from rayform.plan.nested import Json
 
 # What the operator's chart is sized for: by its own note, a Ray pod takes about 1 MB of its 512Mi.
 CHART_PODS = 512

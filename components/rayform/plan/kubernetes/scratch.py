@@ -4,9 +4,9 @@ from decimal import Decimal
 from pathlib import PurePosixPath
 
 from rayform import spec
+from rayform.nested import maps_in
 from rayform.plan.capacity import NodeCapacity
 from rayform.plan.kubernetes.patches import PodPatch, request_of
-from rayform.plan.nested import maps_in
 from rayform.spec.values import GI, MI
 
 DISK_GUARD = "RAY_local_fs_capacity_threshold"

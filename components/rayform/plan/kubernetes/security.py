@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from rayform import spec
+from rayform.nested import Json, compact
 from rayform.plan import ports
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, literal, manifest, sized
 from rayform.plan.model import ClusterPlan, GroupPlan
-from rayform.plan.nested import Json, compact
-from rayform.plan.text import script
 from rayform.spec.values import MI
+from rayform.text import script
 
 OPERATOR_LABELS = {"app.kubernetes.io/component": "kuberay-operator"}
 RESTRICTED_POD = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}

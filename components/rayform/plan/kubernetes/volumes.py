@@ -6,10 +6,10 @@ import re
 from pathlib import PurePosixPath
 
 from rayform import spec
+from rayform.nested import Json, compact
 from rayform.plan.kubernetes import objects
 from rayform.plan.kubernetes.scratch import temp_directory
 from rayform.plan.model import ClusterPlan, GroupPlan
-from rayform.plan.nested import Json, compact
 from rayform.spec.group import Disk
 from rayform.spec.values import MI, quantity
 

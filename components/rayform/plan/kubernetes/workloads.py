@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import yaml
 
+from rayform.nested import Json, compact
 from rayform.plan import job as jobs
 from rayform.plan import serve
 from rayform.plan.kubernetes import manifests, pods, security
@@ -14,8 +15,7 @@ from rayform.plan.kubernetes.manifests import REVISION_ANNOTATION, with_override
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, literal, manifest
 from rayform.plan.merge import merge
 from rayform.plan.model import JobPlan, ServicePlan
-from rayform.plan.nested import Json, compact
-from rayform.plan.text import digest, script, source_of_probe, to_yaml
+from rayform.text import digest, script, source_of_probe, to_yaml
 
 CODE = "/rayform/code"
 # On the head's template. KubeRay starts a new cluster when it changes, and so for every new version.

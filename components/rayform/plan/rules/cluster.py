@@ -10,7 +10,7 @@ from rayform.catalog import versions
 from rayform.catalog.images import version_in_tag
 from rayform.findings import Finding, Path, suggest
 from rayform.plan import ports
-from rayform.plan.model import CUSTOM_RESOURCES, ClusterPlan, GroupPlan, Plan, runs_pods
+from rayform.plan.model import CUSTOM_RESOURCES, ClusterPlan, GroupPlan, Plan
 from rayform.plan.resolve import ACCELERATOR_HEAD_SIZE, head_size
 from rayform.spec.values import GI, MI, show_bytes
 
@@ -86,7 +86,7 @@ def _head(cluster: ClusterPlan) -> Iterator[Finding]:
     head = cluster.head
     nodes = sum(group.replicas.max for group in cluster.groups)
     cpu, memory = head_size(nodes)
-    has_large_drivers = cluster.has_accelerators and runs_pods(cluster.target) and not cluster.spec.join
+    has_large_drivers = cluster.has_accelerators and cluster.target.runs_pods and not cluster.spec.join
     # The advice is 32 GB; a head of 32G meets it as well as one of 32Gi.
     if nodes >= 10 and (head.cpu < cpu or head.memory < memory * 0.93):
         yield Finding(
@@ -246,6 +246,3 @@ def open_to_others(cluster: ClusterPlan) -> Iterator[Finding]:
         message = "Anyone who reaches these machines can run code on the cluster, as you."
         fix = "Switch `auth` on, or give a reason in `accept.exposed-without-auth`."
         yield Finding("exposed-without-auth", cluster.path, message, fix)
-    if cluster.spec.tls:
-        message = "rayform issues no certificates for these machines' addresses."
-        yield Finding("not-on-target", (*cluster.path, "tls"), message, "Remove it.")

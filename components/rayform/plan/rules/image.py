@@ -9,9 +9,9 @@ from rayform.catalog import gpus
 from rayform.catalog import images as catalog
 from rayform.catalog.images import Cuda, StockImage
 from rayform.findings import Finding, Path
+from rayform.nested import maps_in
 from rayform.plan.images import Machine, fitting
 from rayform.plan.model import ClusterPlan, GroupPlan
-from rayform.plan.nested import maps_in
 
 BUILD_ONE = "Build the Dockerfile that `rayform image STACK` prints, and name it in `image`."
 

@@ -7,10 +7,10 @@ from typing import Any
 from rayform import spec
 from rayform.catalog import gpus
 from rayform.findings import Finding, Path
+from rayform.nested import Json, dig, maps_in
 from rayform.plan.devices import ACCELERATOR_TYPE
 from rayform.plan.kubernetes.objects import amount
 from rayform.plan.model import GroupPlan, ServicePlan
-from rayform.plan.nested import Json, dig, maps_in
 
 # The arguments of Ray's builders that hold one LLMConfig.
 _SINGLE_CONFIGS = ("llm_config", "prefill_config", "decode_config")

@@ -9,7 +9,7 @@ from typing import Any
 from rayform.catalog import ray as catalog
 from rayform.catalog.images import StockImage, default_python
 from rayform.findings import Finding, Path, suggest
-from rayform.plan.model import ClusterPlan, GroupPlan, Plan, runs_pods
+from rayform.plan.model import ClusterPlan, GroupPlan, Plan
 from rayform.plan.rules.image import image_of
 from rayform.spec.values import show_bytes
 
@@ -109,7 +109,7 @@ def _python(cluster: ClusterPlan, group: GroupPlan) -> str | None:
     """The minor version of Python 3 in the group's image, if the tag tells."""
     if found := re.search(r"rayproject/.*:.*-py3(\d+)", image_of(group)):
         return found[1]
-    stock = StockImage.parse(image_of(group)) if runs_pods(cluster.target) and group.replicas.max else None
+    stock = StockImage.parse(image_of(group)) if cluster.target.runs_pods and group.replicas.max else None
     if not stock or (stock.name, stock.version) != ("ray", cluster.ray_version):
         return None
     return (default_python(stock.version) or "").removeprefix("py3") or None

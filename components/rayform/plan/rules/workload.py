@@ -49,8 +49,8 @@ def findings(plan: Plan) -> Iterator[Finding]:
         yield from llm_rules.findings(service)
 
 
-def homeless_jobs(stack: spec.Stack) -> Iterator[Finding]:
-    """The jobs that are left out of the plan."""
+def jobs_without_cluster(stack: spec.Stack) -> Iterator[Finding]:
+    """Reports the jobs that the plan leaves out, because it cannot tell where they run."""
     for name, job in stack.jobs.items():
         path = ("jobs", name, "cluster")
         if job.cluster is None and len(stack.clusters) != 1:

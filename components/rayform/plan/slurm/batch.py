@@ -6,12 +6,12 @@ import shlex
 from typing import cast
 
 from rayform import spec
+from rayform.nested import Json, compact
 from rayform.plan import ports
 from rayform.plan.kubernetes.pods import secrets_revision
 from rayform.plan.model import ClusterPlan, GroupPlan
-from rayform.plan.nested import Json, compact
-from rayform.plan.text import digest, script, start_arguments
 from rayform.spec.values import MI
+from rayform.text import digest, script, start_arguments
 
 LOG = "slurm-%j.log"
 _HEAD_PORTS = ("gcs", "dashboard", "client", "dashboardAgent")

@@ -10,31 +10,10 @@ from rayform.plan.rules.cluster import fixed_replicas, open_to_others
 from rayform.plan.slurm import batch
 from rayform.spec.slurm import Request
 
-_MANAGED = {
-    *(
-        "array",
-        "chdir",
-        "comment",
-        "cpus-per-task",
-        "error",
-        "export",
-        "gpus",
-        "gpus-per-node",
-        "gpus-per-task",
-    ),
-    *(
-        "job-name",
-        "mem",
-        "mem-per-cpu",
-        "nodes",
-        "ntasks",
-        "ntasks-per-node",
-        "output",
-        "requeue",
-        "wait",
-        "wrap",
-    ),
-}
+_MANAGED = (
+    "array chdir comment cpus-per-task error export gpus gpus-per-node gpus-per-task job-name mem "
+    "mem-per-cpu nodes ntasks ntasks-per-node output requeue wait wrap"
+)
 
 
 def findings(plan: Plan) -> Iterator[Finding]:
@@ -42,15 +21,12 @@ def findings(plan: Plan) -> Iterator[Finding]:
     blocks: dict[Path, Request] = {("target",): target}
     blocks |= {("target", "pools", name): pool for name, pool in target.pools.items()}
     for path, block in blocks.items():
-        for option in sorted(block.options.keys() & _MANAGED):
+        for option in sorted(block.options.keys() & _MANAGED.split()):
             fix = "Remove it. Sizes are the groups' `replicas`, `cpu`, `memory` and `gpus`."
             yield Finding("managed-setting", (*path, "options", option), f"rayform decides --{option}.", fix)
     for cluster in plan.all_clusters:
         yield from fixed_replicas(cluster)
         yield from open_to_others(cluster)
-        if cluster.spec.fault_tolerance:
-            message = "The allocation ends with its head."
-            yield Finding("not-on-target", (*cluster.path, "faultTolerance"), message, "Remove it.")
         for group in batch.components(cluster):
             options = batch.request(cluster, group)
             if group.fixed_ports and "ntasks" in options:
@@ -59,9 +35,6 @@ def findings(plan: Plan) -> Iterator[Finding]:
                     "port-clash", (*group.path, "ports"), message, "Leave it out to get free ports."
                 )
     for job in plan.jobs:
-        if job.spec.schedule:
-            fix = "Remove it, and have scrontab or your CI run `rayform submit`."
-            yield Finding("not-on-target", (*job.path, "schedule"), "Nothing here keeps a schedule.", fix)
-        elif job.owns and not job.spec.wait:
+        if job.owns and not (job.spec.wait or job.spec.schedule):
             message = "Nothing would end this job's allocation after it."
             yield Finding("not-on-target", (*job.path, "cluster"), message, "Set `wait: true`.")

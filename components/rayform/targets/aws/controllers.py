@@ -9,11 +9,11 @@ from pulumi_kubernetes.helm import v3 as helm
 
 from rayform.findings import RayformError
 from rayform.inputs.deferred import known
+from rayform.nested import dig
 from rayform.plan.aws import policies, volumes
 from rayform.plan.aws.charts import AUTOSCALER, LOAD_BALANCERS, charts
 from rayform.plan.aws.load_balancers import ALB_CLASS
 from rayform.plan.aws.resolve import AwsPlan
-from rayform.plan.nested import dig
 from rayform.targets.aws.eks import EksCluster
 from rayform.targets.aws.iam import managed_pod_identity, pod_identity
 from rayform.targets.common.changes import is_mocked

@@ -11,7 +11,7 @@ from pulumi import Input, Output, Resource, ResourceOptions
 
 from rayform.dynamic import Props, Provider, Step, encode, log
 from rayform.findings import failure
-from rayform.plan.nested import Json
+from rayform.nested import Json
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.watch import POLL_SECONDS

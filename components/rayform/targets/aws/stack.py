@@ -23,7 +23,7 @@ from rayform.plan.aws.updates import DeployedGroup, removal
 from rayform.plan.joining import with_remote_head
 from rayform.plan.kubernetes.manifests import claims_of
 from rayform.stackfile.code import with_code
-from rayform.targets.aws import controllers, on_kubernetes, storage
+from rayform.targets.aws import controllers, storage
 from rayform.targets.aws.eks import EksCluster
 from rayform.targets.aws.foundation import foundation
 from rayform.targets.aws.iam import pod_identity
@@ -33,6 +33,7 @@ from rayform.targets.aws.node_change import NodeChange
 from rayform.targets.aws.node_pool import NodePool
 from rayform.targets.aws.node_stops import JobGuard
 from rayform.targets.aws.peering import peer, side_of
+from rayform.targets.aws.target import on_kubernetes
 from rayform.targets.common.deployed import Deployment
 from rayform.targets.kubernetes.base import access_to
 from rayform.targets.kubernetes.objects import declare

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Protocol
 
+from rayform.nested import Json
 from rayform.plan.kubernetes import manifests
-from rayform.plan.nested import Json
 from rayform.spec import HEAD
 
 HEAD_RESTARTS = "The head restarts, and every worker with it. That ends running jobs."

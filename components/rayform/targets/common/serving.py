@@ -7,7 +7,7 @@ from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.serve import FIX, PATH, ServeStatus
 from rayform.dynamic import log
 from rayform.findings import RayformError, failure
-from rayform.plan.nested import Json
+from rayform.nested import Json
 
 
 def bring_up(dashboard: DashboardClient, name: str, config: Json, timeout: float) -> None:

@@ -12,10 +12,10 @@ from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.endpoint import Endpoint, Route
 from rayform.dashboard.tunnel import forwarded, tunnel
 from rayform.findings import RayformError
+from rayform.nested import Json
 from rayform.plan.expectation import Expectation
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL
 from rayform.plan.kubernetes.workloads import serve_service_name
-from rayform.plan.nested import Json
 from rayform.targets.kubernetes.adoption import token_of
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.diagnosis import Diagnosis, is_leaving
@@ -26,7 +26,8 @@ from rayform.verify.report import Check
 
 # A new load balancer's name takes a few minutes to resolve and to find its target healthy.
 LOAD_BALANCER_SECONDS = 300
-ZONE_LABEL = "topology.k8s.aws/zone-id"
+# Not every Ingress controller writes an address, so the gate waits for one only with these classes.
+_CLASSES_WITH_ADDRESS = ("alb",)
 
 
 class KubernetesAccess(BaseModel):
@@ -93,10 +94,13 @@ class KubernetesAccess(BaseModel):
             snapshot.pause()
 
     def _awaits_ingress(self) -> bool:
-        """Only AWS's controller is sure to write an address once the load balancer exists."""
         path = f"/apis/networking.k8s.io/v1/namespaces/{self.namespace}/ingresses/{self.name}"
         ingress = self.api.find(path) if self.is_service and self.nodes_boot else None
-        return bool(ingress and ingress["spec"].get("ingressClassName") == "alb" and not _ingress(ingress))
+        return bool(
+            ingress
+            and ingress["spec"].get("ingressClassName") in _CLASSES_WITH_ADDRESS
+            and not _ingress(ingress)
+        )
 
     def all_pods(self) -> list[Json]:
         """Its Ray pods. For a service they are those of every cluster that it has."""
@@ -116,7 +120,12 @@ class KubernetesAccess(BaseModel):
             node["metadata"]["name"]: node["metadata"]["labels"] for node in self.api.items("/api/v1/nodes")
         }
         found = {
-            (group.name, nodes.get(pod["spec"]["nodeName"], {}).get(ZONE_LABEL, "no known zone"))
+            (
+                group.name,
+                nodes.get(pod["spec"]["nodeName"], {}).get(
+                    expectation.groups[group.name].zone_label, "no known zone"
+                ),
+            )
             for group in look(self.api, self.active()).groups
             for pod in group.current
             if group.name in wanted and "nodeName" in pod["spec"]

@@ -15,7 +15,7 @@ from kubernetes.stream import ws_client
 
 from rayform import masking
 from rayform.findings import RayformError
-from rayform.plan.nested import Json
+from rayform.nested import Json
 from rayform.stackfile.project import project_root
 
 

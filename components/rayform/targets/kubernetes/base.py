@@ -6,20 +6,21 @@ from typing import Any, TypeVar, cast
 import pulumi
 from pulumi import Input, Output, ResourceOptions, dynamic
 
-from rayform import spec, targets
+from rayform import spec
 from rayform.credentials import credentials
 from rayform.dynamic import Token, encode
 from rayform.inputs import validation
 from rayform.inputs.deferred import DeferredPlan
+from rayform.nested import Json, compact
 from rayform.plan import ClusterPlan, JobPlan, Plan, ServicePlan, resolve
 from rayform.plan.capacity import NodeCapacity
 from rayform.plan.kubernetes import fault_tolerance, manifests, pods, security
 from rayform.plan.kubernetes.objects import manifest
-from rayform.plan.nested import Json, compact
+from rayform.plan.rules import stack as rules
 from rayform.spec.parse import parse
 from rayform.stackfile.code import with_code
 from rayform.stackfile.project import project_root
-from rayform.targets.kubernetes import objects
+from rayform.targets.kubernetes import objects, target
 from rayform.targets.kubernetes.connection import KubeConnection
 from rayform.targets.kubernetes.teardown import TeardownProvider
 
@@ -46,7 +47,8 @@ def checked(pools: Pools | None, **parts: Any) -> Plan:
         for name, pool in (pools or {}).items()
     }
     plan, found = with_code(resolve(stack, capacities), project_root())
-    validation.raise_on_errors(found + targets.findings(stack, plan))
+    found += rules.findings(stack, plan, target.unsupported(plan), target.findings(plan))
+    validation.raise_on_errors(found)
     return plan
 
 

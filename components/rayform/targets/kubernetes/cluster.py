@@ -10,19 +10,20 @@ from rayform.dynamic import Step, encode
 from rayform.findings import RayformError
 from rayform.inputs.deferred import DeferredPlan, known
 from rayform.inputs.validation import Block
+from rayform.nested import Json, dig
 from rayform.plan import ClusterPlan
 from rayform.plan.kubernetes import manifests
 from rayform.plan.kubernetes.objects import amount
-from rayform.plan.nested import Json, dig
 from rayform.plan.rules.earlier_defaults import kept_head
-from rayform.plan.text import digest
 from rayform.targets.common.changes import is_mocked, when_idle
 from rayform.targets.common.deployed import DeployedCluster
 from rayform.targets.common.effects import DesiredState
-from rayform.targets.kubernetes import base, expectation
+from rayform.targets.kubernetes import base
 from rayform.targets.kubernetes.connection import kube_connection
 from rayform.targets.kubernetes.live import LiveCluster
 from rayform.targets.kubernetes.rollout import RolloutProvider
+from rayform.targets.kubernetes.target import expectation
+from rayform.text import digest
 
 
 class _Rollout(Step, module="rayform", name="Rollout"):

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from rayform.plan.nested import Json
+from rayform.nested import Json
 from rayform.targets.kubernetes.api import Api, Refused, event_time
 
 # How long a symptom that can pass by itself must last before it counts, in seconds.

@@ -3,9 +3,9 @@
 from collections import Counter
 
 from rayform import spec
+from rayform.nested import Json
 from rayform.plan.kubernetes import manifests, workloads
 from rayform.plan.kubernetes.manifests import HEAD_GROUP
-from rayform.plan.nested import Json
 from rayform.targets.common.effects import DesiredState
 from rayform.targets.kubernetes import adoption
 from rayform.targets.kubernetes.access import KubernetesAccess

@@ -6,8 +6,8 @@ from importlib import metadata
 import pulumi
 from pulumi import ResourceOptions
 
+from rayform.nested import Json
 from rayform.plan.merge import merge
-from rayform.plan.nested import Json
 
 # A claim may bind only once a pod uses it, and the gate says why a Service has no pod or address.
 _NOT_AWAITED = ("PersistentVolumeClaim", "Service", "Ingress")

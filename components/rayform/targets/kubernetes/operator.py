@@ -10,13 +10,13 @@ from pulumi_kubernetes.helm import v3 as helm
 from rayform import spec
 from rayform.inputs import validation
 from rayform.inputs.deferred import DeferredPlan
+from rayform.nested import Json
 from rayform.plan.merge import merge
-from rayform.plan.nested import Json
-from rayform.plan.text import digest
 from rayform.stackfile.project import project_root
 from rayform.targets.kubernetes import release
 from rayform.targets.kubernetes.connection import kube_connection
 from rayform.targets.kubernetes.sharing import CrdsProvider, SeatProvider
+from rayform.text import digest
 
 # Every other feature keeps the operator's default.
 _VALUES = {"featureGates": [{"name": "RayCronJob", "enabled": True}]}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import yaml
 
-from rayform.plan.nested import Json
+from rayform.nested import Json
 from rayform.targets.kubernetes.api import Api
 
 NAME = "kuberay-operator"

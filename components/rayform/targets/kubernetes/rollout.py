@@ -9,7 +9,7 @@ import time
 
 from rayform.dynamic import Props, Provider, log
 from rayform.findings import RayformError, failure
-from rayform.plan.nested import Json
+from rayform.nested import Json
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.adoption import adopt_pods, take_over
 from rayform.targets.kubernetes.api import Api, Refused

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from rayform.dynamic import Props, Provider, log
 from rayform.findings import failure
-from rayform.plan.nested import Json
+from rayform.nested import Json
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.diagnosis import Problem, is_ready

@@ -10,14 +10,15 @@ from rayform.inputs.deferred import DeferredPlan
 from rayform.inputs.validation import Block
 from rayform.plan import ServicePlan, serve
 from rayform.plan.kubernetes import manifests, workloads
-from rayform.plan.text import digest
 from rayform.targets.common.changes import when_idle
 from rayform.targets.common.deployed import DeployedCluster
 from rayform.targets.common.effects import DesiredState
-from rayform.targets.kubernetes import base, expectation, objects
+from rayform.targets.kubernetes import base, objects
 from rayform.targets.kubernetes.connection import kube_connection
 from rayform.targets.kubernetes.live import LiveCluster
+from rayform.targets.kubernetes.target import expectation
 from rayform.targets.kubernetes.upgrade import UpgradeProvider
+from rayform.text import digest
 
 
 class _Upgrade(Step, module="rayform", name="Upgrade"):

@@ -14,9 +14,9 @@ from pulumi import dynamic
 
 from rayform.dynamic import Props, Provider, log, quietly
 from rayform.findings import RayformError
+from rayform.nested import Json
 from rayform.plan.kubernetes.manifests import namespace_object
 from rayform.plan.kubernetes.objects import manifest
-from rayform.plan.nested import Json
 from rayform.targets.kubernetes.api import Api, Refused
 from rayform.targets.kubernetes.diagnosis import condition
 from rayform.targets.kubernetes.release import Release

@@ -10,8 +10,8 @@ from typing import NoReturn
 from rayform.dashboard.serve import FIX, ServeStatus
 from rayform.dynamic import Props, Provider, log
 from rayform.findings import RayformError, failure
+from rayform.nested import Json
 from rayform.plan.kubernetes import workloads
-from rayform.plan.nested import Json
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.adoption import take_over
 from rayform.targets.kubernetes.diagnosis import Problem, condition, is_leaving

@@ -4,9 +4,9 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
+from rayform.nested import Json
 from rayform.plan.kubernetes import manifests
 from rayform.plan.kubernetes.manifests import HEAD_GROUP
-from rayform.plan.nested import Json
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.diagnosis import Diagnosis, Problem, is_leaving, is_ready
 

@@ -15,7 +15,6 @@ from rayform.spec.target import LOOPBACK
 from rayform.targets.common.changes import when_idle
 from rayform.targets.common.deployed import DeployedCluster
 from rayform.targets.common.effects import DesiredState
-from rayform.targets.local import revisions
 from rayform.targets.local.home import code_folder
 from rayform.targets.local.interpreter import interpreter
 from rayform.targets.local.live import LiveCluster
@@ -23,6 +22,7 @@ from rayform.targets.local.node import NodeSpec
 from rayform.targets.local.providers import HomeProvider, NodeProvider, RosterProvider
 from rayform.targets.local.rules import address_of
 from rayform.targets.local.serving import ServeProvider
+from rayform.targets.local.target import revisions
 
 
 class Home(dynamic.Resource, module="rayform", name="Home"):

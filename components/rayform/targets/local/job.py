@@ -6,9 +6,9 @@ from pulumi import Output, ResourceOptions
 
 from rayform.credentials import Secrets
 from rayform.dynamic import Step, encode
+from rayform.nested import compact
 from rayform.plan import JobPlan
 from rayform.plan import job as jobs
-from rayform.plan.nested import compact
 from rayform.targets.common.deployed import DeployedCluster, DeployedJob
 from rayform.targets.local.component import Home, secret_values
 from rayform.targets.local.home import code_folder

@@ -20,13 +20,13 @@ from rayform.findings import RayformError, printable
 from rayform.plan import ClusterPlan, GroupPlan
 from rayform.plan import ports as port_names
 from rayform.plan.kubernetes.pods import secrets_revision
-from rayform.plan.text import digest, start_arguments
 from rayform.scripts.slurm_node import START_TRIES, TIMED_OUT, raylet_error
 from rayform.spec.target import LOOPBACK
 from rayform.targets.local import processes
 from rayform.targets.local.home import home_folder, own_folder, tls_variables
 from rayform.targets.local.interpreter import interpreter
 from rayform.targets.local.rules import address_of
+from rayform.text import digest, start_arguments
 
 # Ray binds to loopback only with multi-node clusters switched off. It then keeps 127.0.0.1 as it is,
 # where otherwise it would swap in this machine's network address.

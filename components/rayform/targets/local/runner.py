@@ -14,9 +14,9 @@ from cronsim import CronSim
 from pydantic import BaseModel
 
 from rayform.findings import RayformError
-from rayform.plan.text import script
 from rayform.targets.local import node, processes
 from rayform.targets.local.home import home_folder
+from rayform.text import script
 
 
 class JobRequest(BaseModel):

@@ -6,9 +6,9 @@ from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.endpoint import Endpoint
 from rayform.dynamic import Props, Provider
 from rayform.plan.serve import SENTINEL_MODULE
-from rayform.plan.text import source_of_probe
 from rayform.targets.common.serving import bring_up, is_up
 from rayform.targets.local.home import code_folder, store_code
+from rayform.text import source_of_probe
 
 
 def _dashboard(props: Props) -> DashboardClient:

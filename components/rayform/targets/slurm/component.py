@@ -14,12 +14,12 @@ from rayform.plan.slurm import batch
 from rayform.targets.common.changes import when_idle
 from rayform.targets.common.deployed import DeployedCluster, DeployedJob, Deployment
 from rayform.targets.common.effects import DesiredState
-from rayform.targets.slurm import expectation
 from rayform.targets.slurm.access import LiveCluster, SlurmAccess
 from rayform.targets.slurm.allocation import Allocation, AllocationRequest
 from rayform.targets.slurm.login import Login
 from rayform.targets.slurm.providers import AllocationProvider, HomeProvider, ServeProvider
 from rayform.targets.slurm.run import RunProvider
+from rayform.targets.slurm.target import expectation
 
 
 class _Home(dynamic.Resource, module="rayform", name="SlurmHome"):

@@ -10,12 +10,12 @@ from rayform.dynamic import Props, Provider, encode, log, quietly
 from rayform.findings import RayformError
 from rayform.folders import zip_folder
 from rayform.plan.serve import SENTINEL_MODULE, archive_name
-from rayform.plan.text import source_of_probe
 from rayform.stackfile.project import project_root
 from rayform.targets.common import serving
 from rayform.targets.slurm.access import SlurmAccess
 from rayform.targets.slurm.allocation import Allocation, AllocationRequest, bring_up
 from rayform.targets.slurm.login import Login
+from rayform.text import source_of_probe
 
 
 def allocation_of(props: Props) -> Allocation:

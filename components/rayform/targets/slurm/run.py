@@ -12,7 +12,7 @@ from rayform.dynamic import Props, Provider, log
 from rayform.findings import RayformError, failure
 from rayform.folders import zip_folder
 from rayform.masking import log_tail
-from rayform.plan.nested import Json
+from rayform.nested import Json
 from rayform.stackfile.project import project_root
 from rayform.targets.slurm.access import SlurmAccess
 from rayform.targets.slurm.allocation import AllocationRequest, bring_up

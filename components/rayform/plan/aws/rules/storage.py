@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from rayform.findings import Finding, Path, suggest
+from rayform.nested import dig
 from rayform.plan import ClusterPlan
 from rayform.plan.aws import volumes
 from rayform.plan.aws.resolve import AwsPlan, has_buckets
-from rayform.plan.nested import dig
 
 
 def findings(plan: AwsPlan) -> Iterator[Finding]:

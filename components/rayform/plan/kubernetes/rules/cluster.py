@@ -11,6 +11,7 @@ from packaging.version import Version
 from rayform import spec
 from rayform.catalog import versions
 from rayform.findings import Finding, Path
+from rayform.nested import dig
 from rayform.plan import ClusterPlan, JobPlan, Plan, ServicePlan
 from rayform.plan.kubernetes import manifests, pods, workloads
 from rayform.plan.kubernetes.rules import fabric as fabric_rules
@@ -18,7 +19,6 @@ from rayform.plan.kubernetes.rules import network as network_rules
 from rayform.plan.kubernetes.rules import pod as pod_rules
 from rayform.plan.kubernetes.rules import storage as storage_rules
 from rayform.plan.kubernetes.scale import CHART_PODS, Scale
-from rayform.plan.nested import dig
 from rayform.plan.rules import image as image_rules
 from rayform.plan.rules.pool import upgrade_findings
 

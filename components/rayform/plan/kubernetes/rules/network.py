@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from rayform.findings import Finding, Path
+from rayform.nested import Json, dig
 from rayform.plan import ClusterPlan, GroupPlan
 from rayform.plan.kubernetes import host_network, security
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL
 from rayform.plan.kubernetes.rules.fabric import hatch_path
-from rayform.plan.nested import Json, dig
 
 _ISTIO = "sidecar.istio.io/inject"
 

@@ -9,16 +9,16 @@ from packaging.version import Version
 from rayform.catalog import versions
 from rayform.catalog.images import StockImage
 from rayform.findings import Finding, Path
+from rayform.nested import Json, dig
 from rayform.plan import ClusterPlan, GroupPlan
 from rayform.plan.kubernetes import manifests
 from rayform.plan.kubernetes.objects import amount
 from rayform.plan.kubernetes.rules import fabric as fabric_rules
 from rayform.plan.kubernetes.rules import network as network_rules
-from rayform.plan.nested import Json, dig
 from rayform.plan.rules.cluster import custom_resources
 from rayform.plan.rules.image import machine_of
-from rayform.plan.text import shell_word
 from rayform.spec.values import show_bytes
+from rayform.text import shell_word
 
 
 def word_findings(cluster: ClusterPlan) -> Iterator[Finding]:

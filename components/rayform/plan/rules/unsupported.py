@@ -1,0 +1,66 @@
+"""Reports the keys that a stack sets and its target does not support."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from pydantic import BaseModel
+from pydantic.alias_generators import to_snake
+
+from rayform import spec
+from rayform.findings import Finding, Path
+from rayform.plan.resolve import cluster_specs
+
+
+class Unsupported(NamedTuple):
+    keys: str
+    """Keys separated by spaces. Each starts with its kind of block: stack, cluster, group, service or job."""
+    reason: str
+    fix: str | None = None
+    """With a fix the keys are errors. Without one the target ignores them, and they are warnings."""
+
+
+PEERING = Unsupported(
+    "cluster.join.peering", "Only VPCs can be peered.", "Remove it, and bring your own link."
+)
+INTERPRETER = Unsupported("cluster.python", "A pod runs the Python of its image.")
+TLS = Unsupported(
+    "cluster.tls", "rayform issues no certificates for these machines' addresses.", "Remove it."
+)
+POD_KEYS = Unsupported(
+    "cluster.image cluster.pullSecrets cluster.restricted cluster.callers cluster.expose cluster.overrides "
+    "cluster.adopt cluster.gracefulStop group.image group.podTemplate group.nodeSelector group.tolerations "
+    "group.runtimeClass group.sharedMemory group.ephemeralStorage group.disks group.neuronDevices "
+    "service.expose service.drain service.overrides job.queue job.overrides stack.monitoring",
+    "It is a setting for Kubernetes, and here Ray's nodes are plain processes.",
+)
+
+
+def findings(stack: spec.Stack, declared: Iterable[Unsupported]) -> Iterator[Finding]:
+    blocks = list(_blocks(stack))
+    for keys, reason, fix in declared:
+        for kind, *key in (dotted.split(".") for dotted in keys.split()):
+            for path in ((*at, *key) for own, at, block in blocks if own == kind and _is_set(block, *key)):
+                if fix:
+                    yield Finding("not-on-target", path, reason, fix)
+                else:
+                    message = f"The {stack.target.kind} target ignores this key. {reason}"
+                    advice = "Remove it, or accept `ignored-on-target` if other targets share this block."
+                    yield Finding("ignored-on-target", path, message, advice, "warning")
+
+
+def _blocks(stack: spec.Stack) -> Iterator[tuple[str, Path, BaseModel]]:
+    yield "stack", (), stack
+    yield from (("service", ("services", name), service) for name, service in stack.services.items())
+    yield from (("job", ("jobs", name), job) for name, job in stack.jobs.items())
+    for at, cluster in cluster_specs(stack):
+        yield from (("cluster", at, cluster), ("group", (*at, "head"), cluster.head))
+        yield from (("group", (*at, "workers", name), group) for name, group in cluster.workers.items())
+
+
+def _is_set(block: BaseModel, key: str, *inner: str) -> bool:
+    """A key that is written with its default value asks for nothing, and so does not count."""
+    name = to_snake(key)
+    value = getattr(block, name)
+    if name not in block.model_fields_set or value == type(block).model_fields[name].default:
+        return False
+    return _is_set(value, *inner) if inner else True

@@ -1,0 +1,104 @@
+"""The functions of the `Target` protocol for `kind: aws`."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from pydantic import ValidationError
+
+from rayform import spec
+from rayform.catalog.instances import Catalog, CatalogFile, shipped
+from rayform.findings import Finding, InvalidStack, RayformError
+from rayform.plan import Plan
+from rayform.plan.aws import objects, volumes
+from rayform.plan.aws.charts import OPERATOR_IMAGE
+from rayform.plan.aws.cost import cost as aws_cost
+from rayform.plan.aws.resolve import AwsPlan, has_buckets, resolve_aws
+from rayform.plan.aws.rules import stack as rules
+from rayform.plan.aws.sizing import fit
+from rayform.plan.cost import Cost
+from rayform.plan.rules.unsupported import INTERPRETER, Unsupported
+from rayform.targets.kubernetes import target as kubernetes
+from rayform.targets.kubernetes.target import access, expectation, revisions
+
+if TYPE_CHECKING:
+    import pulumi
+
+    from rayform.targets.common.deployed import Deployment
+
+# These functions of the protocol are defined elsewhere.
+__all__ = ["access", "expectation", "fit", "revisions"]
+
+
+def resolve(stack: spec.Stack, root: Path) -> Plan:
+    target, files = cast(spec.AwsTarget, stack.target), [shipped()]
+    try:
+        if target.catalog:
+            files.append(CatalogFile.model_validate_json((root / target.catalog).read_bytes()))
+    except (OSError, ValidationError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "It is not a catalog"
+        fix = "Write one with `rayform catalog refresh`."
+        raise InvalidStack(
+            [Finding("unreadable", ("target", "catalog"), f"{target.catalog}: {reason}.", fix)]
+        ) from None
+    return resolve_aws(stack, target, Catalog(tuple(files)))
+
+
+def on_kubernetes(plan: Plan) -> Plan:
+    """The plan's Kubernetes half."""
+    target, scale = cast(AwsPlan, plan).target, cast(AwsPlan, plan).scale
+    operator = target.operator
+    if not target.eks.existing:  # Then no other stack shares the operator.
+        operator = operator.model_copy(update={"values": scale.controller_values | operator.values})
+    if target.mirror and not operator.image:
+        image = f"{target.mirror}/{OPERATOR_IMAGE}:v{operator.version}"
+        operator = operator.model_copy(update={"image": image})
+    half = spec.KubernetesTarget(kind="kubernetes", namespace=target.namespace, operator=operator)
+    return replace(plan, target=half)
+
+
+def unsupported(plan: Plan) -> list[Unsupported]:
+    return [INTERPRETER]
+
+
+def findings(plan: Plan) -> Iterator[Finding]:
+    on_pods = list(kubernetes.findings(on_kubernetes(plan)))
+    # These rules read the pods as the escape hatches leave them, which takes hatches of a sound shape.
+    hatches_are_sound = all(finding.rule != "escape-hatch" for finding in on_pods)
+    yield from rules.findings(cast(AwsPlan, plan), hatches_are_sound)
+    yield from on_pods
+
+
+def cost(plan: Plan) -> Cost:
+    return aws_cost(cast(AwsPlan, plan))
+
+
+def render(plan: Plan) -> list[dict[str, Any]]:
+    target = cast(AwsPlan, plan).target
+    namespace, *clusters = kubernetes.render(on_kubernetes(plan))
+    accounts = [
+        objects.service_account(c.name, target.namespace)
+        for c in plan.all_clusters
+        if has_buckets(target, c.name)
+    ]
+    storage = [
+        item
+        for name, filesystem in sorted(target.filesystems.items())
+        for item in objects.filesystem_objects(
+            name, filesystem, target.namespace, {"volumeHandle": "known-after-deploy"}
+        )
+    ]
+    ebs = [volumes.storage_class()] if any(volumes.needs_ebs(c, target) for c in plan.all_clusters) else []
+    return [namespace, *ebs, *accounts, *storage, *clusters]
+
+
+def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:
+    if not importlib.util.find_spec("pulumi_aws"):
+        raise RayformError("The aws target needs Pulumi's AWS SDK. Install rayform[aws].")
+    from rayform.targets.aws.stack import declare_stack
+
+    return declare_stack(name, cast(AwsPlan, plan), root, parent)

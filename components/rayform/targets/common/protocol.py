@@ -1,0 +1,48 @@
+"""What every target offers to the rest of rayform."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import pulumi
+
+from rayform import spec
+from rayform.findings import Finding
+from rayform.plan import ClusterPlan, Plan
+from rayform.plan.cost import Cost
+from rayform.plan.expectation import Expectation
+from rayform.plan.rules.unsupported import Unsupported
+from rayform.plan.sizing import Fit, Need
+from rayform.targets.common.deployed import Deployment
+from rayform.verify.access import Access
+
+
+class Target(Protocol):
+    def resolve(self, stack: spec.Stack, root: Path) -> Plan:
+        """Derives the plan. Relative paths start from `root`."""
+
+    def unsupported(self, plan: Plan) -> list[Unsupported]:
+        """Declares the keys that this target refuses or ignores."""
+
+    def findings(self, plan: Plan) -> Iterator[Finding]:
+        """Applies the rules that hold only on this target."""
+
+    def cost(self, plan: Plan) -> Cost: ...
+
+    def render(self, plan: Plan) -> list[dict[str, Any]] | dict[str, str]:
+        """Returns the Kubernetes objects without the Secrets, or else a script for each cluster."""
+
+    def expectation(self, cluster: ClusterPlan) -> Expectation:
+        """Describes what the gate must find in the running cluster."""
+
+    def revisions(self, cluster: ClusterPlan, root: Path) -> dict[str, str]:
+        """Returns a hash for each group, which changes when the group's nodes must restart."""
+
+    def fit(self, need: Need) -> Fit:
+        """Chooses the target block and the workers that `rayform size` prints."""
+
+    def declare(self, name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:
+        """Registers the Pulumi resources."""
+
+    def access(self, stored: Mapping[str, Any]) -> Access:
+        """Builds the access to a cluster from its `access` output."""

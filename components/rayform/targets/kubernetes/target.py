@@ -1,0 +1,103 @@
+"""The functions of the `Target` protocol for `kind: kubernetes`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from rayform import plan as planning
+from rayform import spec
+from rayform.findings import Finding
+from rayform.nested import dig
+from rayform.plan import ClusterPlan, Plan
+from rayform.plan.cost import Cost
+from rayform.plan.kubernetes import manifests, monitoring, prometheus, workloads
+from rayform.plan.kubernetes.rules import cluster as rules
+from rayform.plan.rules.unsupported import INTERPRETER, PEERING, Unsupported
+from rayform.plan.sizing import Fit, Need
+from rayform.targets.common.effects import DesiredState
+
+if TYPE_CHECKING:
+    import pulumi
+
+    from rayform.plan.expectation import Expectation
+    from rayform.targets.common.deployed import Deployment
+    from rayform.verify.access import Access
+
+
+def _target(plan: Plan) -> spec.KubernetesTarget:
+    return cast(spec.KubernetesTarget, plan.target)
+
+
+def unsupported(plan: Plan) -> list[Unsupported]:
+    return [INTERPRETER, PEERING]
+
+
+def findings(plan: Plan) -> Iterator[Finding]:
+    return rules.findings(plan, _target(plan))
+
+
+def resolve(stack: spec.Stack, root: Path) -> Plan:
+    return planning.resolve(stack, cast(spec.KubernetesTarget, stack.target).pools)
+
+
+def cost(plan: Plan) -> Cost:
+    return Cost()
+
+
+def render(plan: Plan) -> list[dict[str, Any]]:
+    target = _target(plan)
+    namespace = target.namespace
+    objects = [manifests.namespace_object(namespace)] if target.create_namespace else []
+    objects += prometheus.servers(plan, namespace)
+    for cluster in plan.all_clusters:
+        objects += manifests.supplies(cluster, namespace, target.operator.namespace)
+    objects += [manifests.ray_cluster(cluster, namespace) for cluster in plan.clusters]
+    for service in plan.services:
+        objects += [*workloads.service_code(service, namespace), workloads.ray_service(service, namespace)]
+        objects += workloads.ingresses(service, namespace)
+    for job in plan.jobs:
+        objects += [*workloads.job_code(job, namespace), workloads.ray_job(job, namespace)]
+    return objects
+
+
+def expectation(cluster: ClusterPlan) -> Expectation:
+    from rayform.plan.expectation import expect
+
+    expected = expect(cluster)
+    listed = dig(manifests.with_overrides({}, cluster.spec.overrides), "spec", "workerGroupSpecs")
+    for changes in listed or ():
+        if (group := expected.groups.get(changes["groupName"])) and (hosts := changes.get("numOfHosts")):
+            group.min, group.max = group.min * hosts, group.max * hosts
+    for planned in cluster.groups if cluster.spec.adopt else ():
+        # Its pods may be from before rayform, and lack what that derives.
+        group, written = expected.groups[planned.name], cluster.spec.env | planned.spec.env
+        group.env = {name: value for name, value in group.env.items() if name in written}
+        group.start_params = planned.spec.ray_start_params
+    own = {
+        "exposed": {key: door.node_port for key, door in cluster.exposed_ports.items()},
+        "guarded": [key for key, door in cluster.exposed_ports.items() if door.callers],
+        "scraped": None if cluster.spec.join else monitoring.scraped(cluster),
+    }
+    return expected.model_copy(update=own)
+
+
+def revisions(cluster: ClusterPlan, root: Path) -> dict[str, str]:
+    return DesiredState.of(manifests.ray_cluster(cluster, "")).revisions
+
+
+def fit(need: Need) -> Fit:
+    return Fit({"kind": "kubernetes"}, need.workers, ["Each worker needs a node with this much free."])
+
+
+def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:
+    from rayform.targets.kubernetes.stack import declare_stack
+
+    return declare_stack(name, plan, _target(plan), root, parent)
+
+
+def access(stored: Mapping[str, Any]) -> Access:
+    from rayform.targets.kubernetes.access import KubernetesAccess
+
+    return KubernetesAccess.model_validate(stored)

@@ -1,0 +1,95 @@
+"""The functions of the `Target` protocol for `kind: local`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from rayform import plan as planning
+from rayform import spec
+from rayform.plan import ClusterPlan, JobPlan, Plan, ServicePlan
+from rayform.plan.cost import Cost
+from rayform.plan.rules.unsupported import PEERING, POD_KEYS, TLS, Unsupported
+from rayform.plan.sizing import Fit, Need
+from rayform.spec.target import LOOPBACK
+from rayform.targets.local.rules import findings
+
+if TYPE_CHECKING:
+    import pulumi
+
+    from rayform.plan.expectation import Expectation
+    from rayform.targets.common.deployed import DeployedCluster, Deployment
+    from rayform.verify.access import Access
+
+# These functions of the protocol are defined elsewhere.
+__all__ = ["findings"]
+
+
+def resolve(stack: spec.Stack, root: Path) -> Plan:
+    return planning.resolve(stack, cast(spec.LocalTarget, stack.target).pools)
+
+
+def unsupported(plan: Plan) -> list[Unsupported]:
+    no_store = Unsupported("cluster.faultTolerance", "Nothing here restarts a head that has died.")
+    is_on_loopback = cast(spec.LocalTarget, plan.target).address == LOOPBACK
+    return [POD_KEYS, PEERING, no_store, *([] if is_on_loopback else [TLS])]
+
+
+def cost(plan: Plan) -> Cost:
+    return Cost()
+
+
+def render(plan: Plan) -> list[dict[str, Any]]:
+    return []
+
+
+def expectation(cluster: ClusterPlan) -> Expectation:
+    from rayform.plan.expectation import expect
+
+    # `rayVersion` describes an image. Here the cluster runs whichever Ray is installed.
+    return expect(cluster).model_copy(
+        update={"ray_version": cluster.spec.ray_version, "version_is_binding": False}
+    )
+
+
+def revisions(cluster: ClusterPlan, root: Path) -> dict[str, str]:
+    from rayform.targets.local.node import NodeSpec
+
+    return {group.name: NodeSpec.of(cluster, group, 0, root).revision for group in cluster.members}
+
+
+def fit(need: Need) -> Fit:
+    reason = (
+        "This machine must have that much."
+        if need.nodes == 1
+        else "All of these nodes share this one machine."
+    )
+    return Fit({"kind": "local"}, need.workers, [reason])
+
+
+def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:
+    import pulumi
+
+    from rayform.targets.common.deployed import Deployment
+    from rayform.targets.local.component import LocalRayCluster
+    from rayform.targets.local.job import LocalRayJob
+
+    opts, timeout = pulumi.ResourceOptions(parent=parent), plan.verify.timeout
+
+    def cluster(own: ClusterPlan, service: ServicePlan | None = None) -> DeployedCluster:
+        return LocalRayCluster(f"{name}-{own.name}", own, expectation(own), root, timeout, opts, service)
+
+    def job(own: JobPlan, gate: pulumi.Resource) -> LocalRayJob:
+        on = None if own.owns else clusters[own.cluster.name]
+        after = opts.merge(pulumi.ResourceOptions(depends_on=[gate]))
+        return LocalRayJob(f"{name}-{own.name}", own, on, root, timeout, after)
+
+    clusters = {own.name: cluster(own) for own in plan.clusters}
+    return Deployment(clusters, {own.name: cluster(own.cluster, own) for own in plan.services}, job)
+
+
+def access(stored: Mapping[str, Any]) -> Access:
+    from rayform.targets.local.access import LocalAccess
+
+    return LocalAccess.model_validate(stored)

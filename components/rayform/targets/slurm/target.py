@@ -1,0 +1,66 @@
+"""The functions of the `Target` protocol for `kind: slurm`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from rayform import plan as planning
+from rayform import spec
+from rayform.plan import ClusterPlan, Plan
+from rayform.plan.rules.unsupported import PEERING, POD_KEYS, TLS, Unsupported
+from rayform.plan.sizing import Fit, Need
+from rayform.plan.slurm import batch
+from rayform.plan.slurm.rules import findings
+from rayform.targets.local.target import cost, expectation
+
+if TYPE_CHECKING:
+    import pulumi
+
+    from rayform.targets.common.deployed import Deployment
+    from rayform.verify.access import Access
+
+# These functions of the protocol are defined elsewhere.
+__all__ = ["cost", "expectation", "findings"]
+
+
+def resolve(stack: spec.Stack, root: Path) -> Plan:
+    return planning.resolve(stack, cast(spec.SlurmTarget, stack.target).pools)
+
+
+def unsupported(plan: Plan) -> list[Unsupported]:
+    no_store = Unsupported("cluster.faultTolerance", "The allocation ends with its head.", "Remove it.")
+    fix = "Remove it, and have scrontab or your CI run `rayform submit`."
+    return [
+        POD_KEYS,
+        PEERING,
+        TLS,
+        no_store,
+        Unsupported("job.schedule", "Nothing here keeps a schedule.", fix),
+    ]
+
+
+def render(plan: Plan) -> dict[str, str]:
+    return {own.name: batch.batch_script(own, f"rayform-{own.name}") for own in plan.all_clusters}
+
+
+def revisions(cluster: ClusterPlan, root: Path) -> dict[str, str]:
+    return dict.fromkeys((group.name for group in cluster.members), batch.revision(cluster))
+
+
+def fit(need: Need) -> Fit:
+    reason = "Add your `account`, `partition` and `timeLimit`, and `setup` lines that put Ray on the PATH."
+    return Fit({"kind": "slurm"}, need.workers, [reason])
+
+
+def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:
+    from rayform.targets.slurm.component import declare_stack
+
+    return declare_stack(name, plan, parent)
+
+
+def access(stored: Mapping[str, Any]) -> Access:
+    from rayform.targets.slurm.access import SlurmAccess
+
+    return SlurmAccess.model_validate(stored)
