@@ -93,3 +93,50 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_is_what_the_models_give():
     assert reference.PAGE.read_text() == reference.page(), "Run `make reference`."
+
+
+def keys_of(schema, path=""):
+    """Every key that a JSON Schema names, at any depth, with its own schema."""
+    children = schema.items() if isinstance(schema, dict) else enumerate(schema)
+    for name, child in children:
+        if name == "properties":
+            yield from ((f"{path}/{key}", value) for key, value in child.items())
+        if isinstance(child, dict | list):
+            yield from keys_of(child, f"{path}/{name}")
+
+
+def is_a_sentence(text):
+    return bool(re.fullmatch(r"[A-Z`].* .*[^.]\.", " ".join((text or "").split())))
+
+
+def test_the_schema_gives_an_editor_the_meaning_of_every_key():
+    keys = dict(keys_of(json.loads(CliRunner().invoke(main, ["schema"]).stdout)))
+    assert {"/properties/config/rayform:target", "/$defs/Workers/replicas"} <= keys.keys()
+    unexplained = {path for path, key in keys.items() if not is_a_sentence(key.get("description"))}
+    # `config`, and the `secure` that marks a secret, are Pulumi's own keys.
+    assert {path.rpartition("/")[2] for path in unexplained} == {"config", "secure"}, unexplained
+
+
+def test_the_reference_explains_every_block_and_every_key():
+    sections = [section.splitlines() for section in reference.page().split("\n## ")[1:]]
+    assert [lines[0] for lines in sections if not is_a_sentence(lines[2])] == []
+    rows = [line.split(" | ") for lines in sections for line in lines if line.startswith("| `")]
+    assert len(rows) > 300
+    assert [row[0] for row in rows if not is_a_sentence(row[-1].removesuffix("|"))] == []
+
+
+def commands(group=main, words=()):
+    yield pytest.param(words, group, id=" ".join(words) or "rayform")
+    for name in group.list_commands(None) if isinstance(group, click.Group) else ():
+        yield from commands(group.get_command(None, name), (*words, name))
+
+
+@pytest.mark.parametrize(("words", "command"), list(commands()))
+def test_help_is_in_whole_sentences(words, command):
+    shown = CliRunner().invoke(main, [*words, "--help"], terminal_width=78).stdout  # As on 80 columns.
+    listed = shown.partition("Commands:\n")[2].splitlines()
+    assert bool(listed) == isinstance(command, click.Group)
+    assert [line for line in listed if not is_a_sentence(line.split(maxsplit=1)[1])] == []
+    assert is_a_sentence(command.help.partition("\n\n")[0])
+    options = [option for option in command.params if isinstance(option, click.Option)]
+    assert [option.name for option in options if not is_a_sentence(option.help)] == []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,9 +17,12 @@ PAGE = ROOT / "docs/reference.md"
 _START = """\
 # Reference
 
-Every key of a stack file, written by `make reference` from the models. The keys of [Stack](#stack) stand
-under `config`, with `rayform:` in front. [The stack file](stack-file.md#values) says how to write sizes, CPUs
-and durations, and gives the defaults that are derived.
+This page lists every key of a stack file. The keys of [Stack](#stack) go under `config`, with `rayform:` in
+front of each. [The stack file](stack-file.md#values) says how to write sizes, CPUs and durations. Where the
+default column is empty, the key is unset or empty by default, or its meaning says what rayform derives.
+
+`make reference` writes this page from the docstrings in `components/rayform/spec`. `rayform schema` gives
+the same meanings to your editor.
 """
 _PLAIN = {"integer": "whole number", "number": "number", "boolean": "true or false", "string": "text"}
 
@@ -50,6 +52,12 @@ def _kind(schema: dict[str, Any]) -> str:
     return _PATTERNS.get(schema.get("pattern", "")) or _PLAIN.get(str(schema.get("type")), "text")
 
 
+def _duration(seconds: float) -> str:
+    units = {"h": 3600, "m": 60, "s": 1}
+    whole = (f"{seconds / size:g}{unit}" for unit, size in units.items() if seconds % size == 0)
+    return next(whole, f"{seconds * 1000:g}ms")
+
+
 def _default(field: FieldInfo, kind: str) -> str:
     value = field.default
     if field.is_required():
@@ -59,7 +67,7 @@ def _default(field: FieldInfo, kind: str) -> str:
     if isinstance(value, (BaseModel, dict)) or value in (None, ""):
         return ""
     if kind in ("size", "duration"):
-        value = v.quantity(value) if kind == "size" else f"{value:g}s"
+        value = v.quantity(value) if kind == "size" else _duration(value)
     return f"`{str(value).lower() if isinstance(value, bool) else value}`"
 
 
@@ -74,7 +82,7 @@ def _sections() -> Iterator[str]:
             models += [found for found in dict.fromkeys(models_in(field.annotation)) if found not in models]
             kind, meaning = _kind(properties[field.alias]), " ".join((field.description or "").split())
             rows.append(f"| `{field.alias}` | {kind} | {_default(field, kind)} | {meaning} |")
-        about = inspect.cleandoc(model.__doc__ or "")
+        about = " ".join((model.__doc__ or "").split())
         yield "\n\n".join(filter(None, [f"## {model.__name__}", about, "\n".join(rows)]))
 
 

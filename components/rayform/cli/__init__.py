@@ -8,7 +8,7 @@ import click
 from rayform.findings import RayformError
 from rayform.stackfile import NoSuchStack
 
-# A command's module is loaded when it runs, so that `check` waits for no other's libraries.
+# A command's module is imported only when it runs, so `check` does not wait for other commands' libraries.
 _MODULES = {
     **dict.fromkeys(("check", "cost", "render", "schema"), "offline"),
     **dict.fromkeys(("verify", "connect"), "online"),
@@ -43,7 +43,8 @@ class _Commands(click.Group):
 @click.group(cls=_Commands)
 @click.version_option(package_name="rayform")
 def main() -> None:
-    """Checks, verifies and opens the Ray clusters of a Pulumi stack. Pulumi does the deploying.
+    """Check, price, verify and connect to the Ray clusters of a Pulumi stack. To deploy one, run `pulumi up`.
 
-    STACK is a stack's name or the path of a stack file. Exit status: 0 holds, 1 does not hold, 2 wrong usage.
+    STACK is a stack's name or the path of a stack file. A command exits with 0 on success, with 1 if it
+    finds an error or a check fails, and with 2 on wrong usage.
     """

@@ -12,16 +12,25 @@ from rayform.targets.aws.refresh import as_text, gather, on_demand_prices, spot_
 
 @click.group()
 def catalog() -> None:
-    """The facts about AWS that plans and costs are made from."""
+    """Manage the catalog of AWS instance types and prices."""
 
 
 @catalog.command()
-@click.option("--region", "regions", multiple=True, required=True, help="Repeat it for several.")
 @click.option(
-    "--output", type=click.Path(dir_okay=False, path_type=Path), default="catalog.json", show_default=True
+    "--region", "regions", multiple=True, required=True, help="An AWS region. Repeat it for several."
+)
+@click.option(
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="catalog.json",
+    show_default=True,
+    help="The file to write.",
 )
 def refresh(regions: tuple[str, ...], output: Path) -> None:
-    """Write today's facts and prices to a file, for a target's `catalog` key. It needs AWS credentials."""
+    """Write AWS's current instance types and prices to a file.
+
+    Name that file in the target's `catalog` key. This command needs AWS credentials.
+    """
     try:
         import boto3
         from botocore.exceptions import BotoCoreError, ClientError

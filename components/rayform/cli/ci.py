@@ -19,11 +19,14 @@ from rayform.stackfile.project import stack_files
 @click.command()
 @click.argument("among", metavar="[STACK]...", nargs=-1)
 @click.option(
-    "--base", metavar="REF", help="The branch or commit to compare with. Without it, every stack counts."
+    "--base", metavar="REF", help="The branch or commit to compare with. By default every stack is listed."
 )
 @json_option
 def changed(among: tuple[str, ...], base: str | None, as_json: bool) -> None:
-    """Print the stacks, of those given or of all, that the changes since REF touch."""
+    """List the stacks that the changes on this branch affect.
+
+    If you name stacks, only those are considered.
+    """
     known = stack_files()
     for name in (name for name in among if name not in known):
         raise click.UsageError(f"There is no stack {name!r}. {suggest(name, known)}")
@@ -40,14 +43,18 @@ def changed(among: tuple[str, ...], base: str | None, as_json: bool) -> None:
     type=click.Path(exists=True, allow_dash=True, path_type=Path),
 )
 @click.option(
-    "--stack", help="For a preview that failed before it named its stack; by default the file's name."
+    "--stack",
+    help="The stack of a preview that failed before it named one. By default it is the file's name.",
 )
 @click.option(
-    "--base", metavar="REF", help="If a preview failed, say what the stack file changes against this."
+    "--base", metavar="REF", help="The branch or commit to compare the stack file with if a preview failed."
 )
-@click.option("--run-url", metavar="URL", help="Link to the whole preview.")
+@click.option("--run-url", metavar="URL", help="The URL of the full preview, for the comment to link to.")
 @click.option(
-    "--github-comment", type=int, metavar="NUMBER", help="Post it on this pull request, with GITHUB_TOKEN."
+    "--github-comment",
+    type=int,
+    metavar="NUMBER",
+    help="Post the comment on this pull request, using GITHUB_TOKEN and GITHUB_REPOSITORY.",
 )
 @json_option
 def report(
@@ -58,9 +65,10 @@ def report(
     github_comment: int | None,
     as_json: bool,
 ) -> None:
-    """Print a pull request's comment, from the output of `pulumi preview --json`. Exit with 1 if one failed.
+    """Print a pull request comment that summarises previews.
 
-    A PREVIEW is a file, or a folder of STACK.json files. Without one, standard input is read.
+    Each PREVIEW is a file with the output of `pulumi preview --json`, or a folder of STACK.json files.
+    Without one, the command reads standard input. It exits with 1 if a preview failed.
     """
     files = [
         file

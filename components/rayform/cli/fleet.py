@@ -32,7 +32,7 @@ from rayform.stackfile.document import read
 
 
 class _WithCommand(click.Command):
-    """Click cannot tell two lists of arguments apart by the `--` between them."""
+    """Splits the arguments at `--` into stacks and a command, which Click cannot do by itself."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
@@ -58,24 +58,51 @@ def _log(text: str) -> None:
 
 @click.command(cls=_WithCommand)
 @click.argument("stacks", metavar="STACK... [-- COMMAND]", nargs=-1, required=True)
-@click.option("--batch", type=click.Path(dir_okay=False, path_type=Path), help="A file of jobs, for COMMAND.")
-@click.option("--cpus", metavar="1", help="What the job needs on one node, like the next three.")
-@click.option("--gpus", metavar="0")
-@click.option("--memory", metavar="8Gi")
-@click.option("--resource", "resources", type=_pair, metavar="NAME=1", multiple=True)
-@click.option("--nodes", metavar="1", help="How many times it needs that.")
-@click.option("--reserve", is_flag=True, help="The command itself holds those resources, not its tasks.")
-@click.option("--working-dir", metavar="FOLDER", help="Uploaded, and the job starts in it.")
-@click.option("--data", type=_pair, metavar="NAME=500G", multiple=True, help="A dataset that it reads.")
-@click.option("--policy", type=_words, metavar="owned,price", help="Also region, carbon and data.")
-@click.option("--region", "regions", type=_words, metavar="A,B", help="In order of preference.")
-@click.option("--max-hourly", type=click.FloatRange(0), help="Dollars that a job may cost an hour.")
-@click.option("--explain", is_flag=True, help="Show the ranking.")
+@click.option(
+    "--batch",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Run the jobs in this YAML file instead of COMMAND.",
+)
+@click.option("--cpus", metavar="1", help="The CPUs that the job needs on each node.")
+@click.option("--gpus", metavar="0", help="The GPUs that the job needs on each node.")
+@click.option("--memory", metavar="8Gi", help="The memory that the job needs on each node.")
+@click.option(
+    "--resource",
+    "resources",
+    type=_pair,
+    metavar="NAME=1",
+    multiple=True,
+    help="A custom Ray resource that the job needs on each node.",
+)
+@click.option("--nodes", metavar="1", help="The number of such nodes that the job needs.")
+@click.option("--reserve", is_flag=True, help="Run COMMAND on such a node, and hold its resources.")
+@click.option("--working-dir", metavar="FOLDER", help="Upload this folder, and start the job in it.")
+@click.option("--data", type=_pair, metavar="NAME=500G", multiple=True, help="A dataset that the job reads.")
+@click.option(
+    "--policy",
+    type=_words,
+    metavar="owned,price",
+    help="Rank clusters by these criteria, in order: any of owned, price, region, carbon and data.",
+)
+@click.option("--region", "regions", type=_words, metavar="A,B", help="Prefer these regions, in this order.")
+@click.option("--max-hourly", type=click.FloatRange(0), help="The most dollars an hour that a job may cost.")
+@click.option("--explain", is_flag=True, help="Show how the clusters were ranked.")
 @click.option("--dry-run", is_flag=True, help="Show the ranking, and submit nothing.")
-@click.option("--wait/--no-wait", default=True, help="Whether to stay until the end.")
-@click.option("--timeout", type=duration, metavar="1h", help="How long to wait for room; by default forever.")
-@click.option("--patience", type=duration, default="60s", metavar="60s", help="For a silent cluster.")
-@click.option("--rerun", is_flag=True, help="Place a lost job again, although it may then run twice.")
+@click.option("--wait/--no-wait", default=True, help="Wait for the job to end, which is the default.")
+@click.option(
+    "--timeout",
+    type=duration,
+    metavar="1h",
+    help="How long to wait for a cluster with room. By default there is no limit.",
+)
+@click.option(
+    "--patience",
+    type=duration,
+    default="60s",
+    metavar="60s",
+    help="How long a cluster may fail to answer before its job counts as lost.",
+)
+@click.option("--rerun", is_flag=True, help="Submit a lost job again, although it may then run twice.")
 @json_option
 def submit(
     stacks: tuple[str, ...],
@@ -93,7 +120,9 @@ def submit(
     as_json: bool,
     **needs: Any,
 ) -> None:
-    """Run COMMAND on the best cluster of these stacks, and exit with its status.
+    """Run a job on the best cluster of several stacks.
+
+    rayform streams the job's log and exits with the job's status.
 
     Put `--` before the command: rayform submit lab prod --gpus 8 -- python train.py
     """
@@ -180,7 +209,7 @@ def _batch(file: Path) -> list[Run]:
 
 
 def _members(stacks: Sequence[str]) -> list[Member]:
-    """A stack that cannot be read is passed over, like a cluster that cannot be reached."""
+    """Returns the stacks' clusters. A stack whose outputs cannot be read is skipped with a message."""
 
     def members_of(stack: str, source: stackfile.StackSource) -> list[Member]:
         try:

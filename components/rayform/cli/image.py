@@ -1,4 +1,4 @@
-"""Prints the Dockerfile for what a stack's images lack."""
+"""`rayform image`."""
 
 import dataclasses
 import json
@@ -15,9 +15,10 @@ from rayform.plan.dockerfile import Recipe
 @click.argument("stack")
 @json_option
 def image(stack: str, as_json: bool) -> None:
-    """Print a pinned Dockerfile that adds what the images of STACK lack for EFA and the all-reduce.
+    """Print a Dockerfile that adds what a stack's images lack.
 
-    It has one stage for each image to build, and only a comment if nothing is missing.
+    The Dockerfile adds pinned versions of the libraries that EFA and the gate's all-reduce need. It has one
+    stage for each image to build, and only a comment if nothing is missing.
     """
     plan, findings = checking.review(stackfile.load(stack), tolerate=["efa-image", "over-budget"])
     if plan is None:

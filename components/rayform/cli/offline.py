@@ -12,7 +12,7 @@ from rayform.plan.cost import HOURS_A_MONTH, Line
 from rayform.stackfile.schema import stack_file_schema
 from rayform.text import to_yaml
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
 def as_data(findings: list[Finding]) -> list[dict[str, object]]:
@@ -23,7 +23,10 @@ def as_data(findings: list[Finding]) -> list[dict[str, object]]:
 @click.argument("stack")
 @json_option
 def check(stack: str, as_json: bool) -> None:
-    """Report every error and warning of STACK."""
+    """Report every error and warning in a stack file.
+
+    This command needs no Pulumi, network or credentials. It exits with 1 if there is an error.
+    """
     try:
         _, findings = checking.review(stackfile.load(stack))
     except InvalidStack as error:
@@ -45,9 +48,10 @@ def check(stack: str, as_json: bool) -> None:
 @click.argument("stack")
 @json_option
 def render(stack: str, as_json: bool) -> None:
-    """Print the Kubernetes objects of STACK, less its Secrets and the operator's chart.
+    """Print the Kubernetes objects that a stack deploys.
 
-    On Slurm it prints the batch script of each cluster.
+    Secrets and the operator's chart are left out. For a Slurm stack, the command prints the batch script of
+    each cluster.
     """
     plan = checking.valid_plan(stackfile.load(stack))
     objects = targets.of(plan.target.kind).render(plan)
@@ -66,7 +70,10 @@ def render(stack: str, as_json: bool) -> None:
 @click.argument("stack")
 @json_option
 def cost(stack: str, as_json: bool) -> None:
-    """Print the least and the most that STACK costs, by line. Exit with 1 if it is over its budget."""
+    """Print the least and the most that a stack can cost.
+
+    Each item is priced for an hour and for a month. The command exits with 1 if the stack is over its budget.
+    """
     source = stackfile.load(stack)
     plan, findings = checking.review(source, tolerate=["over-budget"])
     if plan is None:
@@ -105,7 +112,7 @@ def _span(line: Line, hours: int, style: str) -> str:
 
 
 @click.command()
-@click.option("--json", is_flag=True, expose_value=False, help="The schema is JSON either way.")
+@click.option("--json", is_flag=True, expose_value=False, help="This has no effect, as the schema is JSON.")
 def schema() -> None:
     """Print the JSON Schema of a stack file, for editors."""
     click.echo(json.dumps(stack_file_schema(), indent=2))

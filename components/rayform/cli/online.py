@@ -21,7 +21,7 @@ from rayform.verify.access import UrlAccess
 from rayform.verify.gate import Gate, GateConfig
 from rayform.verify.report import Report
 
-cluster_option = click.option("--cluster", metavar="NAME", help="One cluster or service of the stack.")
+cluster_option = click.option("--cluster", metavar="NAME", help="Use only this cluster or service.")
 
 
 def duration(text: str) -> float:
@@ -33,12 +33,20 @@ def duration(text: str) -> float:
 
 @click.command()
 @click.argument("stack", required=False)
-@click.option("--address", metavar="URL", help="A Ray dashboard. Its token is read from RAY_AUTH_TOKEN.")
-@cluster_option
-@click.option("--timeout", type=duration, metavar="10m", help="Instead of the stack's verify.timeout.")
-@click.option("--last", is_flag=True, help="Print the report of the last deploy; check nothing.")
 @click.option(
-    "--junit", type=click.Path(dir_okay=False, writable=True, path_type=Path), help="Write JUnit XML."
+    "--address",
+    metavar="URL",
+    help="Verify the Ray cluster with this dashboard URL. Its token is read from RAY_AUTH_TOKEN.",
+)
+@cluster_option
+@click.option(
+    "--timeout", type=duration, metavar="10m", help="Use this instead of the stack's verify.timeout."
+)
+@click.option("--last", is_flag=True, help="Print the report of the last deploy, and check nothing.")
+@click.option(
+    "--junit",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Also write the report to this file, as JUnit XML.",
 )
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a CI job's summary.")
 @json_option
@@ -52,9 +60,10 @@ def verify(
     markdown: bool,
     as_json: bool,
 ) -> None:
-    """Run the gate on the clusters of STACK, or on the one at --address.
+    """Run the gate's checks on running clusters.
 
-    With both, the cluster at that address is held against the stack file.
+    Give a STACK to verify its deployed clusters, or --address to verify any Ray cluster. With both, the
+    cluster at that address is compared with the stack file. The command exits with 1 if a check fails.
     """
     if not stack and (last or not address):
         raise click.UsageError("Give a STACK." if last else "Give a STACK or --address.")
@@ -141,7 +150,7 @@ def _gates(
 
 
 def _token_from_environment() -> str | None:
-    """As Ray's own tools take it, but for their default file, which may belong to another cluster."""
+    """Reads the token as Ray's tools do, but not from their default file, which may be another cluster's."""
     if token := os.environ.get("RAY_AUTH_TOKEN"):
         return token.strip()
     path = os.environ.get("RAY_AUTH_TOKEN_PATH")
@@ -156,7 +165,10 @@ def _token_from_environment() -> str | None:
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
 @cluster_option
 def connect(stack: str, command: tuple[str, ...], cluster: str | None) -> None:
-    """Run COMMAND, or a shell, with RAY_ADDRESS and the token of STACK's cluster.
+    """Run a command or a shell that can reach a stack's cluster.
+
+    COMMAND gets RAY_ADDRESS and the cluster's token in its environment, and rayform exits with its status.
+    Without a COMMAND, rayform starts your shell.
 
     Put `--` before the command: rayform connect dev -- ray job list
     """

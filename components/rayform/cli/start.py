@@ -26,18 +26,24 @@ from rayform.starter import start_project
 
 @click.command("import")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.File("rb"))
-@click.option("--namespace", help="Import only this one. Objects that name none are taken to be in it.")
 @click.option(
-    "--release", default="raycluster", show_default=True, help="The release that Helm values are for."
+    "--namespace", help="Import only the objects in this namespace, and those that name no namespace."
+)
+@click.option(
+    "--release",
+    default="raycluster",
+    show_default=True,
+    help="The name of the Helm release that the values belong to.",
 )
 @click.option("--adopt", is_flag=True, help="Take over the running clusters without restarting them.")
 @json_option
 def import_(
     files: tuple[BinaryIO, ...], namespace: str | None, release: str, adopt: bool, as_json: bool
 ) -> None:
-    """Print a stack file for KubeRay manifests, or for values of the ray-cluster chart.
+    """Convert KubeRay manifests or Helm values to a stack file.
 
-    `-` is standard input. Standard error says what was changed or left out, and why.
+    Each FILE holds manifests, or values of the ray-cluster chart. Give `-` to read standard input. The stack
+    file goes to standard output. Standard error says what was changed or left out, and why.
     """
     contents = ((getattr(file, "name", "-"), file.read(MAX_BYTES + 1)) for file in files)
     result = import_files(contents, namespace, release, adopt)
@@ -68,13 +74,27 @@ def _dataset(text: str) -> float:
 
 
 @click.command()
-@click.option("--dataset", required=True, type=_dataset, metavar="300GB")
-@click.option("--workload", required=True, type=click.Choice(list(sizing.WORKLOADS)))
-@click.option("--target", type=click.Choice(KINDS), default="kubernetes", show_default=True)
-@click.option("--region", default="us-east-1", show_default=True, help="For the aws target.")
+@click.option("--dataset", required=True, type=_dataset, metavar="300GB", help="The size of the dataset.")
+@click.option(
+    "--workload",
+    required=True,
+    type=click.Choice(list(sizing.WORKLOADS)),
+    help="What you will do with the dataset.",
+)
+@click.option(
+    "--target",
+    type=click.Choice(KINDS),
+    default="kubernetes",
+    show_default=True,
+    help="The target to write the stack file for.",
+)
+@click.option("--region", default="us-east-1", show_default=True, help="The region, for the aws target.")
 @json_option
 def size(dataset: float, workload: str, target: str, region: str, as_json: bool) -> None:
-    """Print a stack file for a dataset and a workload, with the reasons as comments."""
+    """Print a stack file that is sized for a dataset and a workload.
+
+    Comments in the file give the reason for each size.
+    """
     need = sizing.need_of(dataset, workload, region)
     fit = targets.of(target).fit(need)
     workers = {"gpu" if need.gpus else "cpu": fit.workers}
@@ -88,7 +108,11 @@ def size(dataset: float, workload: str, target: str, region: str, as_json: bool)
 @click.command()
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
 def init(folder: Path) -> None:
-    """Start a Pulumi project in FOLDER, with a `dev` stack that runs on this machine."""
+    """Create a Pulumi project with a stack that runs on this machine.
+
+    The project goes into FOLDER, or into the current folder, and its stack is named `dev`. No file is
+    overwritten.
+    """
     click.echo(f"Wrote {', '.join(start_project(folder))}.")
     steps = ["pulumi up"]
     try:

@@ -1,7 +1,7 @@
 """Reads a deployed stack through the Pulumi CLI.
 
 It reads the state and not the stack's outputs. Pulumi records those only after a successful update, and a
-cluster that failed its gate is the one that people most need to get into.
+cluster that failed its gate is the one that people most need to connect to.
 """
 
 import json
@@ -48,7 +48,7 @@ def _pulumi(source: StackSource, *arguments: str) -> Any:
 
 
 def stack_outputs(source: StackSource) -> dict[str, Any]:
-    """Of the last update that succeeded."""
+    """Returns the outputs of the last update that succeeded."""
     return dict(_pulumi(source, "stack", "output", "--json", "--show-secrets"))
 
 
@@ -76,7 +76,7 @@ class State:
         return self.clusters[name]
 
     def report(self, name: str) -> str:
-        """The report of the gate that last passed this cluster, as JSON. A failed gate leaves none."""
+        """Returns the report of this cluster's last gate, as JSON. A gate that failed stores no report."""
         attempts = {outputs["run"] for outputs in self._outputs("pulumi-python:dynamic/rayform:Attempt")}
         for outputs in self._outputs("pulumi-python:dynamic/rayform:Gate"):
             if outputs["cluster"] == name and outputs["attempt"] in attempts:
@@ -86,7 +86,7 @@ class State:
         )
 
     def secret_values(self, plan: Plan) -> list[str]:
-        """The stack's secret variables, so that they can be struck from quoted logs."""
+        """Returns the values of the stack's secret variables, so that they can be masked in quoted logs."""
         groups = [
             (cluster, group) for cluster in plan.standing for group in cluster.groups if group.secret_env
         ]

@@ -1,4 +1,7 @@
-"""What a stack file may say, as frozen models. Pure: no Pulumi, no network, no clock."""
+"""The keys of a stack file, as frozen Pydantic models. Nothing here uses Pulumi, the network or the clock.
+
+Each field's docstring is that key's meaning in `rayform schema` and in docs/reference.md.
+"""
 
 from rayform.spec.aws import AwsPool, AwsTarget, Eks, Network
 from rayform.spec.cluster import HEAD, Autoscaling, Cluster, FaultTolerance, Mount, NewClaim

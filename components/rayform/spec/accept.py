@@ -1,4 +1,4 @@
-"""Rules that a block sets aside, each with its reason."""
+"""The `accept` key, with which a block switches rules off and gives a reason for each."""
 
 from typing import Annotated, Literal
 
@@ -6,7 +6,7 @@ from pydantic import Field
 
 from rayform.spec import values as v
 
-# The others guard what rayform itself needs in order to build the objects, or keep a secret.
+# The rules that can be accepted. The rest guard a secret, or something that rayform needs to build the plan.
 Rule = Literal[
     "account-quota",
     "auth-needs-newer-ray",
@@ -96,7 +96,7 @@ Rule = Literal[
     "upload-needs-dashboard",
 ]
 Reason = Annotated[v.Text, v.shaped(r"(?s).*\S\s+\S.*", "a reason", "Say why, in a few words.")]
-# Left out of dumps, so that accepting a rule does not run a job again.
+# The field is left out of dumps, and so of a job's revision, or accepting a rule would run the job again.
 Accepted = Annotated[
-    dict[Rule, Reason], Field(exclude=True, description="Rules to set aside in this block, with the reasons.")
+    dict[Rule, Reason], Field(exclude=True, description="Rules to switch off here, each with your reason.")
 ]

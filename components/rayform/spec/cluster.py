@@ -23,27 +23,41 @@ def _not_the_head(name: str) -> str:
 
 
 class Nfs(Model):
+    """An export of an NFS server."""
+
     server: v.Text
+    """The server's host name or address."""
     path: v.AbsolutePath
+    """The path that the server exports."""
 
 
 class NewClaim(Disk):
+    """A PersistentVolumeClaim that rayform creates."""
+
     access_mode: Literal["ReadWriteMany", "ReadWriteOnce", "ReadOnlyMany"] = "ReadWriteMany"
+    """The claim's access mode. Pods on several nodes cannot share a `ReadWriteOnce` claim."""
     retain: bool = True
     """Whether the claim and its data outlive the stack."""
 
 
 class Mount(Model):
-    """Storage that every node of the cluster sees at one path."""
+    """Storage that every node of the cluster sees at the same path.
+
+    Give exactly one of `claim`, `nfs` and `hostPath`.
+    """
 
     claim: v.ObjectName | None = None
+    """The name of a PersistentVolumeClaim in the stack's namespace."""
     create: NewClaim | None = None
-    """Creates the claim, which must otherwise exist."""
+    """Has rayform create the claim that `claim` names. Without it, the claim must exist."""
     nfs: Nfs | None = None
+    """An NFS export to mount."""
     host_path: v.AbsolutePath | None = None
-    """A directory that every machine has mounted already."""
+    """A directory that already exists on every machine."""
     sub_path: v.Text | None = None
+    """A directory inside the volume to mount instead of its root."""
     read_only: bool = False
+    """Whether the pods mount the volume read-only."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -55,16 +69,20 @@ class Mount(Model):
 
 
 class Autoscaling(Model):
-    """For the groups whose `replicas` is a range."""
+    """Settings of Ray's autoscaler, which runs if any worker group's `replicas` is a range."""
 
     idle_timeout: v.Duration | None = None
-    """How long a node is idle before it goes; 60s in Ray."""
+    """How long a node may be idle before the autoscaler removes it. Ray's default is 60s."""
     upscaling: Literal["fast", "conservative"] | None = None
-    """`conservative` at most doubles the cluster in one step. `fast`, the default, has no limit."""
+    """How quickly nodes are added. `conservative` at most doubles the cluster in one step. `fast`, the
+    default, has no limit."""
 
 
 class FaultTolerance(Model):
-    """Keeps the head's state in Valkey, which rayform deploys, or in the Redis or Valkey at `address`."""
+    """Where the head keeps its state, so that the cluster survives the loss of the head's pod.
+
+    Give `address` to use your own Redis or Valkey. Without it, rayform deploys a Valkey pod.
+    """
 
     address: (
         Annotated[
@@ -75,16 +93,22 @@ class FaultTolerance(Model):
         ]
         | None
     ) = None
+    """The `host:port` of your own Redis or Valkey, which must not be in cluster mode. Write
+    `rediss://host:port` for TLS."""
     username: v.Text | None = None
+    """The user name for your own server. It needs a `password`."""
     password: v.Secret | None = None
+    """The password for your own server. It must be a Pulumi secret."""
     image: v.Image = versions.VALKEY_IMAGE
+    """The image of the Valkey that rayform deploys."""
     memory: v.Bytes = v.GI
+    """The memory of the Valkey pod that rayform deploys."""
     storage: Disk | None = None
-    """A disk for rayform's Valkey, so that the state outlives that pod too."""
+    """A disk for the Valkey that rayform deploys. Without one, the state is lost with the Valkey pod."""
 
     @property
     def has_password(self) -> bool:
-        """rayform's own Valkey always has one."""
+        """Whether the server needs a password. The Valkey that rayform deploys always does."""
         return self.password is not None or not self.address
 
     @model_validator(mode="after")
@@ -99,44 +123,69 @@ class FaultTolerance(Model):
 
 
 class Cluster(Model):
+    """A Ray cluster: one head and any number of worker groups."""
+
     image: v.Image | None = None
-    """By default Ray's own image of `rayVersion`, in the build that fits each group's machines."""
+    """The container image of every group. By default each group gets Ray's own image of `rayVersion`, in the
+    build that fits its machines."""
     ray_version: v.Version | None = None
-    """The version of Ray in the image; by default read from the tag of a rayproject image."""
+    """The version of Ray in the image. By default it is read from the tag of a `rayproject` image, or else is
+    the version that rayform pins."""
     python: v.Text | None = None
-    """The interpreter whose Ray runs, on `local` and `slurm`: a path, or a name on the PATH."""
+    """The Python interpreter that runs Ray on `local` and `slurm`, as a path or a name on the PATH. By
+    default it is rayform's own Python on `local`, and `python3` on `slurm`."""
     auth: bool | None = None
-    """Token authentication; on by default from Ray 2.52."""
+    """Whether the cluster requires Ray's token authentication. It is on by default for Ray 2.52 and later."""
     token_version: v.Count = 1
-    """Raise it to get a new token, which restarts the cluster."""
+    """Raise this number to replace the cluster's token and its TLS authority. That restarts the cluster."""
     tls: bool = False
-    """Mutual TLS between the nodes. The image needs `openssl`."""
+    """Whether the nodes talk to each other over mutual TLS. The image needs `openssl`."""
     restricted: bool | None = None
-    """Whether the pods meet the `restricted` security standard. By default they do on Ray's own images."""
+    """Whether the pods meet Kubernetes' `restricted` Pod Security Standard. By default they do if they run
+    one of Ray's own images."""
     network_policy: bool = True
+    """Whether a NetworkPolicy guards the pods. It admits the cluster's own pods, the operator, Prometheus,
+    `callers`, and traffic to the ports in `expose`."""
     callers: tuple[Caller, ...] = ()
-    """Who else may reach every port of the cluster's pods."""
+    """Further pods or address ranges that may reach every port of the cluster's pods."""
     env: Env = {}
-    """Variables of every group."""
+    """Environment variables for every group. A value may be a Pulumi secret."""
     head: Head = Head()
+    """The head node. By default rayform sizes it for the cluster, and it runs no tasks."""
     workers: dict[Annotated[v.Name, AfterValidator(_not_the_head)], Workers] = {}
+    """The worker groups, by name."""
     mounts: dict[v.AbsolutePath, Mount] = {}
+    """Shared storage for every node, by mount path."""
     expose: dict[Literal["dashboard", "serve", "client", "metrics", "gcs"], Exposure] = {}
+    """The ports of the head that get a Kubernetes Service: `dashboard`, `serve`, `client`, `metrics` or
+    `gcs`."""
     pull_secrets: tuple[v.ObjectName, ...] = ()
-    """Names of existing Secrets with registry credentials."""
+    """The names of existing Secrets that hold credentials for image registries."""
     graceful_stop: v.Duration = 40.0
-    """How long a stopping pod has before it is killed."""
+    """How long a stopping pod has before it is killed. Ray 2.61 and later drain the node for three quarters
+    of that time."""
     autoscaling: Autoscaling = Autoscaling()
+    """Settings of Ray's autoscaler, for the groups whose `replicas` is a range."""
     fault_tolerance: v.Switch[FaultTolerance] = None
+    """Keeps the head's state in Valkey or Redis, so that workers survive the loss of the head's pod. `true`
+    has rayform deploy a Valkey. It is off by default."""
     join: Join | None = None
+    """Has this cluster's workers join the head of another stack."""
     mars: v.Switch[Mars] = None
+    """Has the preview check that a Mars session fits the cluster, and the gate run one. `true` takes the
+    default sizes."""
     curator: v.Switch[Curator] = None
+    """Tunes the cluster for NeMo Curator, has the preview check that the stages fit, and has the gate run a
+    Curator pipeline. `true` does so without a list of stages."""
     suspend: bool = False
-    """Stops every node, and keeps the rest."""
+    """Whether every node is stopped. Everything else that belongs to the cluster stays."""
     when_busy: Literal["restart", "wait", "refuse"] = "restart"
-    """What an update that would stop nodes does while jobs run."""
+    """What an update that would stop nodes does while jobs are running: it goes ahead (`restart`), waits
+    until they end (`wait`), or fails (`refuse`)."""
     adopt: bool = False
-    """Takes over a RayCluster of this name that runs already, with its pods. Removing it restarts them."""
+    """Whether rayform takes over a running RayCluster of this name and keeps its pods. Removing the key later
+    restarts the cluster once."""
     overrides: Raw = {}
-    """Merged into the RayCluster: `metadata`, `spec`, or fields of `spec` directly."""
+    """A strategic merge patch for the RayCluster object. It may hold `metadata`, `spec`, or fields of `spec`
+    directly."""
     accept: Accepted = {}

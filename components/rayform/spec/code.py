@@ -9,10 +9,13 @@ from rayform.spec.model import Model, Raw
 
 
 class Code(Model):
+    """The code and the runtime environment of a job or a Serve application."""
+
     working_dir: v.Text | None = None
-    """A folder, relative to the project, or the URL of a zip file that the nodes can fetch."""
+    """The code to run in: a folder, relative to the project, or the URL of a zip file that the nodes can
+    fetch. A folder is uploaded without its dot files."""
     runtime_env: Raw = {}
-    """Ray's runtime environment, in its spelling."""
+    """Ray's runtime environment, with Ray's own key names, such as `pip` and `env_vars`."""
 
     @property
     def folder(self) -> str | None:

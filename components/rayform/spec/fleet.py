@@ -1,4 +1,4 @@
-"""A stack among others: as a part of a fleet, and as workers of another's cluster."""
+"""How a stack relates to others: its rank in a fleet, and workers that join another stack's head."""
 
 from typing import Annotated
 
@@ -7,35 +7,43 @@ from rayform.spec.model import Model
 
 
 class Site(Model):
-    """What `rayform submit` ranks this stack's clusters by."""
+    """Facts about where a stack runs, which `rayform submit` uses to rank its clusters."""
 
     region: v.Text | None = None
-    """By default the target's."""
+    """The name that `rayform submit --region` knows this stack by. On `aws` the default is the target's
+    region."""
     owned: bool | None = None
-    """Whether its machines are paid for already. By default they are, unless the stack buys them."""
+    """Whether the machines are already paid for. The default is false on `aws`, and true on the other
+    targets."""
     cpu_price: v.Share | None = None
-    """Dollars for a CPU and an hour. With `gpuPrice`, it replaces the catalog's prices."""
+    """The price of one CPU, in US dollars an hour. If this or `gpuPrice` is set, the two replace the
+    catalog's prices in the ranking."""
     gpu_price: v.Share | None = None
+    """The price of one GPU, in US dollars an hour. If this or `cpuPrice` is set, the two replace the
+    catalog's prices in the ranking."""
     carbon_intensity: v.Share | None = None
-    """Grams of CO2 for a kWh."""
+    """The grams of CO2 that a kWh of electricity causes here, for `--policy carbon`."""
     data: v.OneOrMore[v.Name] = ()
-    """The datasets that are stored here."""
+    """The names of the datasets that are stored here, for `rayform submit --data`."""
     egress: v.Share | None = None
-    """Dollars for a GB that leaves. By default 0 if owned, else 0.02."""
+    """What it costs to move a GB of data out of here, in US dollars. The default is 0 if the machines are
+    `owned`, and otherwise 0.02."""
 
 
 class Join(Model):
-    """Has the workers join the head of another stack."""
+    """The head, in another stack, that this cluster's workers join."""
 
     stack: Annotated[
         v.Text,
         v.shaped(r"[-\w.]+(/[-\w.]+/[-\w.]+)?", "a stack", "Write its name, or organization/project/name."),
     ]
+    """The stack that has the head, as its name or as `organization/project/name`. Deploy that stack first."""
     cluster: v.ClusterName | None = None
-    """By default the one of the same name."""
+    """The cluster to join in that stack. By default it is the one with the same name as this cluster."""
     address: Annotated[v.Text, v.shaped(r"[-.\w]+:\d{1,5}", "an address", "Write host:port.")] | None = None
-    """Of that head, as seen from here. By default its `address` output."""
+    """The `host:port` at which these workers reach that head. By default it is that cluster's `address`
+    output."""
     max_round_trip: v.Duration = 0.25
-    """Between a worker and the head. The gate fails above it."""
+    """The longest round trip between a worker and the head that the gate accepts."""
     peering: bool = False
-    """Peers the two stacks' VPCs, which must be in one AWS account."""
+    """Whether rayform peers the two stacks' VPCs. Both must be `aws` stacks in the same account."""

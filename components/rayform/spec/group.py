@@ -48,10 +48,12 @@ StartParameter = Annotated[
 
 
 class Replicas(Model):
-    """A fixed number, or the range that Ray's autoscaler moves in."""
+    """A count: either a plain number, or a range for an autoscaler to move in."""
 
     min: v.Count = 0
+    """The lowest count that the autoscaler may choose."""
     max: v.Count
+    """The highest count that the autoscaler may choose."""
 
     @model_validator(mode="before")
     @classmethod
@@ -80,56 +82,91 @@ _COUNT: TypeAdapter[int] = TypeAdapter(v.Count)
 
 
 class Toleration(Model):
+    """A Kubernetes toleration, which lets a pod run on nodes that have a matching taint."""
+
     key: v.LabelKey | None = None
+    """The key of the taint to tolerate. Without a key, `operator: Exists` tolerates every taint."""
     operator: Literal["Equal", "Exists"] | None = None
+    """`Equal`, Kubernetes' default, matches a taint with the same `value`. `Exists` matches any value."""
     value: v.LabelValue | None = None
+    """The taint's value, for the operator `Equal`."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    """The effect of the taint to tolerate. By default every effect is tolerated."""
     toleration_seconds: v.Count | None = None
+    """How many seconds the pod may stay on a node after it gets a `NoExecute` taint. By default there is no
+    limit."""
 
 
 class Placement(Model):
     """Which Kubernetes nodes a pod may run on."""
 
     node_selector: dict[v.LabelKey, v.LabelValue] = {}
+    """The labels that a Kubernetes node must have to run the pods. A group's are added to its pool's."""
     tolerations: tuple[Toleration, ...] = ()
+    """The node taints that the pods tolerate. A group's are added to its pool's."""
     runtime_class: v.ObjectName | None = None
-    """The pod's `runtimeClassName`."""
+    """The pods' `runtimeClassName`, such as `nvidia`. A group's replaces its pool's."""
 
 
 class Disk(Model):
+    """A volume that Kubernetes provisions."""
+
     size: v.Bytes
+    """The size of the volume."""
     storage_class: v.ObjectName | None = None
+    """The StorageClass that provisions the volume. By default it is the Kubernetes cluster's default
+    class."""
 
 
 class ObjectStore(Model):
+    """Ray's object store on each node of a group."""
+
     size: v.Bytes | None = None
-    """By default 30% of the group's memory, and at most 200G."""
+    """The size of the store. The default is 30% of the group's memory (40% with `curator`), but at most 200G
+    and at most half of `sharedMemory`."""
     plasma_directory: v.AbsolutePath | None = None
-    """Where the store's memory-mapped file lies, instead of /dev/shm."""
+    """The directory for the store's memory-mapped file, instead of `/dev/shm`."""
     spill_directory: v.AbsolutePath | None = None
+    """The directory that Ray spills objects to when the store is full. By default it is inside
+    `tempDirectory`."""
     spill_threshold: v.Fraction | None = None
-    """The share of the store in use at which Ray starts to spill."""
+    """The fraction of the store that must be in use for Ray to start spilling. The default is Ray's 0.8, or
+    0.7 with `curator`."""
 
 
 class MemoryMonitor(Model):
+    """Ray's memory monitor, which kills worker processes before a node runs out of memory."""
+
     threshold: v.Fraction | None = None
-    """The share of memory in use at which Ray kills workers."""
+    """The fraction of the node's memory in use above which Ray kills worker processes. By default Ray chooses
+    it."""
     refresh: v.Duration | None = None
-    """How often Ray looks; 0s switches the monitor off."""
+    """How often the monitor measures memory use. `0s` switches the monitor off. By default Ray chooses it."""
 
 
 class ResourceIsolation(Model):
-    """Reserves CPU and memory for Ray's own processes. It needs a writable cgroup v2."""
+    """Ray's resource isolation, which reserves CPU and memory for Ray's own processes.
+
+    It needs a writable cgroup v2.
+    """
 
     enabled: bool = True
+    """Whether isolation is on. Set it to false to switch it off and keep the other keys."""
     reserved_cpu: v.Cpu | None = None
+    """The CPUs to reserve for Ray's own processes. By default Ray chooses the amount."""
     reserved_memory: v.Bytes | None = None
+    """The memory to reserve for Ray's own processes. By default Ray chooses the amount."""
     cgroup_path: v.AbsolutePath | None = None
+    """The cgroup under which Ray creates its own. By default Ray chooses it."""
 
 
 class PortRange(Model):
+    """A range of ports that includes both ends."""
+
     min: v.Port
+    """The first port. It must be 1024 or higher."""
     max: v.Port
+    """The last port. It must be higher than `min`."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -139,75 +176,137 @@ class PortRange(Model):
 
 
 class NodePorts(Model):
+    """The ports that Ray listens on, on each node of a group.
+
+    The defaults given here hold on `kubernetes` and `aws`. On `local` and `slurm`, a port that is left out is
+    a free one.
+    """
+
     node_manager: v.Port | None = None
+    """The port of the raylet's node manager. By default Ray picks a free one."""
     object_manager: v.Port | None = None
+    """The port of the raylet's object manager, which transfers objects between nodes. By default Ray picks a
+    free one."""
     runtime_env_agent: v.Port | None = None
+    """The port of the agent that installs runtime environments. By default Ray picks a free one."""
     dashboard_agent: v.Port | None = None
+    """The HTTP port of the node's dashboard agent. The default is 52365."""
     dashboard_agent_grpc: v.Port | None = None
+    """The gRPC port of the node's dashboard agent. By default Ray picks a free one."""
     metrics: v.Port | None = None
+    """The port on which the node serves Prometheus metrics. The default is 8080."""
     workers: PortRange | None = None
+    """The range of ports for Ray's worker processes. It needs at least one for each CPU. The default is 10002
+    to 19999."""
 
 
 class HeadPorts(NodePorts):
+    """The ports that Ray listens on, on the head.
+
+    The defaults given here hold on `kubernetes` and `aws`. On `local` and `slurm`, a port that is left out is
+    a free one.
+    """
+
     gcs: v.Port | None = None
+    """The port of the Global Control Service, which nodes and drivers connect to. The default is 6379."""
     dashboard: v.Port | None = None
+    """The port of the dashboard and the Jobs API. The default is 8265."""
     client: v.Port | None = None
+    """The port of the Ray Client server. The default is 10001."""
     serve: v.Port | None = None
-    """Where your Serve applications listen, for `expose.serve`."""
+    """The port that Serve applications listen on, which `expose.serve` forwards to. The default is 8000."""
 
 
 class Group(Placement):
+    """The keys that the head and the worker groups have in common."""
+
     pool: v.Name | None = None
-    """A pool of the target. What the group leaves out comes from one node of it."""
+    """The name of one of the target's pools. The group runs on that pool's nodes, and by default each worker
+    takes a whole node."""
     cpu: v.Cpu | None = None
+    """The CPUs of each replica. By default a worker gets 1, or all that a node of its pool has free. The
+    head's default grows with the cluster, from 1."""
     memory: v.Bytes | None = None
+    """The memory of each replica. By default a worker gets 2Gi for each CPU, or all that a node of its pool
+    has free. The head's default grows with the cluster, from 4Gi."""
     gpus: v.Count | None = None
+    """The GPUs of each replica. By default a worker gets all those of a node of its pool, and so does a head
+    with `runTasks`. Without a pool the default is 0."""
     gpu_vendor: GpuVendor | None = None
+    """The maker of the GPUs, which decides whether the pods request `nvidia.com/gpu` or `amd.com/gpu`. The
+    default is the pool's vendor, or else `nvidia`."""
     gpu_model: GpuModel | None = None
-    """By default the pool's. It sets Ray's `accelerator_type` and the default image's CUDA."""
+    """The model of the GPUs. It sets Ray's `accelerator_type` and the CUDA version of the default image. The
+    default is the pool's model."""
     neuron_devices: v.Count | None = None
-    """Inferentia or Trainium chips. A worker that takes over half of its node gets them all by default."""
+    """The Inferentia or Trainium chips of each replica. By default a worker that takes over half of its
+    node's CPUs or memory gets them all, and any other replica gets none."""
     resources: dict[ResourceName, v.Amount] = {}
-    """Custom Ray resources of each replica."""
+    """Custom Ray resources that each replica offers, as amounts by name."""
     labels: dict[v.LabelKey, v.LabelValue] = {}
-    """Ray node labels, which are pod labels too."""
+    """Ray node labels. On Kubernetes they are pod labels too."""
     image: v.Image | None = None
+    """The container image of this group, instead of the cluster's."""
     env: Env = {}
+    """Environment variables for this group, which are added to the cluster's and take precedence. A value may
+    be a Pulumi secret."""
     ray_start_params: dict[StartParameter, v.Text] = {}
-    """Options of `ray start`. They win over those that rayform derives."""
+    """Options of `ray start`, without the leading dashes. They take precedence over those that rayform
+    derives."""
     object_store: ObjectStore = ObjectStore()
+    """The size and the directories of Ray's object store."""
     shared_memory: v.Bytes | None = None
-    """The size of a pod's /dev/shm, with the object store, which then takes at most half by default."""
+    """The size of each pod's `/dev/shm`, which holds the object store too. By default a worker with
+    accelerators gets the size of its `memory`, and any other pod a little more than its object store."""
     ephemeral_storage: v.Bytes | None = None
-    """How much of its node's disk each pod requests, for Ray's logs and spilled objects."""
+    """How much of its node's disk each pod requests, for Ray's logs and spilled objects. By default a worker
+    on `aws` requests the size of its object store plus 1Gi, up to 80% of its share of the disk. Other pods
+    request none."""
     disks: dict[v.AbsolutePath, Disk] = {}
-    """By mount path: a volume that each pod gets for itself, and that is deleted with the pod."""
+    """Scratch volumes, by mount path. Each pod gets its own, which is deleted with the pod."""
     temp_directory: v.AbsolutePath | None = None
+    """The directory for Ray's logs and sockets. On Kubernetes the default is the head's, or else
+    `/tmp/ray`."""
     memory_monitor: MemoryMonitor = MemoryMonitor()
+    """Settings of Ray's memory monitor."""
     resource_isolation: ResourceIsolation | None = None
+    """Reserves CPU and memory for Ray's own processes. It is off by default."""
     ports: NodePorts = NodePorts()
+    """Fixed numbers for the ports that Ray listens on."""
     pod_template: Raw = {}
-    """Merged into the pod template. Ray's container is named ray-head or ray-worker."""
+    """A strategic merge patch for the group's pod template. Ray's container is named `ray-head` on the head
+    and `ray-worker` on a worker."""
     accept: Accepted = {}
 
 
 class Head(Group):
+    """The head node of a cluster."""
+
     run_tasks: bool | None = None
-    """Whether the head offers its CPUs and GPUs to tasks. By default only a head with GPUs does."""
+    """Whether the head offers its CPUs and GPUs to tasks. By default only a head with accelerators does."""
     dashboard: bool = True
+    """Whether the head runs Ray's dashboard. Without it the head needs less memory, but `ray job` does not
+    work."""
     event_cache_size: v.Count | None = None
-    """How many events the dashboard keeps in memory."""
+    """How many events the dashboard keeps in memory. By default Ray chooses the number."""
     resource_report_period: v.Duration | None = None
-    """How often every node reports its resources to the head."""
+    """How often every node reports its resources to the head. By default Ray chooses it."""
     ports: HeadPorts = HeadPorts()
+    """Fixed numbers for the ports that Ray listens on, including those that only the head has."""
 
 
 class Workers(Group):
+    """A worker group: a set of identical Ray nodes."""
+
     replicas: Replicas | None = None
-    """By default one for each node of the pool, or else 1."""
+    """How many workers run: a number, or `{min, max}` for Ray's autoscaler. The default is one for each node
+    of the pool, or 1 without a pool."""
     all_reduce: bool | None = None
-    """Whether the gate runs an all-reduce across the group. By default it does on EFA."""
+    """Whether the gate runs an all-reduce across the group's nodes. By default it does if the pool has
+    EFA."""
     idle_timeout: v.Duration | None = None
-    """Over the cluster's `autoscaling.idleTimeout`."""
+    """How long a node of this group may be idle before the autoscaler removes it. The default is the
+    cluster's `autoscaling.idleTimeout`."""
     prove_scale_up: bool = False
-    """Whether the gate has the autoscaler start a node, if the group has none."""
+    """Whether the gate has the autoscaler start a node when the group has none, to prove that it scales from
+    zero."""

@@ -18,7 +18,7 @@ def _cron(text: str) -> str:
 
     fix = "Write minute, hour, day, month and weekday (0 to 6), like '30 2 * * MON-FRI'."
     fields = text.upper().split()
-    # What cronsim takes and KubeRay's parser does not: seconds, L, # and Sunday as 7.
+    # cronsim accepts seconds, L, # and 7 for Sunday, but KubeRay's parser does not.
     if len(fields) != 5 or "L" in fields[2] or set(fields[4]) & set("L#7"):
         raise v.refuse(f"{v.describe(text)} is not a schedule.", fix)
     try:
@@ -41,26 +41,36 @@ def _kind(value: Any) -> str:
 
 
 class Job(Code):
+    """A Ray job: a command that runs to its end on a cluster, once or on a schedule."""
+
     entrypoint: v.Text
-    """A command for bash."""
+    """The command to run, for bash."""
     cluster: (
         Annotated[
             Annotated[v.ClusterName, Tag("[name]")] | Annotated[Cluster, Tag("[block]")], Discriminator(_kind)
         ]
         | None
     ) = None
-    """One of the stack's, or a block for one that lives only while the job runs. By default the only one."""
+    """The name of one of the stack's clusters, or a cluster block for a cluster that exists only while the
+    job runs. It may be left out if the stack has exactly one cluster."""
     retries: Annotated[v.Count, Field(le=1000)] = 0
+    """How many more times the job is tried after it fails."""
     deadline: Annotated[v.Duration, Field(ge=1)] | None = None
-    """For all attempts together."""
+    """How long the job may run, for all attempts together. By default there is no limit."""
     wait: bool = False
-    """Whether `pulumi up` waits for the end, and fails with the job."""
+    """Whether `pulumi up` waits for the job to end, and fails if the job fails. Otherwise it waits only for
+    the job to start."""
     schedule: Annotated[v.Text, AfterValidator(_cron)] | None = None
+    """A cron schedule of five fields, such as `30 2 * * MON-FRI`. Without one the job runs once, and again
+    whenever it changes."""
     time_zone: Annotated[v.Text, AfterValidator(_zone)] = "UTC"
+    """The time zone of `schedule`, such as `Europe/Paris`."""
     queue: v.LabelValue | None = None
-    """A Kueue LocalQueue, which starts the job's own cluster whole or not at all."""
+    """The name of a Kueue LocalQueue, which starts all of the job's cluster at once or none of it. The job
+    must have a cluster of its own."""
     overrides: Raw = {}
-    """Merged into the RayJob: `metadata`, `spec`, or fields of `spec` directly."""
+    """A strategic merge patch for the RayJob object. It may hold `metadata`, `spec`, or fields of `spec`
+    directly."""
     accept: Accepted = {}
 
     @model_validator(mode="after")

@@ -1,4 +1,4 @@
-"""The base of every part of the spec."""
+"""The base class of every model in the spec."""
 
 from typing import Annotated, Any
 
@@ -9,7 +9,7 @@ from rayform.spec.values import Respelt, refuse
 
 
 class Model(BaseModel):
-    """Frozen, and strict about keys: camelCase in a stack file, snake_case in Python."""
+    """A frozen model that refuses unknown keys. Keys are camelCase in YAML and snake_case in Python."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -24,7 +24,7 @@ class Model(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _drop_blanks(cls, value: Any) -> Any:
-        """A known key with nothing after it counts as left out. Pulumi passes that blank on as ""."""
+        """Treats a known key with no value as left out. Pulumi passes such a key on as an empty string."""
         if value is None or value == "":
             return {}
         if not isinstance(value, dict):
@@ -34,6 +34,7 @@ class Model(BaseModel):
 
 
 def plain(value: Any) -> Any:
+    """Returns `value` as plain JSON data, and refuses any secret in it."""
     if isinstance(value, SecretStr):
         raise refuse(
             "This block holds a secret, which would be deployed as plain text.",
@@ -47,4 +48,4 @@ def plain(value: Any) -> Any:
 
 
 Raw = Annotated[dict[str, Any], BeforeValidator(plain)]
-"""A block that is passed on as it is written."""
+"""A map that rayform does not validate, and passes on as it is written."""

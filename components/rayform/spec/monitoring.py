@@ -12,30 +12,48 @@ Url = Annotated[v.Text, v.shaped(r"https?://\S+", "a URL", "Start it with http:/
 
 
 class Prometheus(Model):
+    """A Prometheus that rayform deploys: one pod without a disk, which scrapes only the stack's namespace."""
+
     image: v.Image = versions.PROMETHEUS_IMAGE
+    """The Prometheus image."""
     memory: v.Bytes = 2 * v.GI
+    """The memory of the Prometheus pod."""
     retention: v.Duration = 7 * 24 * 3600.0
+    """How long Prometheus keeps its samples."""
     alertmanager: Annotated[v.Text, v.shaped(r"[-.\w]+:\d+", "an address", "Write host:port.")] | None = None
+    """The `host:port` of an Alertmanager to send alerts to. By default they are sent nowhere."""
 
 
 class Grafana(Model):
+    """A read-only Grafana with Ray's dashboards, which rayform deploys."""
+
     image: v.Image = versions.GRAFANA_IMAGE
+    """The Grafana image."""
 
 
 class Monitoring(Model):
-    """With `namespace` it is for a Prometheus Operator that is there. `prometheus` deploys one."""
+    """Metrics and alerts for the stack's clusters.
+
+    Give `namespace` to use a Prometheus Operator that you already run, or `prometheus` to have rayform deploy
+    a Prometheus.
+    """
 
     namespace: v.Namespace | None = None
-    """Where your Prometheus runs."""
+    """The namespace that your own Prometheus runs in. rayform admits it through the NetworkPolicy, and
+    creates a PodMonitor and a PrometheusRule for each cluster."""
     labels: dict[v.LabelKey, v.LabelValue] = {}
-    """Those by which it selects PodMonitors and rules."""
+    """Labels for the PodMonitors and PrometheusRules, so that your Prometheus selects them."""
     prometheus_url: Url | None = None
+    """The URL at which the head reaches your own Prometheus, for Ray's dashboard. A Grafana that rayform
+    deploys reads from it too."""
     grafana_url: Url | None = None
-    """Both as the head reaches them."""
+    """The URL at which the head reaches your own Grafana, for Ray's dashboard."""
     prometheus: v.Switch[Prometheus] = None
+    """Has rayform deploy a Prometheus. `true` takes the defaults."""
     grafana: v.Switch[Grafana] = None
+    """Has rayform deploy a Grafana with Ray's dashboards. `true` takes the defaults."""
     grafana_browser_url: Url = "http://127.0.0.1:3000"
-    """As the browser that shows Ray's dashboard reaches it."""
+    """The URL at which your browser reaches Grafana. Ray's dashboard embeds its panels from there."""
 
     @model_validator(mode="after")
     def _one_prometheus(self) -> Self:

@@ -1,4 +1,4 @@
-"""Who can reach a cluster, and by which way."""
+"""Who may reach a cluster, and through which Services and Ingresses."""
 
 from ipaddress import ip_network
 from typing import Annotated, Literal, Self
@@ -17,13 +17,17 @@ def _range(text: str) -> str:
 
 
 class Caller(Model):
-    """Pods, or addresses, that the NetworkPolicy lets in."""
+    """Pods or addresses that a cluster's NetworkPolicy admits.
+
+    Give `namespace` or `labels` for pods, or `cidr` for addresses.
+    """
 
     namespace: v.Namespace | None = None
-    """By default the cluster's own."""
+    """The namespace of the pods to admit. By default it is the cluster's own."""
     labels: dict[v.LabelKey, v.LabelValue] = {}
-    """By default every pod of the namespace."""
+    """The labels of the pods to admit. By default every pod of the namespace is admitted."""
     cidr: Annotated[v.Text, AfterValidator(_range)] | None = None
+    """The address range to admit, such as `10.0.0.0/16`."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -35,18 +39,21 @@ class Caller(Model):
 
 
 class ExposedPort(Model):
-    """A Service in front of one port."""
+    """A Kubernetes Service in front of one port."""
 
     type: Literal["ClusterIP", "NodePort", "LoadBalancer"] | None = None
-    """NodePort if `nodePort` is set, or else ClusterIP."""
+    """The type of the Service. The default is `NodePort` if `nodePort` is set, and otherwise `ClusterIP`."""
     node_port: v.Port | None = None
+    """The port that every Kubernetes node opens for the Service. By default Kubernetes picks one."""
     port: v.Port | None = None
-    """The Service's own port; by default the head's."""
+    """The port that the Service listens on. By default it is the same as Ray's port behind it."""
     public: bool = False
-    """On AWS, whether a load balancer faces the internet."""
+    """Whether a load balancer on `aws` faces the internet. Otherwise it is internal to the VPC."""
     annotations: dict[v.LabelKey, v.Text] = {}
+    """Annotations for the Service."""
     callers: tuple[Caller, ...] = ()
-    """By default the port is open to whoever can reach the Service."""
+    """The pods or address ranges that may reach this port. By default anyone who can reach the Service
+    may."""
 
     @property
     def service_type(self) -> str:
@@ -60,24 +67,32 @@ class ExposedPort(Model):
 
 
 class Exposure(ExposedPort):
-    """A Service in front of one port of the head."""
+    """A Kubernetes Service in front of one port of the head."""
 
 
 class Ingress(Model):
+    """A Kubernetes Ingress in front of a service's applications."""
+
     host: (
         Annotated[v.Text, v.shaped(r"(\*\.)?[-.a-z0-9]+", "a host name", "Write it like chat.example.com.")]
         | None
     ) = None
+    """The host name that the Ingress answers for. By default it answers for any host."""
     path: v.AbsolutePath = "/"
+    """The path prefix that the Ingress forwards to Serve."""
     class_name: v.ObjectName | None = None
+    """The IngressClass. By default it is the Kubernetes cluster's default class. In an EKS cluster that
+    rayform creates, that is an Application Load Balancer."""
     tls_secret: v.ObjectName | None = None
-    """An existing Secret with the host's certificate."""
+    """The name of an existing Secret that holds the host's TLS certificate."""
     annotations: dict[v.LabelKey, v.Text] = {}
+    """Annotations for the Ingress."""
 
 
 class ServeExposure(ExposedPort):
-    """The Service in front of Serve, which keeps its address through upgrades."""
+    """The Kubernetes Service in front of a service's applications. It keeps its address through upgrades."""
 
     name: v.Name | None = None
-    """By default `<service>-serve-svc`."""
+    """The name of the Service. The default is `<service>-serve-svc`."""
     ingress: Ingress | None = None
+    """An Ingress in front of the Service. By default there is none."""

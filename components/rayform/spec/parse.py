@@ -30,12 +30,15 @@ _NOTHING = Finding(
     "The stack has no cluster, service or job.",
     "Add `rayform:clusters` under `config`, or remove them all with `pulumi destroy`.",
 )
-# What Pydantic puts into an error's location beside the keys.
+# Pydantic puts these markers into an error's location. They are not keys of the stack file.
 _MARKS = ("[key]", "[name]", "[block]")
 
 
 def parse(values: Mapping[str, Any]) -> tuple[Stack | None, list[Finding]]:
-    """The mistakes in `values`, and the stack that remains without them, for the rules to look at."""
+    """Returns the stack and a finding for each mistake in `values`.
+
+    Invalid values are dropped from the stack, so that the rules can still check the rest of it.
+    """
     remaining = copy.deepcopy(dict(values))
     findings: list[Finding] = []
     is_empty = not any(values.get(key) for key in ("clusters", "services", "jobs"))
@@ -53,7 +56,7 @@ def parse(values: Mapping[str, Any]) -> tuple[Stack | None, list[Finding]]:
 
 
 def parse_block(model: type[M], block: Any) -> tuple[M | None, list[Finding]]:
-    """One part of a stack, on its own."""
+    """Parses one block of a stack, such as a cluster. The model is None if the block has a mistake."""
     try:
         return model.model_validate(block, by_name=False), []
     except ValidationError as failure:
@@ -61,7 +64,7 @@ def parse_block(model: type[M], block: Any) -> tuple[M | None, list[Finding]]:
 
 
 def _without_echoes(findings: list[Finding]) -> list[Finding]:
-    """A misspelt key is one mistake, though the right key is missing too."""
+    """Drops the finding that a key is missing when another finding says that it is misspelt."""
     fixes = {(finding.path[:-1], finding.fix) for finding in findings}
     return [
         finding
@@ -72,7 +75,7 @@ def _without_echoes(findings: list[Finding]) -> list[Finding]:
 
 
 def _remove(values: dict[str, Any], path: Path) -> bool:
-    """Removes the last map entry along `path` that exists."""
+    """Removes the deepest map entry along `path` that exists, and returns whether there was one."""
     owner, last, node = None, None, values
     for key in path:
         if not isinstance(node, dict) or key not in node:
@@ -121,7 +124,7 @@ def _finding(error: ErrorDetails, root: type[BaseModel]) -> Finding:
 
 
 def _keys(root: type[BaseModel], location: Path) -> list[str]:
-    """The keys of the model at a Pydantic error location."""
+    """Returns the keys that the model at a Pydantic error location accepts."""
     annotation: Any = root
     for key in location:
         if key in _MARKS:

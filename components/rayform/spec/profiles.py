@@ -1,4 +1,4 @@
-"""Frameworks that a cluster is made ready for, and proven with."""
+"""The Mars and NeMo Curator profiles, which prepare a cluster for a framework and test it with one."""
 
 from typing import Annotated, Self
 
@@ -11,25 +11,35 @@ AtLeastOne = Annotated[v.Count, Field(ge=1)]
 
 
 class Mars(Model):
-    """A session of Mars on Ray, as `mars.new_ray_session` takes it."""
+    """The size of a Mars session on Ray, as you would give it to `mars.new_ray_session`."""
 
     supervisor_cpu: AtLeastOne = 1
+    """The CPUs of the Mars supervisor."""
     supervisor_memory: v.Bytes = v.GI
+    """The memory of the Mars supervisor."""
     workers: AtLeastOne = 1
+    """The number of Mars workers."""
     worker_cpu: AtLeastOne = 2
+    """The CPUs of each Mars worker."""
     worker_memory: v.Bytes = 2 * v.GI
+    """The memory of each Mars worker."""
 
 
 class Stage(Model):
-    """What one worker of a Curator stage needs."""
+    """What one worker of a Curator stage needs. Give at most one of `gpus`, `gpuMemoryGb` and `entireGpu`."""
 
     cpus: v.Cpu = 1.0
+    """The CPUs that the worker needs."""
     gpus: v.Share = 0
+    """The GPUs that the worker needs. Above 1 it must be a whole number."""
     gpu_memory_gb: v.Share = 0
-    """A part of one GPU."""
+    """The GPU memory that the worker needs, in GB, if it shares one GPU with others."""
     entire_gpu: bool = False
+    """Whether the worker needs one whole GPU."""
     nvdecs: v.Count = 0
+    """The NVDEC video decoders that the worker's GPU must have."""
     nvencs: v.Count = 0
+    """The NVENC video encoders that the worker's GPU must have."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -42,9 +52,9 @@ class Stage(Model):
 
 
 class Curator(Model):
-    """NeMo Curator."""
+    """The NeMo Curator pipeline that a cluster is meant for."""
 
     stages: dict[v.Text, Stage] = {}
-    """Those of your pipeline, to be checked against the groups."""
+    """The stages of your pipeline, by name. The preview checks that each fits a node of some group."""
     streaming: bool = True
-    """Whether your pipeline runs in streaming mode, which holds every stage at once."""
+    """Whether your pipeline runs in streaming mode. The cluster must then hold every stage at once."""

@@ -14,7 +14,7 @@ from rayform.spec.model import Model, Raw, plain
 from rayform.spec.network import ServeExposure
 
 UrlPath = Annotated[v.Text, v.shaped(r"/[^\n]*", "a path", "Start it with '/'.")]
-# Serve's controller fails for ever, and in silence, on a name that it cannot put into a metric.
+# Serve never starts a deployment whose name is not ASCII: its controller fails to put the name into a metric.
 DeploymentName = Annotated[v.Text, v.shaped("[ -~]+", "a name that Serve can run", "Rename it, in ASCII.")]
 ApplicationName = Annotated[
     v.Text, v.shaped(r"\w[-\w]{0,62}", "a valid name", "Use at most 63 letters, digits, '_' and '-'.")
@@ -22,24 +22,37 @@ ApplicationName = Annotated[
 
 
 class Deployment(Model):
-    """Over what the code's `@serve.deployment` says."""
+    """Settings of one Serve deployment.
+
+    They take precedence over those in the code's `@serve.deployment`. Setting any of `group`, `cpu`, `gpus`,
+    `memory` and `resources` replaces all of the code's `ray_actor_options`.
+    """
 
     replicas: Replicas | None = None
-    """A number, or the range that Serve's autoscaler moves in."""
+    """How many replicas run: a number, or `{min, max}` for Serve's autoscaler."""
     target_ongoing_requests: v.Amount | None = None
-    """The load on a replica that the autoscaler aims at."""
+    """The number of requests in progress on each replica that Serve's autoscaler aims for. `replicas` must be
+    a range."""
     upscale_delay: v.Duration | None = None
+    """How long the load must stay high before Serve adds replicas. `replicas` must be a range."""
     downscale_delay: v.Duration | None = None
+    """How long the load must stay low before Serve removes replicas. `replicas` must be a range."""
     max_ongoing_requests: Annotated[v.Count, Field(ge=1)] | None = None
+    """The most requests that Serve sends to one replica at a time."""
     group: v.Name | None = None
-    """The group whose nodes hold the replicas."""
+    """The name of the group whose nodes run the replicas. By default they may run on any node."""
     cpu: v.Share | None = None
+    """The CPUs of each replica."""
     gpus: v.Share | None = None
+    """The GPUs of each replica. A fraction lets replicas share a GPU."""
     memory: v.Bytes | None = None
+    """The memory of each replica."""
     resources: dict[ResourceName, v.Amount] = {}
+    """Custom Ray resources that each replica needs, as amounts by name."""
     user_config: Raw = {}
+    """Serve's `user_config`, which is passed to the deployment's `reconfigure` method."""
     options: Raw = {}
-    """Further keys of Serve's own deployment schema, in its spelling."""
+    """Any other keys of Serve's deployment schema, with Serve's own names."""
 
     @property
     def autoscaled(self) -> bool:
@@ -60,34 +73,43 @@ def _as_json(value: Any) -> Any:
 
 
 class Probe(Model):
-    """A request that a version must answer rightly before it gets traffic."""
+    """An HTTP request that a new version of an application must answer correctly before it gets traffic."""
 
     path: UrlPath | None = None
-    """By default the application's route."""
+    """The path to request. The default is the application's `route`."""
     method: Literal["GET", "POST", "PUT"] | None = None
-    """POST with a body, or else GET."""
+    """The HTTP method. The default is `POST` if there is a `body`, and otherwise `GET`."""
     headers: dict[Annotated[v.Text, v.shaped(r"[-\w]+", "a header", "Write it like X-Model.")], v.Text] = {}
+    """The request's headers, by name."""
     body: Annotated[v.Text, BeforeValidator(_as_json)] | None = None
-    """Text, or a map or list to send as JSON."""
+    """The request's body: text, or a map or a list to send as JSON."""
     status: Annotated[v.Count, Field(ge=100, le=599)] = 200
+    """The HTTP status that the answer must have."""
     expect: v.Text | None = None
-    """Text that the answer must contain."""
+    """Text that the answer's body must contain."""
     timeout: Annotated[v.Duration, Field(gt=0)] = 60.0
+    """How long the probe waits for the answer."""
 
 
 class Application(Code):
+    """One Ray Serve application of a service."""
+
     import_path: Annotated[
         v.Text, v.shaped(r"[^\s:]+[.:][^\s:.]+", "an import path", "Write it like module:app.")
     ]
+    """Where Serve imports the application from, written as `module:attribute`."""
     route: Annotated[
         v.Text, v.shaped(r"/|(/[^\s/{}?#]+)+", "a route", "Start it with '/', and do not end it with one.")
     ] = "/"
+    """The URL path prefix that the application answers under."""
     args: Raw = {}
-    """For an `importPath` that names a function which builds the application."""
+    """The arguments for an `importPath` that names a function which builds the application."""
     deployments: dict[DeploymentName, Deployment] = {}
+    """Settings for the application's deployments, by deployment name."""
     probe: Probe | None = None
+    """A request that each new version must answer correctly before it gets traffic."""
     options: Raw = {}
-    """Further keys of Serve's own application schema, in its spelling."""
+    """Any other keys of Serve's application schema, with Serve's own names."""
 
 
 def _some(applications: dict[str, Application]) -> dict[str, Application]:
@@ -104,13 +126,21 @@ def _not_by_name(value: Any) -> Any:
 
 
 class Service(Model):
+    """Ray Serve applications, and the cluster that runs them. On Kubernetes it is a RayService."""
+
     cluster: Annotated[Cluster, BeforeValidator(_not_by_name)] = Cluster(workers={"default": Workers()})
+    """The service's own cluster. It cannot be shared, because an upgrade starts a second one. By default it
+    has one worker with 1 CPU and 2Gi."""
     applications: Annotated[dict[ApplicationName, Application], AfterValidator(_some)]
+    """The Serve applications, by name."""
     serve_options: Raw = {}
-    """Further top-level keys of Serve's configuration, such as `logging_config`."""
+    """Any other top-level keys of Serve's configuration, such as `logging_config`."""
     expose: ServeExposure = ServeExposure()
+    """The Kubernetes Service, and optionally an Ingress, in front of the applications. By default it is a
+    ClusterIP Service."""
     drain: v.Duration = 60.0
-    """How long the old cluster goes on answering after an upgrade has moved the traffic."""
+    """How long the old cluster goes on answering after an upgrade has moved the traffic to the new one."""
     overrides: Raw = {}
-    """Merged into the RayService: `metadata`, `spec`, or fields of `spec` directly."""
+    """A strategic merge patch for the RayService object. It may hold `metadata`, `spec`, or fields of `spec`
+    directly."""
     accept: Accepted = {}

@@ -1,4 +1,4 @@
-"""An HPC site that Slurm runs."""
+"""The `slurm` target and its pools."""
 
 from typing import Annotated, ClassVar, Literal
 
@@ -8,7 +8,7 @@ from rayform.spec import values as v
 from rayform.spec.model import Model
 from rayform.spec.target import Machines
 
-# These stand in #SBATCH lines, which have no quoting that every version of Slurm reads alike.
+# These values go into #SBATCH lines. Versions of Slurm differ in how they read quotes, so none may need any.
 Word = Annotated[
     v.Text,
     v.shaped(
@@ -21,43 +21,61 @@ Option = Annotated[
 
 
 class Request(Model):
+    """What rayform asks of `sbatch`. Both the target and its pools take these keys."""
+
     partition: Word | None = None
+    """The Slurm partition to run in. By default Slurm chooses it."""
     account: Word | None = None
+    """The Slurm account to charge. By default it is your default account."""
     qos: Word | None = None
+    """The Slurm quality of service (QOS). By default Slurm chooses it."""
     time_limit: Annotated[v.Duration, Field(ge=60)] | None = None
-    """The cluster ends after it. By default the partition's."""
+    """How long the allocation may run. The cluster ends when it is over. The default is the partition's
+    limit."""
     setup: v.OneOrMore[v.Text] = ()
-    """Lines for bash on each node, such as `module load`: the target's, then the pool's."""
+    """Lines for bash that run on each node before Ray starts, such as `module load`. The target's lines run
+    first, and then the pool's."""
     options: dict[Option, Word] = {}
-    """Further options of sbatch. `true` gives a bare one."""
+    """Further options of `sbatch`, by long name without the dashes. Give `true` for an option that takes no
+    value."""
 
 
 class SlurmPool(Request, Machines):
-    """Nodes of one partition. What it leaves out is the target's."""
+    """A set of identical nodes in one Slurm partition.
+
+    For each `sbatch` setting that a pool leaves out, the target's applies.
+    """
 
     gres: Word | None = None
-    """As for `--gres`. An entry such as `gpu:a100` gets the group's count."""
+    """Generic resources, written as for `sbatch --gres`. rayform completes a GPU entry such as `gpu:a100`
+    with the group's number of GPUs."""
 
 
 class SlurmTarget(Request):
-    """A Slurm site. Each cluster is one allocation."""
+    """The `slurm` target, which runs each Ray cluster as one Slurm allocation."""
 
     runs_pods: ClassVar[bool] = False
 
     kind: Literal["slurm"]
+    """Selects this target."""
     ssh: (
         Annotated[v.Text, v.shaped(r"\w[-\w.@:/]*", "a host for ssh", "Write it like me@login.example.org.")]
         | None
     ) = None
-    """The login node. By default Slurm's commands run on this machine."""
+    """The login node to run Slurm's commands on, such as `me@login.example.org`. By default they run on this
+    machine."""
     ssh_config: v.Text | None = None
-    """A file for `ssh -F`, relative to the project."""
+    """The path of a configuration file for `ssh -F`, relative to the project."""
     directory: Annotated[
         v.Text, v.shaped(r"(~/|/)[^\n]*", "a folder of the site", "Start it with '/' or '~/'.")
     ] = "~/.rayform"
-    """For scripts and logs, on storage that the login node and all others share."""
+    """The directory for rayform's scripts and logs. The login node and all compute nodes must share it."""
     interface: Word | None = None
-    """Whose address the nodes use, such as `ib0`. By default the one that leads to the head."""
+    """The network interface whose address the nodes use, such as `ib0`. By default each node uses the
+    interface that leads to the head."""
     queue_timeout: Annotated[v.Duration, Field(gt=0)] = 3600.0
-    """How long `pulumi up` waits in the queue."""
+    """How long `pulumi up` waits for a queued allocation to start. The update then fails, and the allocation
+    keeps its place in the queue."""
     pools: dict[v.Name, SlurmPool] = {}
+    """Descriptions of the Slurm cluster's nodes, by name. A group that names a pool takes its size and
+    partition from it."""

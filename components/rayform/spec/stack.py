@@ -22,11 +22,21 @@ KINDS = ("local", "kubernetes", "aws", "slurm")
 
 
 class Stack(Model):
+    """One environment: where it runs, and the Ray clusters, services and jobs that run there."""
+
     target: Annotated[Target, Field(discriminator="kind")]
+    """Where the clusters run. Its `kind` is `local`, `kubernetes`, `aws` or `slurm`."""
     clusters: dict[v.ClusterName, Cluster] = {}
+    """Long-lived Ray clusters, by name."""
     services: dict[v.WorkloadName, Service] = {}
+    """Ray Serve services, by name. Each runs on a cluster of its own."""
     jobs: dict[v.WorkloadName, Job] = {}
+    """Ray jobs, by name. Each runs once or on a schedule."""
     monitoring: Monitoring | None = None
+    """Prometheus metrics, alerts and Grafana for the stack's clusters, on `kubernetes` and `aws`. It is off
+    by default."""
     site: Site = Site()
+    """The location, prices and datasets that `rayform submit` uses to rank this stack against others."""
     verify: Verify = Verify()
+    """When the gate runs, and what it requires of each cluster before a deploy counts as done."""
     accept: Accepted = {}

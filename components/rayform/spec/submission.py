@@ -1,4 +1,4 @@
-"""A job for `rayform submit`, which is not a part of any stack."""
+"""The jobs that `rayform submit` runs. They are not part of any stack file."""
 
 from typing import Annotated
 
@@ -11,18 +11,25 @@ from rayform.spec.model import Model
 
 
 class Submission(Code):
+    """One job for `rayform submit`, with the resources that it needs."""
+
     entrypoint: v.Text
-    """A command for bash."""
+    """The command to run, for bash."""
     nodes: Annotated[v.Count, Field(ge=1)] = 1
-    """How many times it needs what follows, each time on one node."""
+    """How many nodes the job needs, each with the resources below."""
     cpus: v.Share = 1
+    """The CPUs that the job needs on each node."""
     gpus: v.Share = 0
+    """The GPUs that the job needs on each node."""
     memory: v.Bytes | None = None
+    """The memory that the job needs on each node."""
     resources: dict[ResourceName, v.Amount] = {}
+    """Custom Ray resources that the job needs on each node, as amounts by name."""
     reserve: bool = False
-    """Whether the command itself runs on such a node and holds those resources, and not its tasks."""
+    """Whether the command itself runs on such a node and holds those resources. Otherwise it runs on the
+    head, and its tasks use them."""
     data: dict[v.Name, v.Bytes] = {}
-    """The datasets that it reads, and how much of each."""
+    """The datasets that the job reads, with the size of each, by name."""
 
     @property
     def bundle(self) -> dict[str, float]:
@@ -31,4 +38,7 @@ class Submission(Code):
 
 
 class Batch(Model):
+    """A file of jobs for `rayform submit --batch`."""
+
     jobs: Annotated[dict[v.Name, Submission], Field(min_length=1)]
+    """The jobs, by name, in the order in which they are placed."""

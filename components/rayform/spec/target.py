@@ -1,4 +1,4 @@
-"""Where the clusters run."""
+"""The `local` and `kubernetes` targets, their pools, and the KubeRay operator."""
 
 import math
 from ipaddress import IPv4Address
@@ -15,19 +15,34 @@ LOOPBACK = "127.0.0.1"
 
 
 class Reserve(Model):
+    """The part of each node that is left to the operating system and its daemons."""
+
     cpu: v.Cpu | None = None
+    """The CPUs to leave free. The default is a quarter of a node with up to 4 CPUs, 1 CPU on a larger node,
+    and 2 on a node with 64 or more."""
     memory: v.Bytes | None = None
+    """The memory to leave free. The default is 4% of the node's, but at least 2Gi or a quarter of the node's,
+    whichever is less."""
 
 
 class Machines(Model):
+    """The number and size of a pool's nodes."""
+
     nodes: Annotated[v.Count, Field(ge=1)] = 1
+    """How many nodes the pool has."""
     cpu: v.Cpu
+    """The CPUs of each node."""
     memory: v.Bytes
+    """The memory of each node."""
     gpus: v.Count = 0
+    """The GPUs of each node."""
     gpu_vendor: GpuVendor = "nvidia"
+    """The maker of the GPUs. On Kubernetes it decides whether pods request `nvidia.com/gpu` or
+    `amd.com/gpu`."""
     gpu_model: GpuModel | None = None
+    """The model of the GPUs, which the pool's groups inherit as their `gpuModel`."""
     reserve: Reserve = Reserve()
-    """What a group that takes the whole node leaves to the system."""
+    """What a group that takes a whole node leaves to the system."""
 
     @property
     def free_cpu(self) -> float:
@@ -41,7 +56,7 @@ class Machines(Model):
 
 
 class Pool(Placement, Machines):
-    """Machines of one shape."""
+    """A set of identical machines that already exist."""
 
 
 def _own_address(text: str) -> str:
@@ -54,45 +69,63 @@ def _own_address(text: str) -> str:
 
 
 class LocalTarget(Model):
-    """Processes on this machine."""
+    """The `local` target, which runs each Ray node as processes on this machine."""
 
     runs_pods: ClassVar[bool] = False
 
     kind: Literal["local"]
+    """Selects this target."""
     address: Annotated[v.Text, AfterValidator(_own_address)] = LOOPBACK
-    """Where the nodes listen. Give one that other sites reach, for a cluster that spans them."""
+    """The IPv4 address that the nodes listen on. If workers of another stack join this one, or the reverse,
+    give an address that the other stack's nodes can reach."""
     pools: dict[v.Name, Pool] = {}
-    """Small stand-ins for the pools that the clusters name on other targets."""
+    """Pools by name. Give small ones the names that your groups use on other targets, so that the same
+    clusters run here."""
 
 
 class Operator(Model):
-    """The KubeRay operator."""
+    """The KubeRay operator. All stacks on one Kubernetes cluster share it."""
 
     install: bool = True
-    """False uses an operator that is already there."""
+    """Whether rayform installs the operator. Set it to false to use one that is already there."""
     version: v.Version = versions.KUBERAY
+    """The version of KubeRay and of its Helm chart. It must be 1.6 or later."""
     chart: v.Text = versions.KUBERAY_CHART
-    """A name in `repository`, an oci:// reference, or a path that starts with `.` or `/`."""
+    """The Helm chart: a name in `repository`, an `oci://` reference, or a path that starts with `.` or
+    `/`."""
     repository: v.Text = versions.KUBERAY_CHART_REPOSITORY
+    """The URL of the Helm repository that holds `chart`."""
     image: (
         Annotated[v.Image, v.shaped(r"[^@]+:[^/:@]+", "an image with a tag", "Write it as name:tag.")] | None
     ) = None
+    """The operator's image, with its tag. By default the chart chooses it."""
     namespace: v.Namespace = "kuberay-system"
+    """The namespace that the operator runs in. Each cluster's NetworkPolicy admits the operator from
+    there."""
     values: Raw = {}
-    """Helm values."""
+    """Helm values for the chart, which are merged into rayform's own."""
 
 
 class KubernetesTarget(Model):
-    """A Kubernetes cluster that exists."""
+    """The `kubernetes` target, which deploys KubeRay objects to a Kubernetes cluster that already exists."""
 
     runs_pods: ClassVar[bool] = True
 
     kind: Literal["kubernetes"]
+    """Selects this target."""
     kubeconfig: v.SecretOrText | None = None
-    """A path, or the file's content as a secret. By default KUBECONFIG, then ~/.kube/config."""
+    """The path of a kubeconfig file, relative to the project, or the file's content as a secret. By default
+    rayform reads `KUBECONFIG`, and then `~/.kube/config`."""
     context: v.Text | None = None
+    """The kubeconfig context to deploy to. By default it is the current context, so name one to be sure where
+    a deploy goes."""
     namespace: v.Namespace = "ray"
+    """The namespace of the stack's Ray clusters, services and jobs."""
     create_namespace: bool = True
-    """Creates it if it is missing. It is never deleted, as it may hold claims and others' work."""
+    """Whether rayform creates the namespace if it is missing. rayform never deletes it, because it may hold
+    claims and other people's work."""
     operator: Operator = Operator()
+    """The KubeRay operator, which rayform installs by default."""
     pools: dict[v.Name, Pool] = {}
+    """Descriptions of the machines that the Kubernetes cluster has, by name. A group that names a pool takes
+    its size and placement from it."""

@@ -28,12 +28,13 @@ _DURATION_PART = rf"({_NUMBER})(ms|h|m|s)"
 
 
 def refuse(message: str, fix: str) -> PydanticCustomError:
+    """Returns the error for a validator to raise. `parse` turns it into a finding."""
     return PydanticCustomError("rayform", "{message} {fix}", {"message": message, "fix": fix})
 
 
 @dataclass(frozen=True)
 class Respelt:
-    """An unquoted number that YAML does not give back as typed, such as 2.60 or 007."""
+    """An unquoted number, such as 2.60 or 007, whose spelling is lost when YAML reads it as a number."""
 
     text: str
     number: float
@@ -43,7 +44,7 @@ class Respelt:
 
 
 def describe(value: object) -> str:
-    """`value` as a message may show it."""
+    """Returns a short description of `value` for a message. It never reveals a secret."""
     match value:
         case SecretStr():
             return "a secret"
@@ -71,7 +72,7 @@ def _number(value: Any) -> Any:
 
 
 def _spelling(value: Any) -> str:
-    """A quantity as text; empty if `value` cannot be one."""
+    """Returns a quantity as text, or an empty string if `value` cannot be a quantity."""
     value = _number(value) if isinstance(value, Respelt) else value
     if isinstance(value, float) and value.is_integer():
         value = int(value)
@@ -99,13 +100,13 @@ def parse_bytes(value: Any) -> int:
 
 
 def quantity(size: int) -> str:
-    """The shortest exact Kubernetes quantity for `size` bytes."""
+    """Returns the shortest exact Kubernetes quantity for `size` bytes."""
     exact = [f"{size // factor}{unit}" for unit, factor in UNITS.items() if size % factor == 0]
     return min([*exact, str(size)], key=len)
 
 
 def show_bytes(size: float) -> str:
-    """`size` for people: exact where that is short, else rounded down."""
+    """Formats `size` for a message: exactly if that is short, and otherwise rounded down."""
     if len(exact := quantity(int(size))) <= 5:
         return exact
     unit = next((unit for unit in ("Pi", "Ti", "Gi", "Mi") if size >= UNITS[unit]), "Ki")
@@ -158,6 +159,8 @@ def _switch(value: Any) -> Any:
 
 
 def shaped(pattern: str, what: str, fix: str) -> AfterValidator:
+    """Returns a validator that requires the whole text to match `pattern`."""
+
     def validate(value: str) -> str:
         if not re.fullmatch(pattern, value, re.ASCII):
             raise refuse(f"{describe(value)} is not {what}.", fix)
@@ -197,7 +200,7 @@ Bytes = Annotated[
 ]
 Cpu = Annotated[float, PlainValidator(_cpu), _schema(rf"{_NUMBER}m?", "string", "number")]
 Duration = Annotated[float, PlainValidator(_duration), _schema(f"({_DURATION_PART})+", "string")]
-"""In seconds."""
+"""A duration such as 1h30m, which the model holds in seconds."""
 
 Count = Annotated[int, Field(ge=0, le=10_000_000), BeforeValidator(_number)]
 Amount = Annotated[float, Field(gt=0, le=1e12), BeforeValidator(_number)]
@@ -212,7 +215,7 @@ SecretOrText = Annotated[
 Secret = Annotated[SecretStr, PlainValidator(_secret), WithJsonSchema(_SECURE)]
 _Block = TypeVar("_Block")
 Switch = Annotated[_Block | None, BeforeValidator(_switch), _OrBoolean()]
-"""A block, for which `true` means its defaults."""
+"""An optional block that may also be written as `true`, for its defaults, or as `false`, for none."""
 OneOrMore = Annotated[
     tuple[_Block, ...],
     BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),

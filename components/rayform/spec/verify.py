@@ -1,4 +1,4 @@
-"""When the gate runs and what it demands."""
+"""When the gate runs, and what it requires of a cluster."""
 
 from typing import Annotated, Literal
 
@@ -9,38 +9,52 @@ from rayform.spec.model import Model, Raw
 
 
 class Thresholds(Model):
+    """The limits that the gate's checks hold a cluster to."""
+
     memory: v.Fraction = 0.9
-    """The largest share of a node's memory that may be in use."""
+    """The largest fraction of a node's memory that may be in use."""
     object_store: v.Fraction = 0.8
-    """The largest share of a node's object store that may be in use."""
+    """The largest fraction of a node's object store that may be in use."""
     max_round_trip: v.Duration | None = None
+    """The longest that a task's round trip between two nodes may take. By default there is no limit."""
     min_bandwidth: v.Bytes | None = None
-    """Bytes a second that an object must travel at between two nodes."""
+    """The bytes a second at which an object must travel between two nodes. By default there is no minimum."""
     min_bus_bandwidth: v.Bytes | None = None
-    """Bytes a second that an all-reduce must reach."""
+    """The bus bandwidth that an all-reduce must reach, in bytes a second. By default there is no minimum."""
     spill_limit: v.Bytes = 4 * v.GI
-    """The largest object store that the gate fills to make it spill."""
+    """The size of the largest object store that the gate overfills to test spilling. For a larger store it
+    only tries the spill directory."""
     sample: Annotated[v.Count, Field(ge=2)] = 256
-    """The most nodes that the gate runs tasks on."""
+    """The most nodes that the gate runs tasks on. In a larger cluster it draws a random sample of this
+    size."""
 
 
 class Pipeline(Model):
-    """A job of yours that must succeed."""
+    """A command of your own that the gate runs. The gate fails unless it exits with 0."""
 
     entrypoint: v.Text
-    """A shell command, run on the head."""
+    """The shell command, which runs on the head."""
     cluster: v.ClusterName | None = None
-    """By default it runs on every cluster."""
+    """The name of the cluster or service to run it on. By default it runs on every cluster in
+    `rayform:clusters`."""
     working_dir: v.Text | None = None
-    """A folder to upload, relative to the project."""
+    """A folder to upload and run in, relative to the project. A change in it runs the gate again."""
     runtime_env: Raw = {}
+    """Ray's runtime environment, with Ray's own key names, such as `pip` and `env_vars`."""
 
 
 class Verify(Model):
+    """Settings of the gate, which checks every cluster before a deploy counts as done."""
+
     when: Literal["changed", "always", "never"] = "changed"
+    """When `pulumi up` runs the gate. With `changed` it runs after a change to the cluster or to these
+    settings, after a failure, and when a node is found down."""
     timeout: Annotated[v.Duration, Field(gt=0)] = 900.0
-    """For each cluster: its start, the checks and the pipelines together."""
+    """How long the gate may take for each cluster, counting the cluster's start, the checks and the pipelines
+    together. A rollout may take as long again."""
     smoke: bool = True
-    """Whether the built-in smoke pipeline runs. It needs Ray Data in the image."""
+    """Whether the gate runs its built-in smoke pipeline, which needs Ray Data in the image."""
     thresholds: Thresholds = Thresholds()
+    """The limits that the checks hold a cluster to."""
     pipelines: dict[v.Name, Pipeline] = {}
+    """Commands of your own that must succeed on the cluster, by name."""
