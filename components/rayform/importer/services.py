@@ -121,7 +121,7 @@ def _deployment(deployment: Block) -> Json:
 
 def _door(service: Block, port: Block, target: int, model: type[spec.ServeExposure | spec.Exposure]) -> Json:
     body = service.child("spec").data
-    door = compact(
+    exposed = compact(
         type=None
         if body.get("type") == ("NodePort" if port.data.get("nodePort") else "ClusterIP")
         else body.get("type"),
@@ -129,11 +129,11 @@ def _door(service: Block, port: Block, target: int, model: type[spec.ServeExposu
         port=None if port.data.get("port") == target else port.data.get("port"),
         annotations=service.child("metadata").child("annotations").rest(),
     )
-    if not fits(model, door):
+    if not fits(model, exposed):
         raise service.refuse(
             "spec", "This Service's type, ports and annotations do not go together.", "Correct it."
         )
-    return door
+    return exposed
 
 
 def _serve_service(service: Block) -> Json:
@@ -141,14 +141,14 @@ def _serve_service(service: Block) -> Json:
     port = next(
         (each for each in body.children("ports") if each.text("name") == "serve"), Block({}, body.origin)
     )
-    door = _door(service, port, 8000, spec.ServeExposure)
+    exposed = _door(service, port, 8000, spec.ServeExposure)
     metadata.take("annotations")
-    metadata.move("name", door, "name", spec.ServeExposure)
+    metadata.move("name", exposed, "name", spec.ServeExposure)
     body.take("type")
     body.drop(
         "ports", "KubeRay keeps only the port named serve, which leads to the port that Serve listens on."
     )
-    return door
+    return exposed
 
 
 def exposures(service: Block, cluster: Json, name: str) -> Json:

@@ -35,7 +35,8 @@ _ONLY_TEXT = "Only text can be an Output: counts, sizes and names decide which r
 def known(value: pulumi.Input[Any]) -> Any:
     """Waits for a value that decides which resources there are. It is None if a preview cannot know it.
 
-    The resources that were declared before go on being deployed in the meantime.
+    The resources that were declared before go on being deployed in the meantime. Pulumi has no public way to
+    wait in a constructor, so pyproject.toml admits no SDK newer than the tested one.
     """
     return _sync_await(Output.from_input(value).future())
 

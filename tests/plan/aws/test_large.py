@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rayform import checking, spec
+from rayform.plan.aws.node_groups.groups import node_groups
 from rayform.plan.aws.pools import Region, plan_pool
 from rayform.stackfile.project import from_values
 from rayform.targets.aws import target as aws
@@ -20,7 +21,7 @@ def review(values):
 def groups_of(least, most):
     pool = spec.AwsPool(instance_type="m7i.large", nodes={"min": least, "max": most})
     planned = plan_pool("p", ("p",), pool, Region.shipped("us-east-1"), ["use1-az1", "use1-az2"])
-    return {group.name: group for group in planned.node_groups}
+    return {group.name: group for group in node_groups(planned)}
 
 
 @given(st.integers(0, 5000), st.integers(1, 5000), st.integers(0, 5000))

@@ -13,6 +13,7 @@ from rayform.cli import main
 from rayform.plan import resolve
 from rayform.plan.aws.machines import efa_interfaces
 from rayform.plan.aws.network import plan_network
+from rayform.plan.aws.node_groups.groups import node_groups
 from rayform.plan.aws.pools import Region, plan_pool
 from rayform.plan.kubernetes.pods import pod_template
 from rayform.targets.aws import target as aws
@@ -78,7 +79,7 @@ def test_subnets_never_overlap_or_move(before, added, prefix, nat):
 @given(st.integers(0, 50), st.integers(1, 50), st.sampled_from([None, "split"]))
 def test_a_split_pool_has_exactly_its_nodes(least, more, strategy):
     nodes = {"min": least, "max": least + more}
-    groups = pool_of(instance_type=["m7i.large", "m6i.large"], nodes=nodes, strategy=strategy).node_groups
+    groups = node_groups(pool_of(instance_type=["m7i.large", "m6i.large"], nodes=nodes, strategy=strategy))
     assert (sum(group.min for group in groups), sum(group.max for group in groups)) == (least, least + more)
     assert max(group.max for group in groups) - min(group.max for group in groups) <= 1
     assert len({group.name for group in groups}) == len(groups)

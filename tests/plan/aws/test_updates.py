@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rayform import spec
+from rayform.plan.aws.node_groups.groups import node_groups
+from rayform.plan.aws.node_groups.updates import DeployedGroup, Identity, Launch, plan_update, sized_groups
 from rayform.plan.aws.pools import Region, plan_pool
 from rayform.plan.aws.resolve import resolve_aws
-from rayform.plan.aws.updates import DeployedGroup, Identity, Launch, plan_update, sized_groups
 from tests.stacks import plan_of
 
 ZONES = ["use1-az1", "use1-az2", "use1-az4", "use1-az6"]
@@ -112,7 +113,7 @@ def test_a_new_zone_gets_the_room_that_the_running_nodes_leave():
 def test_what_an_update_stops(old, fields, name, said):
     pool = pool_of(2, 2, ZONES[:1], **fields)
 
-    update = plan_update(pool, pool.node_groups[0], deployed("g", 2, **old), IDENTITY, LAUNCH, "1.36")
+    update = plan_update(pool, node_groups(pool)[0], deployed("g", 2, **old), IDENTITY, LAUNCH, "1.36")
 
     assert update.eks_name == name
     assert said in update.stops if said else update.stops is None

@@ -199,7 +199,9 @@ def test_each_worker_gets_a_disk_of_its_own_and_can_spill_to_it():
 def admitted_from(text):
     """The ports that the NetworkPolicy opens to a caller that no selector matches."""
     (policy,) = (
-        o for o in manifests.supplies(cluster_of(text), "ray", "ops") if o["kind"] == "NetworkPolicy"
+        o
+        for o in manifests.supporting_objects(cluster_of(text), "ray", "ops")
+        if o["kind"] == "NetworkPolicy"
     )
     ports = (port for rule in policy["spec"]["ingress"] if "from" not in rule for port in rule["ports"])
     return {number for port in ports for number in range(port["port"], port.get("endPort", port["port"]) + 1)}

@@ -1,11 +1,11 @@
 """The Helm charts that the pools, file systems and Ingresses call for, with their values."""
 
-import json
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from rayform.catalog import versions
 from rayform.nested import Json, dig
+from rayform.plan.aws.node_groups.groups import autoscaler_priorities
 from rayform.plan.aws.pools import POOL_LABEL, SYSTEM
 from rayform.plan.aws.resolve import AwsPlan
 from rayform.plan.merge import merge
@@ -81,7 +81,7 @@ def charts(plan: AwsPlan, cluster_name: object, vpc_id: object) -> dict[aws.Char
             "image": {"tag": f"v{plan.target.eks.version}.0"},
             "rbac": {"serviceAccount": {"name": AUTOSCALER}},
             "extraArgs": {"expander": "priority,least-waste", "balance-similar-node-groups": True},
-            "expanderPriorities": _priorities(plan),
+            "expanderPriorities": autoscaler_priorities(plan.node_pools.values()),
             **on_system,
             **plan.scale.controller_values,
         },
@@ -123,13 +123,3 @@ def images_of(chart: aws.ChartName, wanted: ChartPlan) -> list[str]:
     return [
         dig(wanted.values, *path.split("."), "repository") or image for path, image in IMAGES[chart].items()
     ]
-
-
-def _priorities(plan: AwsPlan) -> str:
-    """An earlier capacity of a pool ranks higher. As text, because the keys must be numbers."""
-    ranks: dict[int, list[str]] = {1: [".*"]}
-    for pool in plan.node_pools.values():
-        for group in pool.node_groups if pool.strategy == "waterfall" else ():
-            rank = 50 - 10 * pool.spec.capacity.index(group.capacity)
-            ranks.setdefault(rank, []).append(f"^eks-{group.name}-")
-    return "".join(f"{rank}: {json.dumps(patterns)}\n" for rank, patterns in sorted(ranks.items()))

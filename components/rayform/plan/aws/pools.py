@@ -1,10 +1,10 @@
-"""A pool's managed node groups, and its shape as pods see it."""
+"""A pool's machines: their types, zones, labels and taints. It does not know who provisions them."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import count, product
+from itertools import product
 
 from rayform.catalog import neuron
 from rayform.catalog.gpus import OF_EC2_FAMILY
@@ -13,24 +13,20 @@ from rayform.findings import Path
 from rayform.plan.aws.machines import POD_HUGE_PAGES, Machine, ami_type, ephemeral_storage
 from rayform.plan.aws.network import NO_CONTROL_PLANE
 from rayform.plan.capacity import NodeCapacity
-from rayform.plan.kubernetes.patches import EFA_RESOURCE, GPU_RESOURCES, NEURON_RESOURCE
+from rayform.plan.kubernetes.patches import EFA_RESOURCE, GPU_RESOURCES
 from rayform.spec import aws
 from rayform.spec.group import Placement, Toleration
-from rayform.spec.values import GI, MI, quantity
+from rayform.spec.values import GI, MI
 from rayform.text import digest
 
 POOL_LABEL = "rayform.io/pool"
-CAPACITY_LABEL = "rayform.io/capacity"
 SYSTEM = "rayform.system"
 SERVERS = "rayform.servers"
 # These pools have no taint, and run the controllers, Prometheus, Grafana and Valkey.
 SHARED_POOLS = (SYSTEM, SERVERS)
 GPU_RESOURCE = GPU_RESOURCES["nvidia"]
-# EKS's default quota.
-MOST_NODES_A_GROUP = 450
 RESERVED = ("reservation", "capacity-block")
 _IN_PLACE = {"nodes", "zone", "price", "labels", "taints"}
-_AUTOSCALER_TAG = "k8s.io/cluster-autoscaler/node-template"
 
 
 @dataclass(frozen=True)
@@ -61,8 +57,9 @@ class Region:
 
 
 @dataclass(frozen=True)
-class NodeGroup:
-    name: str
+class Share:
+    """The part of a pool's nodes that has one zone, one kind of capacity and one list of types."""
+
     zone: str
     capacity: aws.Capacity
     types: tuple[str, ...]
@@ -150,36 +147,22 @@ class PoolPlan:
         return ephemeral_storage(min(nvme or self.disk_gib * GI for nvme in disks))
 
     @cached_property
-    def node_groups(self) -> tuple[NodeGroup, ...]:
-        return self.node_groups_with(())
-
-    def node_groups_with(self, kept: Collection[str]) -> tuple[NodeGroup, ...]:
-        """One zone each, so that adding a zone adds groups: a group's subnets cannot change.
-
-        A group that the pool's size gives no node is left out, unless `kept` names it.
-        """
+    def shares(self) -> tuple[Share, ...]:
+        """Spreads the nodes evenly. Each capacity of a waterfall can hold the whole pool."""
         nodes, by_type = self.spec.nodes, self.spec.strategy == "split"
         choices = [(name,) for name in sorted(self.types)] if by_type else [tuple(self.types)]
         places = list(product(self.zones, choices))
-        groups = []
-        for capacity, (index, (zone, types)) in product(self.spec.capacity, enumerate(places)):
-            least, most = (len(range(index, total, len(places))) for total in (nodes.min, nodes.max))
-            words = [self.name, zone.rpartition("-")[2], capacity, *(types if by_type else ())]
-            # In a waterfall, pending pods and not a minimum bring up nodes, so that they can fall back.
-            least = 0 if self.strategy == "waterfall" else least
-            # Filled in order, so that a pool that grows only adds groups.
-            for part, start in enumerate(count(0, MOST_NODES_A_GROUP), 1):
-                name = "-".join(words).replace(".", "_") + (f"-{part}" if start else "")
-                if start >= most and name not in kept:
-                    break
-                sizes = (min(max(total - start, 0), MOST_NODES_A_GROUP) for total in (least, most))
-                groups.append(NodeGroup(name, zone, capacity, types, *sizes))
-        return tuple(groups)
+        # In a waterfall, pending pods and not a minimum bring up nodes, so that they can fall back.
+        totals = (0 if self.strategy == "waterfall" else nodes.min, nodes.max)
+        return tuple(
+            Share(zone, capacity, types, *(len(range(index, total, len(places))) for total in totals))
+            for capacity, (index, (zone, types)) in product(self.spec.capacity, enumerate(places))
+        )
 
     @property
-    def counted_groups(self) -> list[NodeGroup]:
-        """Those whose sizes add up to the pool's. The steps of a waterfall stand in for each other."""
-        return [group for group in self.node_groups if group.capacity == self.spec.capacity[0]]
+    def counted_shares(self) -> list[Share]:
+        """The shares whose sizes add up to the pool's. Later capacities only stand in for the first."""
+        return [share for share in self.shares if share.capacity == self.spec.capacity[0] and share.max]
 
     @property
     def labels(self) -> dict[str, str]:
@@ -188,10 +171,6 @@ class PoolPlan:
             # The device plugin selects the first. The second has the autoscaler wait for the GPUs to show.
             labels |= {"nvidia.com/gpu.present": "true", "k8s.amazonaws.com/accelerator": "nvidia"}
         return dict(sorted((labels | ({"rayform.io/efa": "true"} if self.efas else {})).items()))
-
-    def labels_of(self, group: NodeGroup) -> dict[str, str]:
-        """Cluster Autoscaler spreads nodes over groups with equal labels, whatever their priorities."""
-        return self.labels | ({CAPACITY_LABEL: group.capacity} if self.strategy == "waterfall" else {})
 
     @property
     def taints(self) -> dict[str, aws.Taint]:
@@ -203,19 +182,6 @@ class PoolPlan:
     @property
     def devices(self) -> dict[str, str]:
         return {EFA_RESOURCE: str(self.efas), "hugepages-2Mi": POD_HUGE_PAGES} if self.efas else {}
-
-    def autoscaler_tags(self, group: NodeGroup) -> dict[str, str]:
-        """What a node would be like, for Cluster Autoscaler to start a group that has none."""
-        if not self.autoscaled:
-            return {}
-        accelerators = {GPU_RESOURCE: self.gpus, NEURON_RESOURCE: self.chips.devices}
-        resources = self.devices | {name: str(number) for name, number in accelerators.items() if number}
-        resources["ephemeral-storage"] = quantity(self.ephemeral_storage)
-        return {
-            **{f"{_AUTOSCALER_TAG}/label/{key}": value for key, value in self.labels_of(group).items()},
-            **{f"{_AUTOSCALER_TAG}/taint/{key}": f"{t.value}:{t.effect}" for key, t in self.taints.items()},
-            **{f"{_AUTOSCALER_TAG}/resources/{key}": amount for key, amount in resources.items()},
-        }
 
     @cached_property
     def node_capacity(self) -> NodeCapacity:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from rayform.findings import Finding, Path
 from rayform.plan.aws.machines import efa_interfaces
 from rayform.plan.aws.network import ADDRESSES_A_NODE
+from rayform.plan.aws.node_groups.groups import node_groups
 from rayform.plan.aws.pools import RESERVED, PoolPlan
 from rayform.plan.aws.resolve import AwsPlan
 
@@ -67,7 +68,7 @@ def _others(plan: AwsPlan) -> Iterator[Quota]:
         groups = [
             (group, each(pool, group.zone))
             for pool in pools
-            for group in pool.counted_groups
+            for group in pool.counted_shares
             if zone in (None, group.zone)
         ]
         return math.ceil(sum(g.min * n for g, n in groups)), math.ceil(sum(g.max * n for g, n in groups))
@@ -79,7 +80,7 @@ def _others(plan: AwsPlan) -> Iterator[Quota]:
     def interfaces(pool: PoolPlan, zone: str) -> int:
         return 1 + efas(pool) + (zone in for_pods)
 
-    groups = sum(len(pool.node_groups) for pool in pools)
+    groups = sum(len(node_groups(pool)) for pool in pools)
     yield Quota("eks", "L-6D54EA21", "node groups", groups, groups, path, 30)
     disks = taken(lambda pool, _: pool.disk_gib / 1024)
     yield Quota("ebs", "L-7A658B76", "TiB of gp3", *disks, path, 50)

@@ -10,11 +10,11 @@ from rayform.findings import Finding, Path
 from rayform.nested import Json
 from rayform.plan import ClusterPlan, GroupPlan, Plan, resolve_cluster
 from rayform.plan.aws import derived_pools as derived
-from rayform.plan.aws.kept import pool_as_deployed
 from rayform.plan.aws.load_balancers import has_alb, with_alb, with_nlb
 from rayform.plan.aws.network import NetworkPlan, control_zones, plan_network
+from rayform.plan.aws.node_groups.kept import pool_as_deployed
+from rayform.plan.aws.node_groups.updates import DeployedGroup
 from rayform.plan.aws.pools import PoolPlan, Region, plan_pool
-from rayform.plan.aws.updates import DeployedGroup
 from rayform.plan.capacity import NodeCapacity
 from rayform.plan.kubernetes.pod_size import Size
 from rayform.plan.kubernetes.scale import Scale
@@ -106,7 +106,7 @@ class _Planner:
     def cluster(self, at: Path, cluster: spec.Cluster) -> ClusterPlan:
         draft = self._with_deployed_head(self._resolve(at, cluster))
         bound = {group.name: self._bound(draft, group) for group in draft.groups}
-        exposed = {key: with_nlb(door) for key, door in cluster.expose.items()}
+        exposed = {key: with_nlb(port) for key, port in cluster.expose.items()}
         changes = {"head": bound.pop(spec.HEAD), "workers": bound, "expose": exposed}
         final = self._resolve(at, cluster.model_copy(update=changes))
         head, *workers = (_with_storage(final, group, self._target) for group in final.groups)
@@ -161,8 +161,8 @@ def nodes_by_zone(target: aws.AwsTarget, pools: Iterable[PoolPlan]) -> Counter[s
     """The most nodes in each zone in use."""
     nodes = Counter({item.zone: 0 for item in target.filesystems.values() if item.zone})
     for pool in pools:
-        for group in pool.counted_groups:
-            nodes[group.zone] += group.max
+        for share in pool.counted_shares:
+            nodes[share.zone] += share.max
     return nodes
 
 

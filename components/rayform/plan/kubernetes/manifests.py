@@ -133,7 +133,7 @@ def _group(cluster: ClusterPlan, group: GroupPlan) -> Json:
     return compact(labels=labels, rayStartParams=params, template=pod_template(cluster, group))
 
 
-def door(key: str, wanted: ExposedPort, target: int) -> Json:
+def exposed(key: str, wanted: ExposedPort, target: int) -> Json:
     """A Service, less its name and selector."""
     by_address = wanted.service_type != "ClusterIP" and any(caller.cidr for caller in wanted.callers)
     body = compact(
@@ -151,7 +151,7 @@ def services(cluster: ClusterPlan, namespace: str) -> list[Json]:
     return [
         merge(
             manifest("v1", "Service", f"{cluster.name}-{key}", namespace, spec=head),
-            door(key, exposure, cluster.head.ports[key]),
+            exposed(key, exposure, cluster.head.ports[key]),
         )
         for key, exposure in sorted(cluster.spec.expose.items())
     ]
@@ -172,7 +172,7 @@ def claims_of(cluster: ClusterPlan) -> set[str]:
     return {name for volume in volumes if (name := dig(volume, "persistentVolumeClaim", "claimName"))}
 
 
-def supplies(cluster: ClusterPlan, namespace: str, operator_namespace: str) -> list[Json]:
+def supporting_objects(cluster: ClusterPlan, namespace: str, operator_namespace: str) -> list[Json]:
     """What stands around a cluster, whether it is the stack's, a service's or a job's."""
     return [
         *claims(cluster, namespace),

@@ -9,6 +9,7 @@ from rayform.spec.values import UNITS, quantity
 
 # On every pod of a cluster. KubeRay's own label has a new value for each upgrade of a service.
 CLUSTER_LABEL = "rayform.io/cluster"
+OPERATOR_RELEASE = "kuberay-operator"
 
 
 def literal(text: str) -> str:

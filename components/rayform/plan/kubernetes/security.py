@@ -116,7 +116,7 @@ def cluster_policies(
     rules = [
         admit([peer(labels=own), *_peers(cluster.spec.callers)]),
         admit([peer(operator_namespace, OPERATOR_LABELS)], (head["dashboard"], head["serve"])),
-        *(admit(_peers(door.callers), [head[key]]) for key, door in cluster.exposed_ports.items()),
+        *(admit(_peers(exposed.callers), [head[key]]) for key, exposed in cluster.exposed_ports.items()),
         *_host_network_rules(cluster),
         *more,
     ]

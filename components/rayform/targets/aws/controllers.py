@@ -19,7 +19,7 @@ from rayform.targets.aws.iam import managed_pod_identity, pod_identity
 from rayform.targets.common.changes import is_mocked
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.objects import declare
-from rayform.targets.kubernetes.stack import Site
+from rayform.targets.kubernetes.stack import KubernetesStack
 
 # The charts that run a Deployment with a role. The others are DaemonSets, which wait for no node.
 _POLICIES = {AUTOSCALER: policies.autoscaler, LOAD_BALANCERS: policies.load_balancers}
@@ -27,7 +27,9 @@ _POLICIES = {AUTOSCALER: policies.autoscaler, LOAD_BALANCERS: policies.load_bala
 _RELEASE_NAMES = {LOAD_BALANCERS: "rayform-ingress"}
 
 
-def releases(name: str, plan: AwsPlan, eks: EksCluster, site: Site, scope: Resource) -> dict[str, Resource]:
+def releases(
+    name: str, plan: AwsPlan, eks: EksCluster, kubernetes: KubernetesStack, scope: Resource
+) -> dict[str, Resource]:
     made: dict[str, Resource] = {}
     for chart, wanted in charts(plan, eks.cluster.name, eks.cluster.vpc_id).items():
         if chart == LOAD_BALANCERS and _is_there(eks, "an Ingress controller", _has_ingress_controller):
@@ -46,18 +48,20 @@ def releases(name: str, plan: AwsPlan, eks: EksCluster, site: Site, scope: Resou
             version=wanted.version,
             repository_opts=None if is_oci else helm.RepositoryOptsArgs(repo=wanted.repository),
             values=wanted.values,
-            opts=site.options(*needs),
+            opts=kubernetes.options(*needs),
         )
     return made
 
 
-def ebs(name: str, plan: AwsPlan, eks: EksCluster, site: Site, scope: Resource) -> list[Resource]:
+def ebs(
+    name: str, plan: AwsPlan, eks: EksCluster, kubernetes: KubernetesStack, scope: Resource
+) -> list[Resource]:
     """The driver and the default class."""
     if _is_there(eks, "a StorageClass or an EBS driver", _has_storage):
         return []
     own = f"{name}.ebs"
     # The class comes first, because it is what marks the driver as rayform's.
-    default = declare(own, volumes.storage_class(), site.options(*eks.api))
+    default = declare(own, volumes.storage_class(), kubernetes.options(*eks.api))
     role = managed_pod_identity(
         own, eks.cluster.name, "kube-system", "ebs-csi-controller-sa", policies.EBS_POLICY, scope
     )

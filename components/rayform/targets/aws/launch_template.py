@@ -9,8 +9,9 @@ from pulumi import Input, ResourceOptions
 
 from rayform.inputs.deferred import known
 from rayform.plan.aws.machines import Interface, efa_interfaces
-from rayform.plan.aws.pools import NodeGroup, PoolPlan
-from rayform.plan.aws.updates import Launch
+from rayform.plan.aws.node_groups.groups import NodeGroup
+from rayform.plan.aws.node_groups.updates import Launch
+from rayform.plan.aws.pools import PoolPlan
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import pulumi_aws as aws
 from pulumi import Input, InvokeOptions, InvokeOutputOptions, Output
 
 from rayform.inputs.deferred import known
+from rayform.plan.aws.node_groups.updates import DeployedGroup, Identity, Launch
 from rayform.plan.aws.pools import POOL_LABEL
-from rayform.plan.aws.updates import DeployedGroup, Identity, Launch
 from rayform.targets.common.changes import is_mocked
 
 

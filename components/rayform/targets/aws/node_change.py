@@ -10,11 +10,11 @@ from collections.abc import Collection, Sequence
 from pulumi import Input, Output, Resource, ResourceOptions
 
 from rayform.dynamic import Props, Provider, Step, encode, log
-from rayform.findings import failure
 from rayform.nested import Json
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.api import Api
-from rayform.targets.kubernetes.watch import POLL_SECONDS
+from rayform.targets.kubernetes.diagnosis import is_head
+from rayform.targets.kubernetes.rolling import restart_with_workers
 
 _GROUP_LABEL = "eks.amazonaws.com/nodegroup"
 # On the nodes that this step has cordoned. It opens them again if the change is undone.
@@ -47,24 +47,15 @@ class NodeChangeProvider(Provider):
         for node in (leaving := nodes_of(api, props["leaving"])):
             _cordon(api, node, True)
 
-        def is_head(pod: Json) -> bool:
-            return bool(pod["metadata"]["labels"]["ray.io/node-type"] == "head")
-
         moving = (
             [pod for pod in access.all_pods() if pod["spec"].get("nodeName") in leaving] if leaving else []
         )
         if moving:
             log(f"{access.name}: moving {len(moving)} pod(s) off the nodes that are removed")
-        for pod in moving:
+        for pod in (pod for pod in moving if not is_head(pod)):
             api.delete_pod(pod)
-        if heads := {pod["metadata"]["uid"] for pod in moving if is_head(pod)}:
-            while heads & {pod["metadata"]["uid"] for pod in access.all_pods()}:
-                if time.monotonic() > deadline:
-                    raise failure("The head does not stop.", "time ran out", "Raise `verify.timeout`.")
-                time.sleep(POLL_SECONDS)
-            # Workers cannot outlive their head.
-            for pod in (pod for pod in access.all_pods() if not is_head(pod)):
-                api.delete_pod(pod)
+        if heads := list(filter(is_head, moving)):
+            restart_with_workers(api, heads, access.all_pods, deadline)
         return {}
 
 

@@ -13,10 +13,9 @@ from pulumi import CustomTimeouts, Input, InvokeOutputOptions, ResourceOptions
 from rayform import spec
 from rayform.inputs import validation
 from rayform.inputs.deferred import DeferredPlan, known
-from rayform.plan.aws.kept import pool_as_deployed
-from rayform.plan.aws.pools import RESERVED, NodeGroup, PoolPlan, Region, plan_pool
-from rayform.plan.aws.rules.pool import pool_findings
-from rayform.plan.aws.updates import (
+from rayform.plan.aws.node_groups.groups import NodeGroup, autoscaler_tags, labels_of, node_groups
+from rayform.plan.aws.node_groups.kept import pool_as_deployed
+from rayform.plan.aws.node_groups.updates import (
     DeployedGroup,
     GroupUpdate,
     Identity,
@@ -26,6 +25,8 @@ from rayform.plan.aws.updates import (
     sized_groups,
     unapplied,
 )
+from rayform.plan.aws.pools import RESERVED, PoolPlan, Region, plan_pool
+from rayform.plan.aws.rules.pool import pool_findings
 from rayform.plan.capacity import NodeCapacity
 from rayform.targets.aws.launch_template import Template
 from rayform.targets.aws.lookup import deployed_groups, desired_size, read_group
@@ -71,7 +72,7 @@ class NodePool(pulumi.ComponentResource):
         subnets: Mapping[str, Input[str]],
         region: str = "",
         deployed: Mapping[str, DeployedGroup] | None = None,
-        before_stopping: Callable[[str, list[str]], None] = lambda pool, node_groups: None,
+        before_stopping: Callable[[str, list[str]], None] = lambda pool, names: None,
         opts: ResourceOptions | None = None,
     ) -> None:
         def planned(block: Any) -> PoolPlan:
@@ -79,8 +80,8 @@ class NodePool(pulumi.ComponentResource):
                 return block
             return _checked(name, validation.validated(spec.AwsPool, block), region, sorted(subnets))
 
-        self._late = DeferredPlan(pool, planned, only=("reservation", "existing"))
-        plan = self._late.draft
+        self._deferred = DeferredPlan(pool, planned, only=("reservation", "existing"))
+        plan = self._deferred.draft
         super().__init__("rayform:index:NodePool", name, None, opts)
         if deployed is None:
             deployed = deployed_groups(cluster.name, self, prefix=plan.name.replace(".", "_"))
@@ -92,7 +93,10 @@ class NodePool(pulumi.ComponentResource):
         self._child = ResourceOptions(parent=self)
         # EKS adds the cluster's group only to a launch template that lists none.
         security_groups = [cluster.security_group_id, *([self._efa_group(name)] if plan.efas else [])]
-        placement, reservation = self._placement_group(name), self._late(lambda real: real.spec.reservation)
+        placement, reservation = (
+            self._placement_group(name),
+            self._deferred(lambda real: real.spec.reservation),
+        )
         templates = {
             group.name: Template(
                 plan, group, security_groups, placement, reservation if group.capacity in RESERVED else None
@@ -114,7 +118,7 @@ class NodePool(pulumi.ComponentResource):
         disrupted = [self._deployed[key].eks_name for key, update in updates.items() if update.is_disruptive]
         if disrupted or removed:
             before_stopping(plan.name, disrupted + self.leaving)
-        if (most := sum(t.group.max for t in templates.values())) > sum(g.max for g in plan.node_groups):
+        if (most := sum(t.group.max for t in templates.values())) > sum(g.max for g in node_groups(plan)):
             pulumi.log.warn(
                 f"Pool {plan.name} keeps room for {most} nodes, so that none of its running nodes stops. "
                 "Run `pulumi up` again once the autoscaler has removed the idle ones.",
@@ -142,7 +146,9 @@ class NodePool(pulumi.ComponentResource):
     def _placement_group(self, name: str) -> Input[str] | None:
         group = self._plan.placement_group
         if group is None or group.existing:
-            return self._late(lambda real: real.placement_group.existing if real.placement_group else None)
+            return self._deferred(
+                lambda real: real.placement_group.existing if real.placement_group else None
+            )
         partitions = group.partitions if group.strategy == "partition" else None
         return aws.ec2.PlacementGroup(
             name, strategy=group.strategy, partition_count=partitions, opts=self._child
@@ -201,7 +207,7 @@ class NodePool(pulumi.ComponentResource):
                 if plan.is_reserved or plan.gpus or plan.chips.devices
                 else "DEFAULT",
             },
-            labels=plan.labels_of(group),
+            labels=labels_of(plan, group),
             taints=[
                 {"key": key, "value": value, "effect": effect} for key, value, effect in eks_taints(plan)
             ],
@@ -219,7 +225,7 @@ class NodePool(pulumi.ComponentResource):
             read_group(cluster.name, update.eks_name, after).apply(partial(self._require_applied, group))
         # The Auto Scaling group gives new instances the tags that wait for the template.
         waiting = {key: value for key, value in template.tags.items() if tags.get(key) != value}
-        for key, value in (plan.autoscaler_tags(group) | waiting).items():
+        for key, value in (autoscaler_tags(plan, group) | waiting).items():
             aws.autoscaling.Tag(
                 f"{name}.{key}",
                 autoscaling_group_name=node_group.resources[0].autoscaling_groups[0].name,

@@ -16,10 +16,10 @@ from rayform.plan import ClusterPlan
 from rayform.plan.aws import objects, policies, volumes
 from rayform.plan.aws.charts import LOAD_BALANCERS, called_for
 from rayform.plan.aws.load_balancers import has_alb
+from rayform.plan.aws.node_groups.updates import DeployedGroup, removal
 from rayform.plan.aws.pools import SERVERS, SYSTEM
 from rayform.plan.aws.quotas import Quota, account_findings
 from rayform.plan.aws.resolve import AwsPlan, has_buckets, resolve_aws
-from rayform.plan.aws.updates import DeployedGroup, removal
 from rayform.plan.joining import with_remote_head
 from rayform.plan.kubernetes.manifests import claims_of
 from rayform.stackfile.code import with_code
@@ -37,7 +37,7 @@ from rayform.targets.aws.target import on_kubernetes
 from rayform.targets.common.deployed import Deployment
 from rayform.targets.kubernetes.base import access_to
 from rayform.targets.kubernetes.objects import declare
-from rayform.targets.kubernetes.stack import Site
+from rayform.targets.kubernetes.stack import KubernetesStack
 
 
 def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Deployment:
@@ -91,13 +91,13 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
     deployed = deployed_groups(eks.cluster.name, scope)
     plan = _as_deployed(plan, deployed, root)
     pools = _pools(name, plan, deployed, network, eks, scope)
-    site = Site(
+    kubernetes = KubernetesStack(
         name, cast(spec.KubernetesTarget, on_kubernetes(plan).target), eks.kubeconfig, root, scope, eks.api
     )
-    releases = controllers.releases(name, plan, eks, site, scope)
+    releases = controllers.releases(name, plan, eks, kubernetes, scope)
     on_ebs = {cluster.name for cluster in plan.all_clusters if volumes.needs_ebs(cluster, target)}
-    ebs = controllers.ebs(name, plan, eks, site, scope) if on_ebs else []
-    claims = _filesystems(name, plan, sources, network, eks, site, scope)
+    ebs = controllers.ebs(name, plan, eks, kubernetes, scope) if on_ebs else []
+    claims = _filesystems(name, plan, sources, network, eks, kubernetes, scope)
 
     side = side_of(plan, network, eks.cluster.security_group_id)
     hosts = {
@@ -138,7 +138,7 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
                 declare(
                     own,
                     objects.service_account(cluster.name, target.namespace),
-                    site.options(*eks.api, *site.namespace),
+                    kubernetes.options(*eks.api, *kubernetes.namespace),
                 )
             )
             needs.append(pod_identity(own, eks.cluster.name, target.namespace, cluster.name, policy, scope))
@@ -146,7 +146,7 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
 
     scope.register_outputs({})
     pods_need = [eks, *([pools[SERVERS]] if SERVERS in pools else [])]
-    deployment = site.deployment(plan, needs_of, pods_need=pods_need, nodes_boot=True)
+    deployment = kubernetes.deployment(plan, needs_of, pods_need=pods_need, nodes_boot=True)
     for key, made in (deployment.clusters | deployment.services).items():
         made.revision = Output.concat(made.revision, " ", changes[key].run)
     return replace(deployment, kubeconfig=eks.kubeconfig, network=side)
@@ -234,7 +234,7 @@ def _filesystems(
     lustres: Mapping[str, dict[str, object]],
     network: Network,
     eks: EksCluster,
-    site: Site,
+    kubernetes: KubernetesStack,
     scope: Resource,
 ) -> dict[str, Resource]:
     """`lustres` has the CSI source of each Lustre file system."""
@@ -247,8 +247,8 @@ def _filesystems(
             else storage.efs(own, wanted, eks.cluster, network.subnets, scope)
         )
         volume, claim = objects.filesystem_objects(key, wanted, plan.target.namespace, source)
-        made = declare(own, volume, site.options(*eks.api, *needs))
+        made = declare(own, volume, kubernetes.options(*eks.api, *needs))
         # A claim that exists keeps its request, whatever size it was created with.
         unresized = ResourceOptions(ignore_changes=["spec.resources"])
-        claims[key] = declare(own, claim, site.options(made, *site.namespace).merge(unresized))
+        claims[key] = declare(own, claim, kubernetes.options(made, *kubernetes.namespace).merge(unresized))
     return claims

@@ -47,7 +47,7 @@ def efs(
         opts=ResourceOptions(parent=parent, retain_on_delete=wanted.retain),
     )
     # The file system's own root belongs to root. Whoever comes in through this is Ray's user.
-    door = aws.efs.AccessPoint(
+    exposed = aws.efs.AccessPoint(
         name,
         file_system_id=filesystem.id,
         posix_user={"uid": _UID, "gid": _GID},
@@ -68,7 +68,7 @@ def efs(
         )
         for zone, subnet in subnets.items()
     ]
-    return {"volumeHandle": pulumi.Output.concat(filesystem.id, "::", door.id)}, targets
+    return {"volumeHandle": pulumi.Output.concat(filesystem.id, "::", exposed.id)}, targets
 
 
 def lustre(

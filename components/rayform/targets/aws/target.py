@@ -68,8 +68,8 @@ def unsupported(plan: Plan) -> list[Unsupported]:
 def findings(plan: Plan) -> Iterator[Finding]:
     on_pods = list(kubernetes.findings(on_kubernetes(plan)))
     # These rules read the pods as the escape hatches leave them, which takes hatches of a sound shape.
-    hatches_are_sound = all(finding.rule != "escape-hatch" for finding in on_pods)
-    yield from rules.findings(cast(AwsPlan, plan), hatches_are_sound)
+    overrides_are_valid = all(finding.rule != "escape-hatch" for finding in on_pods)
+    yield from rules.findings(cast(AwsPlan, plan), overrides_are_valid)
     yield from on_pods
 
 

@@ -1,7 +1,6 @@
 """The way into a RayCluster: through the API server, so it needs nothing exposed."""
 
 import contextlib
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -16,10 +15,11 @@ from rayform.nested import Json
 from rayform.plan.expectation import Expectation
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL
 from rayform.plan.kubernetes.workloads import serve_service_name
+from rayform.polling import poll, without_repeats
 from rayform.targets.kubernetes.adoption import token_of
 from rayform.targets.kubernetes.api import Api
-from rayform.targets.kubernetes.diagnosis import Diagnosis, is_leaving
-from rayform.targets.kubernetes.watch import POLL_SECONDS, look
+from rayform.targets.kubernetes.diagnosis import Diagnosis, is_head, is_leaving
+from rayform.targets.kubernetes.watch import POLL_SECONDS, look, watch
 from rayform.verify.access import Progress, parked
 from rayform.verify.payload.result import listed
 from rayform.verify.report import Check
@@ -61,13 +61,13 @@ class KubernetesAccess(BaseModel):
         check = Check(
             name="started", outcome="fail", expected="every pod is ready and every Service exists", seen=""
         )
-        diagnosis, said = self.diagnosis(), ""
+        diagnosis, report = self.diagnosis(), without_repeats(progress)
         if expectation.suspended:
-            return self._wait_until_parked(deadline)
+            return self._wait_until_suspended(deadline)
         if not (name := self.active()):
             return check.model_copy(update={"seen": "no cluster has the traffic", "fix": "Run `pulumi up`."})
-        while True:
-            snapshot, services = look(self.api, name), self._services(expectation)
+        for snapshot in watch(self.api, name, deadline):
+            services = self._services(expectation)
             if missing := [key for key, service in services.items() if service is None]:
                 seen = f"the Service {self.service_name(missing[0])} does not exist"
                 return check.model_copy(update={"seen": seen, "fix": "Run `pulumi up --refresh`."})
@@ -84,14 +84,14 @@ class KubernetesAccess(BaseModel):
             status += "".join(f"; the load balancer for {key} has no address" for key in unaddressed)
             if not (short or unaddressed or snapshot.leaving):
                 return check.model_copy(update={"outcome": "pass", "seen": status})
-            if time.monotonic() > deadline:
-                fix = f"See `kubectl -n {self.namespace} get events`, or raise `verify.timeout`."
-                if late := [group.name for group in short if group.name in self.late_groups]:
-                    fix = f"Check that the Capacity Block of group {late[0]} has started. {fix}"
-                return check.model_copy(update={"seen": f"time ran out with {status}", "fix": fix})
-            if status != said:
-                progress(said := status)
-            snapshot.pause()
+            report(status)
+        fix = f"See `kubectl -n {self.namespace} get events`, or raise `verify.timeout`."
+        if late := [group.name for group in short if group.name in self.late_groups]:
+            fix = f"Check that the Capacity Block of group {late[0]} has started. {fix}"
+        return check.model_copy(update={"seen": f"time ran out with {status}", "fix": fix})
+
+    def is_settled(self) -> bool:
+        return look(self.api, self.name).settled
 
     def _awaits_ingress(self) -> bool:
         path = f"/apis/networking.k8s.io/v1/namespaces/{self.namespace}/ingresses/{self.name}"
@@ -107,9 +107,10 @@ class KubernetesAccess(BaseModel):
         selector = f"{CLUSTER_LABEL}={self.name},ray.io/is-ray-node=yes"
         return self.api.items(self.api.path("pods"), labelSelector=selector)
 
-    def _wait_until_parked(self, deadline: float) -> Check:
-        while (pods := self.all_pods()) and time.monotonic() < deadline:
-            time.sleep(POLL_SECONDS)
+    def _wait_until_suspended(self, deadline: float) -> Check:
+        for _ in poll(POLL_SECONDS, deadline=deadline):
+            if not (pods := self.all_pods()):
+                break
         return parked(len(pods))
 
     def inspect(self, expectation: Expectation) -> Iterator[Check]:
@@ -150,8 +151,7 @@ class KubernetesAccess(BaseModel):
 
     def _head(self, cluster: str) -> Json:
         for pod in self.api.pods(cluster):
-            is_head = pod["metadata"]["labels"]["ray.io/node-type"] == "head"
-            if is_head and pod["status"]["phase"] == "Running" and not is_leaving(pod):
+            if is_head(pod) and pod["status"]["phase"] == "Running" and not is_leaving(pod):
                 return pod
         raise RayformError(f"Cluster {self.name} has no running head in namespace {self.namespace}.")
 

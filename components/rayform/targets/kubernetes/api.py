@@ -1,4 +1,4 @@
-"""The few calls that rayform makes to the API server itself, as plain JSON."""
+"""Calls the Kubernetes API server with plain JSON, for what Pulumi's provider cannot do."""
 
 import base64
 import contextlib
@@ -10,8 +10,7 @@ from typing import Any, cast
 
 import urllib3
 import yaml
-from kubernetes import client, config
-from kubernetes.stream import ws_client
+from kubernetes import client, config, dynamic, stream
 
 from rayform import masking
 from rayform.findings import RayformError
@@ -35,7 +34,7 @@ def _unless_missing() -> Iterator[None]:
 
 
 def kubeconfig_location(kubeconfig: str, root: Path) -> str:
-    """A kubeconfig's content as it is, or its path made absolute."""
+    """Returns a kubeconfig's content unchanged, or makes its path absolute."""
     is_content = "\n" in kubeconfig or kubeconfig.startswith("{")
     return kubeconfig if is_content else str(root / Path(kubeconfig).expanduser())
 
@@ -68,38 +67,32 @@ class Api:
             raise RayformError(f"The kubeconfig cannot be used: {error}") from None
         except yaml.YAMLError:  # Its message would quote the credentials.
             raise RayformError("The kubeconfig is not valid YAML.") from None
-        self._client = client.ApiClient(settings)
-
-    def _prepare(self, method: str, path: str, query: dict[str, object]) -> tuple[str, dict[str, str]]:
-        request = self._client.param_serialize(
-            method, path, query_params=list(query.items()), auth_settings=["BearerToken"]
-        )
-        return request[1], request[2]
+        # Every call gives its path, so the client needs no discovery, which costs requests and a cache file.
+        self._client = dynamic.DynamicClient(client.ApiClient(settings), discoverer=lambda *_: None)
 
     def call(
-        self, method: str, path: str, body: Json | None = None, form: str = "", **query: object
+        self, method: str, path: str, body: Json | None = None, form: str = "json", **query: object
     ) -> bytes:
-        url, headers = self._prepare(method, path, query)
-        headers |= {"Content-Type": f"application/{form}"} if form else {}
+        options = {"content_type": f"application/{form}", "_request_timeout": 60 if body else 20}
         try:
-            response = self._client.rest_client.pool_manager.request(
-                method, url, body=body and json.dumps(body), headers=headers, timeout=60 if body else 20
+            answer = self._client.request(
+                method, path, body, query_params=[*query.items()], serialize=False, **options
             )
+            return cast(bytes, answer.data)
+        except dynamic.exceptions.DynamicApiError as error:
+            if error.status:  # The client gives a TLS error the status 0.
+                raise Refused(error.status, error.summary()) from None
+            cause = "SSLError"
         except urllib3.exceptions.HTTPError as error:
-            host = self._client.configuration.host
-            raise RayformError(f"Kubernetes at {host} does not answer ({type(error).__name__}).") from None
-        answer: bytes = response.data
-        if response.status >= 400:
-            message = json.loads(answer).get("message") if answer.startswith(b"{") else response.reason
-            raise Refused(response.status, message)
-        return answer
+            cause = type(error).__name__
+        raise RayformError(f"Kubernetes at {self._client.configuration.host} does not answer ({cause}).")
 
     def path(self, kind: str, name: str = "") -> str:
         group = "apis/ray.io" if kind.startswith("ray") else "api"
         return f"/{group}/v1/namespaces/{self.namespace}/{kind}/{name}".rstrip("/")
 
     def locate(self, item: Json) -> str:
-        """The path of any object, as the API server's own index has it."""
+        """Returns the path of an object of any kind, from the API server's discovery document."""
         group = f"/apis/{item['apiVersion']}" if "/" in item["apiVersion"] else "/api/v1"
         kind = next(each for each in self.read(group)["resources"] if each["kind"] == item["kind"])
         namespace = item["metadata"].get("namespace", self.namespace)
@@ -129,7 +122,7 @@ class Api:
         return cast(list[Json], self.read(path, **query)["items"])
 
     def patch(self, kind: str, name: str, changes: Json) -> None:
-        """A field that the API server does not know is refused, where it would be dropped by default."""
+        """Sends a merge patch. Strict validation refuses an unknown field, which would else be dropped."""
         options = {"fieldManager": "rayform", "fieldValidation": "Strict"}
         self.call("PATCH", self.path(kind, name), changes, "merge-patch+json", **options)
 
@@ -144,13 +137,13 @@ class Api:
         self.remove(self.path(kind, name), **query)
 
     def pods(self, cluster: str) -> list[Json]:
-        """Whatever quotes a cluster's logs lists its pods first, so this also has their secrets masked."""
+        """Lists a cluster's Ray pods, and masks their secrets in whatever rayform quotes from now on."""
         pods = self.items(self.path("pods"), labelSelector=f"ray.io/cluster={cluster},ray.io/is-ray-node=yes")
         self.hide_secrets([pod["spec"]["containers"] for pod in pods])
         return pods
 
     def hide_secrets(self, objects: object) -> None:
-        """Has every value masked that a container in these objects has from a Secret as a variable."""
+        """Masks each value that a container in these objects takes from a Secret as a variable."""
         for name, key in set(_secret_references(objects)):
             if name not in self._secrets:
                 try:
@@ -163,7 +156,7 @@ class Api:
             masking.hide(base64.b64decode(value).decode(errors="replace") for value in values)
 
     def events(self, item: Json) -> list[Json]:
-        """The events of an object, oldest first."""
+        """Lists the events of an object, oldest first."""
         events = self.items(
             self.path("events"), fieldSelector=f"involvedObject.uid={item['metadata']['uid']}"
         )
@@ -182,10 +175,13 @@ class Api:
         return masking.log_tail(log.decode(errors="replace"))
 
     def dial(self, pod: str, port: int) -> socket.socket:
-        """A connection to a pod's port, forwarded by the API server."""
-        url, headers = self._prepare("GET", self.path("pods", f"{pod}/portforward"), {"ports": port})
+        """Opens a connection to a pod's port through the API server."""
+        # `portforward` patches the client that it is given, so each thread's connection gets its own.
+        core = client.CoreV1Api(client.ApiClient(self._client.configuration))
         try:
-            forward: Any = ws_client.portforward_call(self._client.configuration, "GET", url, headers=headers)
+            forward = stream.portforward(
+                core.connect_get_namespaced_pod_portforward, pod, self.namespace, ports=str(port)
+            )
         except client.ApiException as error:
             raise ConnectionError(str(error.reason).partition(" -+-")[0]) from None
         return cast(socket.socket, forward.socket(port))

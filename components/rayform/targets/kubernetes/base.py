@@ -30,7 +30,7 @@ Pools = Mapping[str, spec.Pool | NodeCapacity | validation.Block]
 Needs = Input[list[pulumi.Resource]]
 P = TypeVar("P", ClusterPlan, ServicePlan, JobPlan)
 # For what an ordinary update deletes, such as the code of an earlier version.
-PASSING = ResourceOptions(protect=False)
+UNPROTECTED = ResourceOptions(protect=False)
 
 
 class _Teardown(dynamic.Resource, module="rayform", name="Teardown"):
@@ -101,11 +101,11 @@ class SupportingResources:
             for key, data in secrets.items()
             if data
         )
-        self.resources = objects.declare_all(name, made, child.merge(PASSING))
+        self.resources = objects.declare_all(name, made, child.merge(UNPROTECTED))
         for_pods = ResourceOptions(depends_on=list(self.resources))
         kept = {mount.claim for mount in plan.spec.mounts.values() if mount.create and mount.create.retain}
         for item in deferred(
-            lambda planned: manifests.supplies(cluster_of(planned), where, operator_namespace)
+            lambda planned: manifests.supporting_objects(cluster_of(planned), where, operator_namespace)
         ):
             is_kept = item["kind"] == "PersistentVolumeClaim" and item["metadata"]["name"] in kept
             opts = child.merge(ResourceOptions(retain_on_delete=is_kept or None))
@@ -139,5 +139,5 @@ def ray_object(
     made = objects.declare(name, ray, opts)
     if plan.spec.fault_tolerance or ray["kind"] != "RayCluster":
         props = {"access": access.apply(encode), "kind": ray["kind"], "name": ray["metadata"]["name"]}
-        _Teardown(TeardownProvider(), name, props, PASSING.merge(ResourceOptions(opts.parent, [made])))
+        _Teardown(TeardownProvider(), name, props, UNPROTECTED.merge(ResourceOptions(opts.parent, [made])))
     return made

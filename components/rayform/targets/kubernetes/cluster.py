@@ -101,7 +101,7 @@ class RayCluster(DeployedCluster):
         cleared = when_idle(self, plan, wanted, live)
         takes_token = plan.spec.adopt and plan.spec.token_version == 1 and not is_mocked()
         token: Output[str | None] | None = live.apply(_live_token) if takes_token else None
-        supplies = base.SupportingResources(
+        supporting = base.SupportingResources(
             self, name, deferred, namespace, operator_namespace, cleared, token
         )
         # The autoscaler writes its counts into this list, which can only be applied whole. So the provider
@@ -111,7 +111,7 @@ class RayCluster(DeployedCluster):
             del manifest["spec"]["workerGroupSpecs"]
         own = ResourceOptions(
             parent=self,
-            depends_on=cleared.apply(lambda _: supplies.resources),
+            depends_on=cleared.apply(lambda _: supporting.resources),
             ignore_changes=["spec.workerGroupSpecs"] if is_shared else None,
         )
         ray_cluster = base.ray_object(name, manifest, plan, self.access, own)
@@ -121,7 +121,9 @@ class RayCluster(DeployedCluster):
             "revisions": wanted.revisions,
             "workers": unplaced["spec"]["workerGroupSpecs"].apply(encode) if is_shared else None,
             "manifest": deferred(
-                lambda real: digest([manifests.ray_cluster(real, ""), manifests.supplies(real, "", "")])
+                lambda real: digest(
+                    [manifests.ray_cluster(real, ""), manifests.supporting_objects(real, "", "")]
+                )
             ),
             "adopt": plan.spec.adopt or None,
             "timeout": rollout_timeout,
@@ -137,5 +139,5 @@ class RayCluster(DeployedCluster):
         self.dashboard_url = (
             Output.format("http://{}:{}", host, ports["dashboard"]) if plan.dashboard else None
         )
-        self.token, self.expectation = supplies.token, deferred(expectation)
+        self.token, self.expectation = supporting.token, deferred(expectation)
         self.record(plan)

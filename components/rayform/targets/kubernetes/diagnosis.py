@@ -52,6 +52,10 @@ def operator_pods(api: Api) -> list[Json]:
     return api.items("/api/v1/pods", labelSelector="app.kubernetes.io/component=kuberay-operator")
 
 
+def is_head(pod: Json) -> bool:
+    return bool(pod["metadata"]["labels"]["ray.io/node-type"] == "head")
+
+
 def is_leaving(pod: Json) -> bool:
     return "deletionTimestamp" in pod["metadata"]
 

@@ -70,7 +70,7 @@ class RayJob(DeployedJob):
         plan, where = job.cluster, cast(str, namespace)
         access = base.access_to(plan, namespace, kube_connection(self, kubeconfig, context), nodes_boot)
         code = workloads.job_code(job, where)
-        needs = objects.declare_all(name, code, ResourceOptions(parent=self).merge(base.PASSING))
+        needs = objects.declare_all(name, code, ResourceOptions(parent=self).merge(base.UNPROTECTED))
         if job.owns:
             needs += base.SupportingResources(
                 self, name, deferred, namespace, operator_namespace, []

@@ -5,11 +5,10 @@ from collections import Counter
 from rayform import spec
 from rayform.nested import Json
 from rayform.plan.kubernetes import manifests, workloads
-from rayform.plan.kubernetes.manifests import HEAD_GROUP
 from rayform.targets.common.effects import DesiredState
 from rayform.targets.kubernetes import adoption
 from rayform.targets.kubernetes.access import KubernetesAccess
-from rayform.targets.kubernetes.diagnosis import is_leaving, is_ready
+from rayform.targets.kubernetes.diagnosis import is_head, is_leaving, is_ready
 
 
 class LiveCluster(KubernetesAccess):
@@ -44,9 +43,7 @@ class LiveCluster(KubernetesAccess):
         return ["A second cluster starts, and takes the traffic once it passes its probes."]
 
     def running_jobs(self) -> list[str]:
-        heads = (
-            pod for pod in self.api.pods(self.name) if pod["metadata"]["labels"]["ray.io/group"] == HEAD_GROUP
-        )
+        heads = filter(is_head, self.api.pods(self.name))
         if not self.dashboard or not any(map(is_ready, heads)):
             return []
         with self.dashboard_of(self.name) as dashboard:

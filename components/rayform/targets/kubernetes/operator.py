@@ -11,9 +11,9 @@ from rayform import spec
 from rayform.inputs import validation
 from rayform.inputs.deferred import DeferredPlan
 from rayform.nested import Json
+from rayform.plan.kubernetes.objects import OPERATOR_RELEASE
 from rayform.plan.merge import merge
 from rayform.stackfile.project import project_root
-from rayform.targets.kubernetes import release
 from rayform.targets.kubernetes.connection import kube_connection
 from rayform.targets.kubernetes.sharing import CrdsProvider, SeatProvider
 from rayform.text import digest
@@ -66,10 +66,10 @@ class KubeRayOperator(pulumi.ComponentResource):
             "settings": deferred(lambda real: digest([real.image, real.values])),
             **kube_connection(self, kubeconfig, context),
         }
-        seat = _OperatorRegistration(SeatProvider(), name, dict(props), ResourceOptions(parent=self))
+        registration = _OperatorRegistration(SeatProvider(), name, dict(props), ResourceOptions(parent=self))
         installed = helm.Release(
             name,
-            name=release.NAME,
+            name=OPERATOR_RELEASE,
             namespace=operator.namespace,
             chart=str(project_root() / Path(operator.chart).expanduser()) if is_path else operator.chart,
             version=None if is_path else operator.version,
@@ -79,7 +79,7 @@ class KubeRayOperator(pulumi.ComponentResource):
             max_history=3,
             # The gate waits instead, and says why when the operator does not start.
             skip_await=True,
-            opts=ResourceOptions(parent=self, depends_on=[seat], retain_on_delete=True),
+            opts=ResourceOptions(parent=self, depends_on=[registration], retain_on_delete=True),
         )
         after = ResourceOptions(parent=self, depends_on=[installed], protect=False)
         _Crds(

@@ -1,59 +1,49 @@
-"""Helm's record of the operator's release, which holds the chart with its CRDs."""
+"""Reads Helm's records of the operator's release, and deletes those that would block Helm.
+
+Helm keeps one labelled Secret for each revision. rayform never edits one. It decodes the newest, because
+Pulumi's provider has no other way to give the chart's CRDs without putting them into the state.
+"""
 
 import base64
 import gzip
 import json
-from dataclasses import dataclass
 
 import yaml
 
 from rayform.nested import Json
+from rayform.plan.kubernetes.objects import OPERATOR_RELEASE
 from rayform.targets.kubernetes.api import Api
 
-NAME = "kuberay-operator"
+PENDING = "status in (pending-install,pending-upgrade,pending-rollback)"
 
 
-@dataclass
-class Release:
-    api: Api
-    secret: str
-    record: Json
-
-    @classmethod
-    def latest(cls, api: Api) -> "Release | None":
-        if not (secrets := _secrets(api)):
-            return None
-        secret = max(secrets, key=lambda item: int(item["metadata"]["labels"]["version"]))
-        packed = base64.b64decode(base64.b64decode(secret["data"]["release"]))
-        return cls(api, secret["metadata"]["name"], json.loads(gzip.decompress(packed)))
-
-    @property
-    def version(self) -> str:
-        return str(self.record["chart"]["metadata"]["version"])
-
-    @property
-    def status(self) -> str:
-        return str(self.record["info"]["status"])
-
-    def set_status(self, status: str) -> None:
-        self.record["info"]["status"] = status
-        packed = base64.b64encode(gzip.compress(json.dumps(self.record).encode())).decode()
-        body = {"metadata": {"labels": {"status": status}}, "stringData": {"release": packed}}
-        self.api.patch("secrets", self.secret, body)
-
-    def crds(self) -> list[Json]:
-        files = (file for file in self.record["chart"].get("files") or [] if file["name"].startswith("crds/"))
-        return [crd for file in files for crd in _documents(base64.b64decode(file["data"]))]
-
-    def uninstall(self) -> None:
-        for item in _documents(self.record["manifest"]):
-            self.api.remove(self.api.locate(item))
-        for secret in _secrets(self.api):
-            self.api.delete("secrets", secret["metadata"]["name"])
+def records(api: Api, *selectors: str) -> list[Json]:
+    """Lists the release's Secrets that match these label selectors, oldest first."""
+    selector = ",".join([f"owner=helm,name={OPERATOR_RELEASE}", *selectors])
+    found = api.items(api.path("secrets"), labelSelector=selector)
+    return sorted(found, key=lambda secret: int(secret["metadata"]["labels"]["version"]))
 
 
-def _secrets(api: Api) -> list[Json]:
-    return api.items(api.path("secrets"), labelSelector=f"owner=helm,name={NAME}")
+def forget(api: Api, *selectors: str) -> None:
+    """Deletes records. The operator keeps running, and Helm's next install adopts its objects."""
+    for secret in records(api, *selectors):
+        api.delete("secrets", secret["metadata"]["name"])
+
+
+def crds(record: Json) -> list[Json]:
+    files = (
+        file for file in _decoded(record)["chart"].get("files") or [] if file["name"].startswith("crds/")
+    )
+    return [crd for file in files for crd in _documents(base64.b64decode(file["data"]))]
+
+
+def objects(record: Json) -> list[Json]:
+    return _documents(_decoded(record)["manifest"])
+
+
+def _decoded(record: Json) -> Json:
+    release: Json = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(record["data"]["release"]))))
+    return release
 
 
 def _documents(text: str | bytes) -> list[Json]:

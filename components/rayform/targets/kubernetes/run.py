@@ -6,6 +6,7 @@ from typing import NoReturn
 from rayform.dynamic import Props, Provider, log
 from rayform.findings import failure
 from rayform.nested import Json
+from rayform.polling import poll, without_repeats
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.diagnosis import Problem, is_ready
@@ -29,7 +30,7 @@ class RunProvider(Provider):
         return {"status": _Run(access, props["name"], props["timeout"]).follow(wait=until == "succeeded")}
 
 
-def _again(api: Api, job: Json, timeout: float) -> None:
+def _recreate(api: Api, job: Json, timeout: float) -> None:
     """Makes the RayJob anew, as Pulumi's provider made it."""
     metadata = job["metadata"]
     manager = next(
@@ -41,47 +42,49 @@ def _again(api: Api, job: Json, timeout: float) -> None:
     fresh["metadata"] = {key: metadata[key] for key in ("name", "labels", "annotations")}
     # In the foreground, so that the new one does not find the old one's submitter.
     api.delete("rayjobs", metadata["name"], propagationPolicy="Foreground")
-    deadline = time.monotonic() + timeout
-    while api.get("rayjobs", metadata["name"]) and time.monotonic() < deadline:
-        time.sleep(0.5)
+    for _ in poll(0.5, timeout=timeout):
+        if not api.get("rayjobs", metadata["name"]):
+            break
     api.apply(api.path("rayjobs", metadata["name"]), fresh, manager)
 
 
 class _Run:
     def __init__(self, access: KubernetesAccess, name: str, timeout: float) -> None:
         self._api, self._name, self._timeout = access.api, name, timeout
-        self._diagnosis = access.diagnosis()
+        self._diagnosis, self._job = access.diagnosis(), access.api.require("rayjobs", name)
 
     def follow(self, wait: bool) -> str:
-        if REPORTED in (job := self._api.require("rayjobs", self._name))["metadata"]["annotations"]:
-            _again(self._api, job, self._timeout)
-        said, deadline = "", time.monotonic() + self._timeout
+        if REPORTED in self._job["metadata"]["annotations"]:
+            _recreate(self._api, self._job, self._timeout)
+        report = without_repeats(log)
         while True:
-            job = self._api.require("rayjobs", self._name)
-            status = job.get("status", {})
-            stage = status.get("jobDeploymentStatus")
-            if stage == "Complete" and status.get("jobStatus") == "SUCCEEDED":
-                return "succeeded"
-            if stage in ("Complete", "Failed", "ValidationFailed"):
+            # Only a start has a deadline, and each retry of the job gets a new one.
+            for _ in poll(POLL_SECONDS, timeout=self._timeout):
+                if (stage := self._stage()) == "succeeded" or (stage != "starting" and not wait):
+                    return stage
+                report(f"{self._name}: {stage}")
+                if stage != "starting":
+                    break
+            else:
                 self._fail(
-                    job, Problem(self._ending(job), "Correct the job. The next `pulumi up` runs it again.")
+                    Problem("it did not start in time", "Raise `verify.timeout`, if it only needs longer.")
                 )
-            is_held = stage in ("Suspended", "Waiting")  # For Kueue, or in InteractiveMode for a user.
-            now = "queued" if is_held else "started" if status.get("jobStatus") else "starting"
-            if now != "starting":
-                if not wait:
-                    return now
-                deadline = time.monotonic() + self._timeout  # For the start of a retry.
-            elif problem := self._obstacle(job):
-                self._fail(job, problem)
-            elif time.monotonic() > deadline:
-                self._fail(
-                    job,
-                    Problem("it did not start in time", "Raise `verify.timeout`, if it only needs longer."),
-                )
-            if now != said:
-                log(f"{self._name}: {(said := now)}")
             time.sleep(POLL_SECONDS)
+
+    def _stage(self) -> str:
+        """Returns starting, queued, started or succeeded. It raises if the job failed or cannot start."""
+        job = self._job = self._api.require("rayjobs", self._name)
+        status = job.get("status", {})
+        stage = status.get("jobDeploymentStatus")
+        if stage == "Complete" and status.get("jobStatus") == "SUCCEEDED":
+            return "succeeded"
+        if stage in ("Complete", "Failed", "ValidationFailed"):
+            self._fail(Problem(self._ending(job), "Correct the job. The next `pulumi up` runs it again."))
+        if stage in ("Suspended", "Waiting"):  # It waits for Kueue, or in InteractiveMode for a user.
+            return "queued"
+        if not status.get("jobStatus") and (problem := self._obstacle(job)):
+            self._fail(problem)
+        return "started" if status.get("jobStatus") else "starting"
 
     def _submitters(self) -> list[Json]:
         pods = self._api.items(
@@ -113,9 +116,9 @@ class _Run:
         of_submitter = (self._diagnosis.of_pod("submitter", pod, room_is_coming=False) for pod in waiting)
         return snapshot.problem(self._diagnosis, snapshot.wanting) or next(of_submitter, None)
 
-    def _fail(self, job: Json, problem: Problem) -> NoReturn:
+    def _fail(self, problem: Problem) -> NoReturn:
         # Suspending it frees the machines of a cluster of its own that only half started.
-        stop = {"suspend": True} if "rayClusterSpec" in job["spec"] else {}
+        stop = {"suspend": True} if "rayClusterSpec" in self._job["spec"] else {}
         self._api.patch(
             "rayjobs", self._name, {"metadata": {"annotations": {REPORTED: "true"}}, "spec": stop}
         )

@@ -65,11 +65,11 @@ class RayService(DeployedCluster):
         )
         wanted = release.apply(lambda known: DesiredState({spec.HEAD: known}, {}, plan.spec.suspend))
         cleared = when_idle(self, plan, wanted, self.access.apply(LiveCluster.model_validate))
-        supplies = base.SupportingResources(self, name, deferred, namespace, operator_namespace, cleared)
+        supporting = base.SupportingResources(self, name, deferred, namespace, operator_namespace, cleared)
         needs = [
-            *supplies.resources,
+            *supporting.resources,
             *objects.declare_all(
-                name, workloads.service_code(deferred.draft, where), child.merge(base.PASSING)
+                name, workloads.service_code(deferred.draft, where), child.merge(base.UNPROTECTED)
             ),
             *objects.declare_all(name, deferred(lambda real: workloads.ingresses(real, where)), child),
         ]
@@ -82,7 +82,7 @@ class RayService(DeployedCluster):
             "config": deferred(serve.revision),
             "manifest": deferred(
                 lambda real: digest(
-                    [workloads.ray_service(real, ""), manifests.supplies(real.cluster, "", "")]
+                    [workloads.ray_service(real, ""), manifests.supporting_objects(real.cluster, "", "")]
                 )
             ),
             "operatorNamespace": operator_namespace if plan.spec.network_policy else None,
@@ -93,9 +93,9 @@ class RayService(DeployedCluster):
         head, ports = Output.format("{}-head-svc.{}.svc", plan.name, namespace), plan.head.ports
         self.address = Output.format("{}:{}", head, ports["gcs"])
         self.dashboard_url = Output.format("http://{}:{}", head, ports["dashboard"])
-        door = deferred.draft.spec.expose
-        port = door.port or ports["serve"]
-        host = workloads.serve_service_name(plan.name, door.name)
+        exposed = deferred.draft.spec.expose
+        port = exposed.port or ports["serve"]
+        host = workloads.serve_service_name(plan.name, exposed.name)
         self.url = Output.format("http://{}.{}.svc:{}", host, namespace, port)
-        self.token, self.expectation = supplies.token, deferred(lambda real: expectation(real.cluster))
+        self.token, self.expectation = supporting.token, deferred(lambda real: expectation(real.cluster))
         self.record(plan)

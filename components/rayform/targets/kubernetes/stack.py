@@ -26,12 +26,11 @@ def declare_stack(
 ) -> Deployment:
     given = target.kubeconfig
     kubeconfig = pulumi.Output.secret(given.get_secret_value()) if isinstance(given, SecretStr) else given
-    site = Site(name, target, kubeconfig, root, parent)
-    return site.deployment(plan)
+    return KubernetesStack(name, target, kubeconfig, root, parent).deployment(plan)
 
 
-class Site:
-    """A provider, the namespace and the operator: what the clusters of a stack share."""
+class KubernetesStack:
+    """Declares what the Ray clusters of a stack share: a provider, the namespace and the operator."""
 
     def __init__(
         self,

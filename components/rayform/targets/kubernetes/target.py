@@ -52,7 +52,7 @@ def render(plan: Plan) -> list[dict[str, Any]]:
     objects = [manifests.namespace_object(namespace)] if target.create_namespace else []
     objects += prometheus.servers(plan, namespace)
     for cluster in plan.all_clusters:
-        objects += manifests.supplies(cluster, namespace, target.operator.namespace)
+        objects += manifests.supporting_objects(cluster, namespace, target.operator.namespace)
     objects += [manifests.ray_cluster(cluster, namespace) for cluster in plan.clusters]
     for service in plan.services:
         objects += [*workloads.service_code(service, namespace), workloads.ray_service(service, namespace)]
@@ -76,8 +76,8 @@ def expectation(cluster: ClusterPlan) -> Expectation:
         group.env = {name: value for name, value in group.env.items() if name in written}
         group.start_params = planned.spec.ray_start_params
     own = {
-        "exposed": {key: door.node_port for key, door in cluster.exposed_ports.items()},
-        "guarded": [key for key, door in cluster.exposed_ports.items() if door.callers],
+        "exposed": {key: exposed.node_port for key, exposed in cluster.exposed_ports.items()},
+        "guarded": [key for key, exposed in cluster.exposed_ports.items() if exposed.callers],
         "scraped": None if cluster.spec.join else monitoring.scraped(cluster),
     }
     return expected.model_copy(update=own)

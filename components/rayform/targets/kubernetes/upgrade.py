@@ -4,7 +4,6 @@ KubeRay reports the old version as ready for as long as the new one is broken.
 """
 
 import json
-import time
 from typing import NoReturn
 
 from rayform.dashboard.serve import FIX, ServeStatus
@@ -12,6 +11,7 @@ from rayform.dynamic import Props, Provider, log
 from rayform.findings import RayformError, failure
 from rayform.nested import Json
 from rayform.plan.kubernetes import workloads
+from rayform.polling import poll, without_repeats
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.adoption import take_over
 from rayform.targets.kubernetes.diagnosis import Problem, condition, is_leaving
@@ -29,7 +29,7 @@ class UpgradeProvider(Provider):
         access = KubernetesAccess.model_validate_json(props["access"])
         require_operator(access.api, props.get("operatorNamespace"))
         take_over(access.api, "rayservices", access.name)
-        _Upgrade(access, props["release"], props["config"]).follow(time.monotonic() + props["timeout"])
+        _Upgrade(access, props["release"], props["config"]).follow(props["timeout"])
         return {}
 
     def is_stale(self, state: Props) -> bool:
@@ -55,22 +55,19 @@ class _Upgrade:
         self._diagnosis = access.diagnosis()
         self._obstacles = ""
 
-    def follow(self, deadline: float) -> None:
-        # A cluster that failed last time was parked. The operator makes it anew, from the present spec.
+    def follow(self, timeout: float) -> None:
+        # A cluster that failed last time was suspended. The operator makes it anew, from the present spec.
         pending = self._cluster(self._service(), "pending")
         if pending and pending["spec"].get("suspend"):
             self._api.delete("rayclusters", pending["metadata"]["name"])
-        said = ""
-        while awaited := self._awaited(service := self._service()):
-            if time.monotonic() > deadline:
-                cause = f"time ran out with {awaited}\n{self._obstacles}".strip()
-                self._fail(
-                    service, Problem(cause, "Raise `verify.timeout`, if it only needs longer."), park=False
-                )
-            if awaited != said:
-                log(f"{self._access.name}: {(said := awaited)}")
-            time.sleep(POLL_SECONDS)
-        self._update_door(service)
+        report = without_repeats(log)
+        for _ in poll(POLL_SECONDS, timeout=timeout):
+            if not (awaited := self._awaited(service := self._service())):
+                self._update_serve_service(service)
+                return
+            report(f"{self._access.name}: {awaited}")
+        cause = f"time ran out with {awaited}\n{self._obstacles}".strip()
+        self._fail(service, Problem(cause, "Raise `verify.timeout`, if it only needs longer."), suspend=False)
 
     def _service(self) -> Json:
         return self._api.require("rayservices", self._access.name)
@@ -85,13 +82,13 @@ class _Upgrade:
         is_current = ready.get("observedGeneration") == service["metadata"]["generation"]
         if ready.get("reason") == "ValidationFailed" and is_current:
             fix = "Correct the field, most likely in `overrides` or a `podTemplate`."
-            self._fail(service, Problem(f"the operator refuses it: {ready['message']}", fix), park=False)
+            self._fail(service, Problem(f"the operator refuses it: {ready['message']}", fix), suspend=False)
         if service["spec"].get("suspend"):
             return None if condition(service, "Suspended").get("status") == "True" else "its pods stopping"
         cluster = self._cluster(service, "pending" if _cluster_name(service, "pending") else "active")
         if not cluster or workloads.release_of(cluster["spec"]) != self._release:
             if problem := self._diagnosis.of_operator(service):
-                self._fail(service, problem, park=False)
+                self._fail(service, problem, suspend=False)
             return "the operator yet to make a cluster"
         snapshot = look(self._api, cluster["metadata"]["name"])
         if problem := snapshot.problem(self._diagnosis, snapshot.wanting):
@@ -113,15 +110,15 @@ class _Upgrade:
         self._obstacles = status.obstacles()
         return None if status.is_running and _is_serving(service) else status.summary()
 
-    def _fail(self, service: Json, problem: Problem, park: bool = True) -> NoReturn:
+    def _fail(self, service: Json, problem: Problem, suspend: bool = True) -> NoReturn:
         title, pending = f"Service {self._access.name} is not up to date.", _cluster_name(service, "pending")
         if pending and _cluster_name(service, "active"):
             title = f"The new version of service {self._access.name} has no traffic. The old one keeps it."
-        if pending and park:  # Or it would hold its machines until the next update.
+        if pending and suspend:  # Or it would hold its machines until the next update.
             self._api.patch("rayclusters", pending, {"spec": {"suspend": True}})
         raise failure(title, problem.cause, problem.fix)
 
-    def _update_door(self, service: Json) -> None:
+    def _update_serve_service(self, service: Json) -> None:
         """The operator writes the Service only when it moves the traffic, and its annotations never again."""
         name, wanted = self._access.service_name("serve"), service["spec"].get("serveService", {})
         if not (live := self._api.get("services", name)):

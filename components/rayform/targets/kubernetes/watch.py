@@ -1,12 +1,13 @@
 """One look at a RayCluster and its pods."""
 
-import time
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from rayform.nested import Json
 from rayform.plan.kubernetes import manifests
 from rayform.plan.kubernetes.manifests import HEAD_GROUP
+from rayform.polling import poll
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.diagnosis import Diagnosis, Problem, is_leaving, is_ready
 
@@ -46,10 +47,6 @@ class Snapshot:
         """The groups that have fewer ready pods than the operator or the autoscaler asks for."""
         return [group for group in self.groups if group.ready < group.desired]
 
-    def pause(self) -> None:
-        """Before the next look, which lists every pod: a second more for each 500."""
-        time.sleep(POLL_SECONDS + sum(len(group.current) for group in self.groups) // 500)
-
     def census(self) -> str:
         counts = [(group.name, group.ready, group.needed) for group in self.groups if group.needed]
         if len(counts) > NAMED_GROUPS:
@@ -69,6 +66,13 @@ class Snapshot:
         if lacking and (problem := diagnosis.of_missing_pods(self.cluster)):
             return replace(problem, cause=f"group {', '.join(lacking[:5])}: {problem.cause}")
         return None
+
+
+def watch(api: Api, name: str, deadline: float) -> Iterator[Snapshot]:
+    """Yields snapshots until the deadline. Each lists every pod, so 500 pods add a second to the pause."""
+    pods: list[Json] = []
+    for _ in poll(lambda: POLL_SECONDS + len(pods) // 500, deadline=deadline):
+        yield snapshot_of(api.require("rayclusters", name), pods := api.pods(name))
 
 
 def look(api: Api, name: str) -> Snapshot:

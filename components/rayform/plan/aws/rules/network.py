@@ -20,8 +20,8 @@ def findings(plan: AwsPlan) -> Iterator[Finding]:
     for rule in (_subnets, _nat, _endpoint):
         yield from rule(plan)
     for cluster in plan.all_clusters:
-        for key, door in cluster.exposed_ports.items():
-            yield from _load_balancer(plan, cluster, key, door)
+        for key, exposed in cluster.exposed_ports.items():
+            yield from _load_balancer(plan, cluster, key, exposed)
 
 
 def _subnets(plan: AwsPlan) -> Iterator[Finding]:
@@ -116,22 +116,24 @@ def _endpoint(plan: AwsPlan) -> Iterator[Finding]:
         yield Finding("private-endpoint", path, message, fix, "warning")
 
 
-def _load_balancer(plan: AwsPlan, cluster: ClusterPlan, key: str, door: ExposedPort) -> Iterator[Finding]:
+def _load_balancer(plan: AwsPlan, cluster: ClusterPlan, key: str, exposed: ExposedPort) -> Iterator[Finding]:
     path, network = cluster.exposed_port_path(key), plan.target.network
-    ingress = door.ingress if isinstance(door, ServeExposure) and has_alb(door, plan.target) else None
-    is_limited = any(caller.cidr for caller in door.callers)
+    ingress = (
+        exposed.ingress if isinstance(exposed, ServeExposure) and has_alb(exposed, plan.target) else None
+    )
+    is_limited = any(caller.cidr for caller in exposed.callers)
     # For each load balancer: whether it has TLS, or a list of ranges in an annotation.
     guarded = []
-    if door.service_type == "LoadBalancer":
+    if exposed.service_type == "LoadBalancer":
         names = {f"{NLB}-ssl-cert", "service.beta.kubernetes.io/load-balancer-source-ranges"}
-        guarded.append(bool(names & door.annotations.keys()))
+        guarded.append(bool(names & exposed.annotations.keys()))
     if ingress:
         names = {f"{ALB}certificate-arn", f"{ALB}inbound-cidrs", f"{ALB}listen-ports"}
         guarded.append(bool(names & ingress.annotations.keys()))
-    if door.public and guarded and network.nat == "none" and not network.existing:
+    if exposed.public and guarded and network.nat == "none" and not network.existing:
         fix = "Remove `public`, or give the network a NAT gateway."
         yield Finding("no-internet", (*path, "public"), "Without NAT the VPC has no public subnet.", fix)
-    elif door.public and not (door.callers or all(guarded)):
+    elif exposed.public and not (exposed.callers or all(guarded)):
         message = "Anyone on the internet can reach this port, and its traffic is not encrypted."
         fix = "List the ranges that may call it in `callers`, or give the load balancer a certificate."
         yield Finding("open-load-balancer", (*path, "public"), message, fix, "warning")
@@ -139,7 +141,12 @@ def _load_balancer(plan: AwsPlan, cluster: ClusterPlan, key: str, door: ExposedP
         message = "An Application Load Balancer cannot read a Secret. It needs the host's certificate in ACM."
         fix = f"Name that certificate in the annotation {ALB}certificate-arn."
         yield Finding("ingress-on-aws", (*path, "ingress", "tlsSecret"), message, fix, "warning")
-    if ingress and door.callers and cluster.spec.network_policy and not (is_limited and vpc_ranges(network)):
+    if (
+        ingress
+        and exposed.callers
+        and cluster.spec.network_policy
+        and not (is_limited and vpc_ranges(network))
+    ):
         message = "The NetworkPolicy shuts out the Application Load Balancer, which calls from the VPC."
         fix = "Add the ranges that may use the Ingress to `callers`, and give existing subnets their `cidr`."
         yield Finding("ingress-on-aws", (*path, "callers"), message, fix, "warning")

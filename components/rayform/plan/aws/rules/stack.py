@@ -19,7 +19,7 @@ from rayform.spec.values import show_bytes
 SPOT_NOTICE = 120
 
 
-def findings(plan: AwsPlan, hatches_are_sound: bool) -> Iterator[Finding]:
+def findings(plan: AwsPlan, overrides_are_valid: bool) -> Iterator[Finding]:
     """Later rules wait for the names and zones to be right, as they would only repeat the mistake."""
     if mistakes := list(_names(plan)):
         yield from mistakes
@@ -29,7 +29,7 @@ def findings(plan: AwsPlan, hatches_are_sound: bool) -> Iterator[Finding]:
             yield from pool_findings(pool, plan.region)
     for rule in (_groups, network_rules.findings, _eks, _budget, default_findings):
         yield from rule(plan)
-    if hatches_are_sound:
+    if overrides_are_valid:
         yield from storage_rules.findings(plan)
 
 

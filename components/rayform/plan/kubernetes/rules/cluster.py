@@ -50,9 +50,9 @@ def findings(plan: Plan, target: spec.KubernetesTarget) -> Iterator[Finding]:
     yield from fabric_rules.runtime_env_findings(plan)
     for cluster in plan.all_clusters:
         yield from cluster_findings(cluster)
-        for key, door in cluster.exposed_ports.items():
+        for key, exposed in cluster.exposed_ports.items():
             here = f"{cluster.name}'s {key}"
-            if door.node_port and (owner := node_ports.setdefault(door.node_port, here)) != here:
+            if exposed.node_port and (owner := node_ports.setdefault(exposed.node_port, here)) != here:
                 path_ = (*cluster.exposed_port_path(key), "nodePort")
                 yield Finding("port-clash", path_, f"This node port is {owner} too.", "Choose another.")
         for at, mount in cluster.spec.mounts.items():
@@ -70,10 +70,10 @@ def cluster_findings(cluster: ClusterPlan) -> Iterator[Finding]:
         fix = "Add its address range to `callers`."
         yield Finding("join-shut-out", (*cluster.path, "join"), message, fix)
     yield from pod_rules.word_findings(cluster)
-    if misshapen := list(_escape_hatches(cluster)):
+    if misshapen := list(_malformed_overrides(cluster)):
         yield from misshapen
         return
-    yield from pod_rules.hatch_findings(cluster)
+    yield from pod_rules.override_findings(cluster)
     for rules in (image_rules, fabric_rules, network_rules, storage_rules):
         yield from rules.findings(cluster)
 
@@ -135,7 +135,7 @@ def _workloads(plan: Plan) -> Iterator[Finding]:
         *((job, partial(workloads.ray_job, job)) for job in plan.jobs),
     ]
     for workload, build in builds:
-        if not workload.spec.overrides or any(_escape_hatches(workload.cluster)):
+        if not workload.spec.overrides or any(_malformed_overrides(workload.cluster)):
             continue
         try:
             metadata = build("")["metadata"]
@@ -149,7 +149,7 @@ def _workloads(plan: Plan) -> Iterator[Finding]:
             yield Finding("escape-hatch", (*workload.path, "overrides"), message, "Correct it, or remove it.")
 
 
-def _escape_hatches(cluster: ClusterPlan) -> Iterator[Finding]:
+def _malformed_overrides(cluster: ClusterPlan) -> Iterator[Finding]:
     """The hatches may say anything, as long as what rayform itself reads keeps its shape."""
     found = []
     for group in (group for group in cluster.groups if group.spec.pod_template):

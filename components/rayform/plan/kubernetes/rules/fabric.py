@@ -80,7 +80,7 @@ def _variable(path: Path, group: GroupPlan, name: str, value: str, may_stop: boo
         yield Finding("fabric-unused", path, message, fix, "error" if is_error else "warning")
 
 
-def hatch_path(cluster: ClusterPlan, group: GroupPlan) -> Path:
+def override_path(cluster: ClusterPlan, group: GroupPlan) -> Path:
     if group.spec.pod_template:
         return (*group.path, "podTemplate")
     return (*cluster.path, "overrides") if cluster.spec.overrides else group.path
@@ -92,9 +92,9 @@ def findings(cluster: ClusterPlan) -> Iterator[Finding]:
         for path, env in ((cluster.path, cluster.spec.env), (group.path, group.spec.env)):
             written |= {name: ((*path, "env", name), value) for name, value in env.items()}
         for item in maps_in(group.patch.ray.get("env")):
-            written[str(item.get("name"))] = (hatch_path(cluster, group), item.get("value"))
+            written[str(item.get("name"))] = (override_path(cluster, group), item.get("value"))
         if group.is_head and group.patch.host_network and (derived := group.env.get("NCCL_SOCKET_IFNAME")):
-            written.setdefault("NCCL_SOCKET_IFNAME", (hatch_path(cluster, group), derived))
+            written.setdefault("NCCL_SOCKET_IFNAME", (override_path(cluster, group), derived))
         for name, (path, value) in written.items():
             if isinstance(value, str):  # A secret is not looked at.
                 yield from _variable(path, group, name, value, may_stop=True)
@@ -137,7 +137,7 @@ def _idle_accelerators(cluster: ClusterPlan, group: GroupPlan) -> Iterator[Findi
     ] and "num-gpus" not in group.spec.ray_start_params:
         message = f"The pod holds {held} GPU(s), and Ray offers {offered['GPU']:g}."
         fix = f"Set `gpus: {whole}`." if whole else f"Set `rayStartParams: {{num-gpus: {held}}}`."
-        yield Finding("unused-devices", hatch_path(cluster, group), message, fix, "warning")
+        yield Finding("unused-devices", override_path(cluster, group), message, fix, "warning")
 
 
 def container_findings(path: Path, group: GroupPlan, ray: Json) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from rayform.nested import Json, dig
 from rayform.plan import ClusterPlan, GroupPlan
 from rayform.plan.kubernetes import host_network, security
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL
-from rayform.plan.kubernetes.rules.fabric import hatch_path
+from rayform.plan.kubernetes.rules.fabric import override_path
 
 _ISTIO = "sidecar.istio.io/inject"
 
@@ -20,7 +20,7 @@ def findings(cluster: ClusterPlan) -> Iterator[Finding]:
             "address to Ray's own ports" + ("." if cluster.auth else ", and no token guards them.")
         )
         fix = "Add the nodes' address range to the cluster's `callers`, and the policy admits only that."
-        yield Finding("host-network", hatch_path(cluster, group), message, fix, "warning")
+        yield Finding("host-network", override_path(cluster, group), message, fix, "warning")
     for group in cluster.members:
         yield from _resolver(cluster, group)
         yield from _own_address(cluster, group)
@@ -41,11 +41,11 @@ def _own_address(cluster: ClusterPlan, group: GroupPlan) -> Iterator[Finding]:
     if is_left and not (group.is_head or is_chosen or is_on_aws):
         message = "On an overlay network Ray listens on a tunnel's address, and the pod never becomes ready."
         fix = "Remove `dnsPolicy`: rayform then sets it, and gives Ray the node's address."
-        yield Finding("host-network", hatch_path(cluster, group), message, fix, "warning")
+        yield Finding("host-network", override_path(cluster, group), message, fix, "warning")
 
 
 def _resolver(cluster: ClusterPlan, group: GroupPlan) -> Iterator[Finding]:
-    pod, path = group.patch.pod, hatch_path(cluster, group)
+    pod, path = group.patch.pod, override_path(cluster, group)
     policy = pod.get("dnsPolicy")
     right = host_network.CLUSTER_DNS if group.patch.host_network else "ClusterFirst"
     if policy == "None" and not dig(pod, "dnsConfig", "nameservers"):

@@ -57,7 +57,7 @@ def word_findings(cluster: ClusterPlan) -> Iterator[Finding]:
             yield Finding("operator-refuses", (*path, name), message, "Use the cluster's `faultTolerance`.")
 
 
-def hatch_findings(cluster: ClusterPlan) -> Iterator[Finding]:
+def override_findings(cluster: ClusterPlan) -> Iterator[Finding]:
     """Of the pods as the escape hatches leave them. The hatches must have a sound shape."""
     if not (cluster.spec.overrides or any(group.spec.pod_template for group in cluster.groups)):
         return
@@ -71,7 +71,7 @@ def hatch_findings(cluster: ClusterPlan) -> Iterator[Finding]:
     for group in cluster.groups:
         if not (final := built.get(manifests.HEAD_GROUP if group.is_head else group.name)):
             continue
-        path, pod = fabric_rules.hatch_path(cluster, group), final["template"]["spec"]
+        path, pod = fabric_rules.override_path(cluster, group), final["template"]["spec"]
         yield from fabric_rules.container_findings(path, group, pod["containers"][0])
         yield from network_rules.template_findings(path, cluster, group, final["template"])
         yield from _resources(path, group, pod["containers"][0])

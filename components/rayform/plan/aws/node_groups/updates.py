@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from rayform.plan.aws.pools import NodeGroup, PoolPlan
+from rayform.plan.aws.node_groups.groups import NodeGroup, labels_of, node_groups
+from rayform.plan.aws.pools import PoolPlan
 
 # EKS never repairs a node group in one of these states.
 _FAILED = ("CREATE_FAILED", "DELETE_FAILED")
@@ -98,7 +99,7 @@ def sized_groups(
     """
     running = {name: group.desired for name, group in deployed.items() if not group.has_failed}
     kept = {name for name, nodes in running.items() if nodes}
-    groups = [group for group in pool.node_groups_with(kept) if group.zone in zones]
+    groups = [group for group in node_groups(pool, kept) if group.zone in zones]
     share_out = _autoscaled if pool.autoscaled else _fixed
     # Each capacity of a waterfall can hold the whole pool.
     steps = ([group for group in groups if group.capacity == capacity] for capacity in pool.spec.capacity)
@@ -173,7 +174,7 @@ def unapplied(pool: PoolPlan, group: NodeGroup, deployed: DeployedGroup) -> list
     has_size = deployed.min == group.min and group.max <= deployed.max <= most
     has = {
         "size": has_size,
-        "labels": pool.labels_of(group).items() <= deployed.labels.items(),
+        "labels": labels_of(pool, group).items() <= deployed.labels.items(),
         "taints": set(eks_taints(pool)) <= deployed.taints,
     }
     return [setting for setting, is_applied in has.items() if not is_applied]

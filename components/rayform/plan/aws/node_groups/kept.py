@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from rayform.findings import Finding
+from rayform.plan.aws.node_groups.updates import DeployedGroup
 from rayform.plan.aws.pools import PoolPlan
-from rayform.plan.aws.updates import DeployedGroup
 from rayform.plan.rules.earlier_defaults import earlier_default
 
 

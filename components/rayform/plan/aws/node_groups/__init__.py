@@ -1,0 +1,1 @@
+"""Provisions a pool's machines as EKS managed node groups, which Cluster Autoscaler scales."""

@@ -1,0 +1,42 @@
+"""`known` rests on a private function of Pulumi's SDK, so its behaviour and the SDK's pin are tested here."""
+
+import asyncio
+import tomllib
+from importlib import metadata
+
+import pulumi
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from rayform.inputs.deferred import known
+from tests.harness import ROOT
+
+
+def test_it_waits_inside_a_running_loop_while_other_tasks_go_on():
+    async def program():
+        answer = asyncio.get_running_loop().create_future()
+
+        async def deploy():
+            await asyncio.sleep(0)
+            answer.set_result("vpc-1")
+
+        other = asyncio.create_task(deploy())
+        return known(pulumi.Output.from_input(answer).apply(str.upper)), other.done()
+
+    assert asyncio.run(program()) == ("VPC-1", True)
+
+
+def test_a_value_that_a_preview_cannot_know_is_none():
+    async def program():
+        return known(pulumi.Output.from_input(pulumi.output.UNKNOWN))
+
+    assert asyncio.run(program()) is None
+
+
+def test_the_wheel_admits_no_sdk_newer_than_the_tested_one():
+    requirements = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    (admitted,) = (each.specifier for each in map(Requirement, requirements) if each.name == "pulumi")
+    tested = Version(metadata.version("pulumi"))
+
+    assert tested in admitted
+    assert Version(f"{tested.major}.{tested.minor + 1}") not in admitted
