@@ -80,7 +80,8 @@ def _sections() -> Iterator[str]:
         rows = ["| key | value | default | meaning |", "|---|---|---|---|"]
         for field in model.model_fields.values():
             models += [found for found in dict.fromkeys(models_in(field.annotation)) if found not in models]
-            kind, meaning = _kind(properties[field.alias]), " ".join((field.description or "").split())
+            key = properties[field.alias]
+            kind, meaning = _kind(key), " ".join(key.get("description", "").split())
             rows.append(f"| `{field.alias}` | {kind} | {_default(field, kind)} | {meaning} |")
         about = " ".join((model.__doc__ or "").split())
         yield "\n\n".join(filter(None, [f"## {model.__name__}", about, "\n".join(rows)]))

@@ -12,6 +12,12 @@ from rayform.inputs.deferred import known
 from tests.harness import ROOT
 
 
+def run(program):
+    """Unlike `asyncio.run`, it leaves the thread's loop in place for the tests that use Pulumi's mocks."""
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        return runner.run(program)
+
+
 def test_it_waits_inside_a_running_loop_while_other_tasks_go_on():
     async def program():
         answer = asyncio.get_running_loop().create_future()
@@ -23,14 +29,14 @@ def test_it_waits_inside_a_running_loop_while_other_tasks_go_on():
         other = asyncio.create_task(deploy())
         return known(pulumi.Output.from_input(answer).apply(str.upper)), other.done()
 
-    assert asyncio.run(program()) == ("VPC-1", True)
+    assert run(program()) == ("VPC-1", True)
 
 
 def test_a_value_that_a_preview_cannot_know_is_none():
     async def program():
         return known(pulumi.Output.from_input(pulumi.output.UNKNOWN))
 
-    assert asyncio.run(program()) is None
+    assert run(program()) is None
 
 
 def test_the_wheel_admits_no_sdk_newer_than_the_tested_one():

@@ -306,11 +306,11 @@ class AwsTarget(Model):
     """The profile of your AWS configuration to deploy with. By default the AWS SDK finds the credentials."""
     tags: dict[v.Text, v.Text] = {}
     """Tags for the stack's AWS resources, including its instances and disks."""
-    budget: Budget = Budget()
+    budget: Budget = Budget.default()
     """Limits on what the stack may cost. By default there are none."""
-    network: Network = Network()
+    network: Network = Network.default()
     """The VPC, which rayform creates unless you name an existing one."""
-    eks: Eks = Eks()
+    eks: Eks = Eks.default()
     """The EKS cluster, which rayform creates unless you name an existing one."""
     pools: dict[PoolName, AwsPool] = {}
     """Pools of EC2 instances, by name. For a group without accelerators that names no pool, rayform adds a
@@ -331,5 +331,5 @@ class AwsTarget(Model):
     prices take precedence over those that rayform ships."""
     namespace: v.Namespace = "ray"
     """The Kubernetes namespace of the stack's Ray clusters, services and jobs."""
-    operator: Operator = Operator()
+    operator: Operator = Operator.default()
     """The KubeRay operator, which rayform installs by default."""

@@ -150,7 +150,7 @@ class Cluster(Model):
     """Further pods or address ranges that may reach every port of the cluster's pods."""
     env: Env = {}
     """Environment variables for every group. A value may be a Pulumi secret."""
-    head: Head = Head()
+    head: Head = Head.default()
     """The head node. By default rayform sizes it for the cluster, and it runs no tasks."""
     workers: dict[Annotated[v.Name, AfterValidator(_not_the_head)], Workers] = {}
     """The worker groups, by name."""
@@ -164,7 +164,7 @@ class Cluster(Model):
     graceful_stop: v.Duration = 40.0
     """How long a stopping pod has before it is killed. Ray 2.61 and later drain the node for three quarters
     of that time."""
-    autoscaling: Autoscaling = Autoscaling()
+    autoscaling: Autoscaling = Autoscaling.default()
     """Settings of Ray's autoscaler, for the groups whose `replicas` is a range."""
     fault_tolerance: v.Switch[FaultTolerance] = None
     """Keeps the head's state in Valkey or Redis, so that workers survive the loss of the head's pod. `true`

@@ -253,7 +253,7 @@ class Group(Placement):
     ray_start_params: dict[StartParameter, v.Text] = {}
     """Options of `ray start`, without the leading dashes. They take precedence over those that rayform
     derives."""
-    object_store: ObjectStore = ObjectStore()
+    object_store: ObjectStore = ObjectStore.default()
     """The size and the directories of Ray's object store."""
     shared_memory: v.Bytes | None = None
     """The size of each pod's `/dev/shm`, which holds the object store too. By default a worker with
@@ -267,11 +267,11 @@ class Group(Placement):
     temp_directory: v.AbsolutePath | None = None
     """The directory for Ray's logs and sockets. On Kubernetes the default is the head's, or else
     `/tmp/ray`."""
-    memory_monitor: MemoryMonitor = MemoryMonitor()
+    memory_monitor: MemoryMonitor = MemoryMonitor.default()
     """Settings of Ray's memory monitor."""
     resource_isolation: ResourceIsolation | None = None
     """Reserves CPU and memory for Ray's own processes. It is off by default."""
-    ports: NodePorts = NodePorts()
+    ports: NodePorts = NodePorts.default()
     """Fixed numbers for the ports that Ray listens on."""
     pod_template: Raw = {}
     """A strategic merge patch for the group's pod template. Ray's container is named `ray-head` on the head
@@ -291,7 +291,7 @@ class Head(Group):
     """How many events the dashboard keeps in memory. By default Ray chooses the number."""
     resource_report_period: v.Duration | None = None
     """How often every node reports its resources to the head. By default Ray chooses it."""
-    ports: HeadPorts = HeadPorts()
+    ports: HeadPorts = HeadPorts.default()
     """Fixed numbers for the ports that Ray listens on, including those that only the head has."""
 
 

@@ -1,11 +1,25 @@
 """The base class of every model in the spec."""
 
-from typing import Annotated, Any
+import ast
+import inspect
+from itertools import pairwise
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, SecretStr, model_validator
 from pydantic.alias_generators import to_camel
 
 from rayform.spec.values import Respelt, refuse
+
+
+def _add_meanings(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    """Copies each field's docstring into the JSON Schema. Pydantic's option would do so at import."""
+    for owner in reversed(model.__mro__[: model.__mro__.index(Model)]):
+        for statements in pairwise(ast.parse(inspect.getsource(owner)).body[0].body):  # type: ignore[attr-defined]
+            match statements:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))) if (
+                    name in model.model_fields
+                ):
+                    schema["properties"][to_camel(name)]["description"] = inspect.cleandoc(text)
 
 
 class Model(BaseModel):
@@ -16,10 +30,15 @@ class Model(BaseModel):
         extra="forbid",
         alias_generator=to_camel,
         validate_by_name=True,
-        use_attribute_docstrings=True,
+        json_schema_extra=_add_meanings,
         hide_input_in_errors=True,
         defer_build=True,
     )
+
+    @classmethod
+    def default(cls, **values: Any) -> Self:
+        """Makes a field's default without validation, which would build the validator at import."""
+        return cls.model_construct(**values)
 
     @model_validator(mode="before")
     @classmethod

@@ -128,14 +128,16 @@ def _not_by_name(value: Any) -> Any:
 class Service(Model):
     """Ray Serve applications, and the cluster that runs them. On Kubernetes it is a RayService."""
 
-    cluster: Annotated[Cluster, BeforeValidator(_not_by_name)] = Cluster(workers={"default": Workers()})
+    cluster: Annotated[Cluster, BeforeValidator(_not_by_name)] = Cluster.default(
+        workers={"default": Workers.default()}
+    )
     """The service's own cluster. It cannot be shared, because an upgrade starts a second one. By default it
     has one worker with 1 CPU and 2Gi."""
     applications: Annotated[dict[ApplicationName, Application], AfterValidator(_some)]
     """The Serve applications, by name."""
     serve_options: Raw = {}
     """Any other top-level keys of Serve's configuration, such as `logging_config`."""
-    expose: ServeExposure = ServeExposure()
+    expose: ServeExposure = ServeExposure.default()
     """The Kubernetes Service, and optionally an Ingress, in front of the applications. By default it is a
     ClusterIP Service."""
     drain: v.Duration = 60.0

@@ -35,8 +35,8 @@ class Stack(Model):
     monitoring: Monitoring | None = None
     """Prometheus metrics, alerts and Grafana for the stack's clusters, on `kubernetes` and `aws`. It is off
     by default."""
-    site: Site = Site()
+    site: Site = Site.default()
     """The location, prices and datasets that `rayform submit` uses to rank this stack against others."""
-    verify: Verify = Verify()
+    verify: Verify = Verify.default()
     """When the gate runs, and what it requires of each cluster before a deploy counts as done."""
     accept: Accepted = {}

@@ -41,7 +41,7 @@ class Machines(Model):
     `amd.com/gpu`."""
     gpu_model: GpuModel | None = None
     """The model of the GPUs, which the pool's groups inherit as their `gpuModel`."""
-    reserve: Reserve = Reserve()
+    reserve: Reserve = Reserve.default()
     """What a group that takes a whole node leaves to the system."""
 
     @property
@@ -124,7 +124,7 @@ class KubernetesTarget(Model):
     create_namespace: bool = True
     """Whether rayform creates the namespace if it is missing. rayform never deletes it, because it may hold
     claims and other people's work."""
-    operator: Operator = Operator()
+    operator: Operator = Operator.default()
     """The KubeRay operator, which rayform installs by default."""
     pools: dict[v.Name, Pool] = {}
     """Descriptions of the machines that the Kubernetes cluster has, by name. A group that names a pool takes

@@ -54,7 +54,7 @@ class Verify(Model):
     together. A rollout may take as long again."""
     smoke: bool = True
     """Whether the gate runs its built-in smoke pipeline, which needs Ray Data in the image."""
-    thresholds: Thresholds = Thresholds()
+    thresholds: Thresholds = Thresholds.default()
     """The limits that the checks hold a cluster to."""
     pipelines: dict[v.Name, Pipeline] = {}
     """Commands of your own that must succeed on the cluster, by name."""

@@ -8,7 +8,7 @@ from rayform.spec.network import Caller, ExposedPort, ServeExposure
 NLB = "service.beta.kubernetes.io/aws-load-balancer"
 ALB = "alb.ingress.kubernetes.io/"
 ALB_CLASS = "alb"
-_Exposed = TypeVar("_Door", bound=ExposedPort)
+_Exposed = TypeVar("_Exposed", bound=ExposedPort)
 
 
 def with_nlb(exposed: _Exposed) -> _Exposed:
