@@ -162,11 +162,6 @@ class RayJob(_Wrapper):
 
 
 def main() -> None:
-    components: list[type[pulumi.ComponentResource]] = [
-        Environment,
-        KubeRayOperator,
-        RayCluster,
-        RayService,
-        RayJob,
-    ]
-    component_provider_host(components, "rayform", version=metadata.version("rayform"))
+    classes: list[type[pulumi.ComponentResource]]
+    classes = [Environment, KubeRayOperator, RayCluster, RayService, RayJob]
+    component_provider_host(classes, "rayform", version=metadata.version("rayform"))

@@ -104,13 +104,9 @@ class DeferredPlan(Generic[P]):
 
 
 def _keys(value: Any) -> list[Any] | None:
-    return (
-        list(value)
-        if isinstance(value, dict)
-        else list(range(len(value)))
-        if isinstance(value, list)
-        else None
-    )
+    if isinstance(value, list):
+        return list(range(len(value)))
+    return list(value) if isinstance(value, dict) else None
 
 
 def _grafted(one: Any, other: Any, real: Output[Any]) -> Any:

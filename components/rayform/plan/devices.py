@@ -11,21 +11,15 @@ from packaging.version import Version
 from rayform import spec
 from rayform.catalog import gpus as catalog
 from rayform.plan.capacity import NodeCapacity
-from rayform.plan.kubernetes.patches import (
-    EFA_RESOURCE,
-    GPU_RESOURCES,
-    NEURON_CORE_RESOURCE,
-    NEURON_RESOURCE,
-    PodPatch,
-    request_of,
-)
+from rayform.plan.kubernetes import patches
+from rayform.plan.kubernetes.patches import EFA_RESOURCE, GPU_RESOURCES, PodPatch, request_of
 from rayform.plan.kubernetes.pod_size import Size
 
 ACCELERATOR_TYPE = "accelerator_type:"
 ACCELERATOR_LABEL = "ray.io/accelerator-type"
 NEURON_CORES = "neuron_cores"
 NEURON_TYPE = "aws-neuron-core"
-NEURON_CHIP_RESOURCES = (NEURON_RESOURCE, "aws.amazon.com/neurondevice")
+NEURON_CHIP_RESOURCES = (patches.NEURON_RESOURCE, "aws.amazon.com/neurondevice")
 RAY_WITH_LABEL_SELECTORS = Version("2.49")
 
 
@@ -100,7 +94,7 @@ def of_pod(group: spec.Group, pool: NodeCapacity | None, patch: PodPatch, gpus: 
     is_head = isinstance(group, spec.Head)
     limits = {} if is_head else patch.limits
     written_chips = sum(limits.get(name, 0) for name in NEURON_CHIP_RESOURCES)
-    written_cores = limits.get(NEURON_CORE_RESOURCE, 0)
+    written_cores = limits.get(patches.NEURON_CORE_RESOURCE, 0)
     chips = group.neuron_devices or 0
     if pool and group.neuron_devices is None and not (is_head or written_chips or written_cores):
         # Two such pods cannot share a node, so neither takes a chip from the other.

@@ -68,12 +68,8 @@ def _missing(group: GroupPlan, stock: StockImage | None) -> Iterator[str]:
     if machine.efa and (not stock or efa_lack(stock, machine)):
         yield from (LIBFABRIC, PLUGIN) if machine.nvidia else (LIBFABRIC,)
     # Without GPUs or EFA the gate's all-reduce runs on Gloo, which comes with PyTorch.
-    if (
-        group.runs_all_reduce
-        and not (machine.efa or group.devices.ray_gpus)
-        and stock
-        and stock.name == "ray"
-    ):
+    needs_gloo = group.runs_all_reduce and not (machine.efa or group.devices.ray_gpus)
+    if needs_gloo and stock and stock.name == "ray":
         yield PYTORCH
 
 

@@ -29,15 +29,10 @@ class Machine:
 
     @classmethod
     def of(
-        cls,
-        pool: NodeCapacity | None,
-        placement: Placement,
-        patch: PodPatch,
-        devices: Devices,
-        vendor: GpuVendor,
+        cls, pool: NodeCapacity | None, place: Placement, patch: PodPatch, devices: Devices, vendor: GpuVendor
     ) -> "Machine":
         selected = dig(patch.pod, "nodeSelector", _ARCHITECTURE_LABEL)
-        architecture = selected or placement.node_selector.get(_ARCHITECTURE_LABEL)
+        architecture = selected or place.node_selector.get(_ARCHITECTURE_LABEL)
         architecture = (pool.architecture if pool else None) or architecture
         has_slices = devices.other_gpus and any(name.startswith("nvidia.com/") for name in patch.limits)
         nvidia = bool((devices.gpus or has_slices) and vendor == "nvidia")

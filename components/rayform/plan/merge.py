@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from rayform.nested import Json
+
 # Lists whose items are matched by a field. Any other list is replaced whole.
 _MERGE_KEYS = {
     "containers": "name",
@@ -21,14 +23,17 @@ _MERGE_KEYS = {
 _ONE_SOURCE = ("env", "volumes")
 
 
-def merge(base: Any, patch: Any, field: str = "") -> Any:
-    """`patch` laid over `base`. A null removes its key; `$patch` may be `delete` or `replace`."""
-    if isinstance(patch, dict):
-        kept = base if isinstance(base, dict) and patch.get("$patch") != "replace" else {}
-        merged = {key: merge(kept.get(key), item, key) for key, item in patch.items() if key != "$patch"}
-        removed = {key for key, item in patch.items() if item is None or _deletes(item)}
-        return {key: item for key, item in (kept | merged).items() if key not in removed}
+def merge(base: Json, patch: Json) -> Json:
+    """Lays `patch` over `base`. A null removes its key, and `$patch` may be `delete` or `replace`."""
+    kept = base if isinstance(base, dict) and patch.get("$patch") != "replace" else {}
+    merged = {key: _merge_field(key, kept.get(key), item) for key, item in patch.items() if key != "$patch"}
+    removed = {key for key, item in patch.items() if item is None or _deletes(item)}
+    return {key: item for key, item in (kept | merged).items() if key not in removed}
 
+
+def _merge_field(field: str, base: Any, patch: Any) -> Any:
+    if isinstance(patch, dict):
+        return merge(base, patch)
     key = _MERGE_KEYS.get(field)
     if not (key and isinstance(patch, list) and all(isinstance(i, dict) and _id(i, key) for i in patch)):
         return patch

@@ -72,9 +72,9 @@ class Offer(BaseModel):
 def _closed(cluster: ClusterPlan) -> str | None:
     if cluster.spec.join:
         return f"it is a part of stack {cluster.spec.join.stack}'s cluster"
-    return (
-        "it is suspended" if cluster.spec.suspend else None if cluster.dashboard else "its dashboard is off"
-    )
+    if cluster.spec.suspend:
+        return "it is suspended"
+    return None if cluster.dashboard else "its dashboard is off"
 
 
 def _price(group: GroupPlan, site: spec.Site, cost: Cost) -> float | None:

@@ -130,7 +130,7 @@ def resolve_cluster(
         custom = held.ray_resources(group) | group.resources
         custom |= {group_resource(name): GROUP_AMOUNT} if name in asked_for else {}
         store = _object_store(group, size.memory, share, in_pods)
-        params = _start_params(group, size.cpu, size.memory, held, custom, store)
+        params = _start_params(group, size, held, custom, store)
         if cluster.curator and params["num-cpus"] == "0":
             # Its executor takes one on every node to watch it. No stage fits beside that.
             params["num-cpus"] = "1"
@@ -185,17 +185,17 @@ def resolve_cluster(
     if in_pods and _needs_larger_head(stack, cluster, workers, adds_pools):
         head = group(spec.HEAD, head.path, cluster.head, max(usual, ACCELERATOR_HEAD_SIZE), beside_head)
     return ClusterPlan(
-        str(at[1]),
-        cluster,
-        version,
-        version_is_known,
-        auth,
-        head,
-        tuple(sorted(workers, key=_largest_first)),
-        at,
-        service,
-        stack.monitoring,
-        stack.target,
+        name=str(at[1]),
+        spec=cluster,
+        ray_version=version,
+        version_is_known=version_is_known,
+        auth=auth,
+        head=head,
+        workers=tuple(sorted(workers, key=_largest_first)),
+        path=at,
+        service=service,
+        monitoring=stack.monitoring,
+        target=stack.target,
         smaller_head=smaller if (smaller.cpu, smaller.memory) != (head.cpu, head.memory) else None,
     )
 
@@ -268,12 +268,7 @@ def _tuning(group: spec.Group) -> dict[str, str]:
 
 
 def _start_params(
-    group: spec.Group,
-    cpu: float,
-    memory: int,
-    held: devices.Devices,
-    custom: dict[str, float],
-    store_size: int,
+    group: spec.Group, size: Size, held: devices.Devices, custom: dict[str, float], store_size: int
 ) -> dict[str, str]:
     head = group if isinstance(group, spec.Head) else None
     works = head is None or (held.has_accelerators if head.run_tasks is None else head.run_tasks)
@@ -281,9 +276,9 @@ def _start_params(
     # Ray's autoscaler dies on a 1.0.
     whole = {name: int(amount) if amount % 1 == 0 else amount for name, amount in custom.items()}
     params = _present(
-        num_cpus=math.ceil(cpu) if works else 0,
+        num_cpus=math.ceil(size.cpu) if works else 0,
         num_gpus=held.ray_gpus if works else 0,
-        memory=memory,
+        memory=size.memory,
         object_store_memory=store_size,
         resources=json.dumps(whole, sort_keys=True) if custom else None,
         plasma_directory=store.plasma_directory,

@@ -76,8 +76,7 @@ def _deployment(name: str, deployment: spec.Deployment) -> Json:
         )
     elif deployment.replicas:  # The null switches off an autoscaler that the code asks for.
         settings |= {"num_replicas": deployment.replicas.max, "autoscaling_config": None}
-    merged: Json = merge(settings, deployment.options)
-    return merged
+    return merge(settings, deployment.options)
 
 
 def version(service: ServicePlan) -> str:
@@ -105,5 +104,5 @@ def config(service: ServicePlan, folder: str, host: str, port: int, proxies: str
         "args": {"revision": revision(service), "port": port, "probes": probes(service.spec)},
     }
     own = {"proxy_location": proxies, "http_options": {"host": host, "port": port}}
-    settings: Json = merge(own, service.spec.serve_options)
+    settings = merge(own, service.spec.serve_options)
     return settings | {"applications": [*applications(service, folder), sentinel]}

@@ -3,7 +3,7 @@
 import ast
 import inspect
 from itertools import pairwise
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, SecretStr, model_validator
 from pydantic.alias_generators import to_camel
@@ -38,7 +38,7 @@ class Model(BaseModel):
     @classmethod
     def default(cls, **values: Any) -> Self:
         """Makes a field's default without validation, which would build the validator at import."""
-        return cls.model_construct(**values)
+        return cast(Self, cls.model_construct(**values))
 
     @model_validator(mode="before")
     @classmethod

@@ -3,13 +3,13 @@
 from typing import Any
 
 from rayform.nested import Json
-from rayform.plan.kubernetes.objects import metadata
+from rayform.plan.kubernetes.objects import manifest
 from rayform.spec import aws
 from rayform.spec.values import quantity
 
 
 def service_account(cluster: str, namespace: str) -> Json:
-    return {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(cluster, namespace)}
+    return manifest("v1", "ServiceAccount", cluster, namespace)
 
 
 def filesystem_objects(
@@ -31,10 +31,5 @@ def filesystem_objects(
     claim = {**shared, "volumeName": volume_name, "resources": {"requests": request}}
     return (
         {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": volume_name}, "spec": volume},
-        {
-            "apiVersion": "v1",
-            "kind": "PersistentVolumeClaim",
-            "metadata": metadata(name, namespace),
-            "spec": claim,
-        },
+        manifest("v1", "PersistentVolumeClaim", name, namespace, spec=claim),
     )

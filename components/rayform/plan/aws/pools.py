@@ -106,11 +106,8 @@ class PoolPlan:
     def chips(self) -> neuron.Chips:
         """The Inferentia or Trainium chips that a node offers to pods."""
         is_offered = not self.runs_without_neuron if self.spec.neuron is None else self.spec.neuron
-        return (
-            neuron.OF_INSTANCE_TYPE.get(self.spec.instance_type[0], neuron.NONE)
-            if is_offered
-            else neuron.NONE
-        )
+        chips = neuron.OF_INSTANCE_TYPE.get(self.spec.instance_type[0], neuron.NONE)
+        return chips if is_offered else neuron.NONE
 
     @property
     def ami_type(self) -> str:

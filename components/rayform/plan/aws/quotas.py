@@ -101,9 +101,8 @@ def default_findings(plan: AwsPlan) -> Iterator[Finding]:
     for quota in quotas(plan):
         if quota.default:
             message = f"The pools can need {quota}, and AWS gives {quota.default:,} by default."
-            yield Finding(
-                "default-quota", quota.path, message, "Have it raised in Service Quotas.", "warning"
-            )
+            fix = "Have it raised in Service Quotas."
+            yield Finding("default-quota", quota.path, message, fix, "warning")
 
 
 def account_findings(plan: AwsPlan, read: Callable[[Quota], float | None]) -> Iterator[Finding]:
@@ -111,9 +110,8 @@ def account_findings(plan: AwsPlan, read: Callable[[Quota], float | None]) -> It
     for quota in quotas(plan):
         if (has := read(quota)) is None:
             fix = "Allow servicequotas:GetServiceQuota to have it checked."
-            yield Finding(
-                "account-quota", quota.path, f"Quota {quota.code} could not be read.", fix, "warning"
-            )
+            message = f"Quota {quota.code} could not be read."
+            yield Finding("account-quota", quota.path, message, fix, "warning")
         elif quota.most > has:
             yield Finding(
                 "account-quota",

@@ -44,8 +44,7 @@ def namespace_object(namespace: str) -> Json:
 def with_overrides(base: Json, overrides: Json) -> Json:
     whole = {key: value for key, value in overrides.items() if key in ("metadata", "spec")}
     fields = {key: value for key, value in overrides.items() if key not in whole}
-    merged: Json = merge(merge(base, whole), {"spec": fields})
-    return merged
+    return merge(merge(base, whole), {"spec": fields})
 
 
 def unstamped_ray_cluster(cluster: ClusterPlan, namespace: str) -> Json:

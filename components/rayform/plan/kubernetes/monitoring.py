@@ -18,10 +18,8 @@ LABELS = {
 
 def head_ports(cluster: ClusterPlan) -> dict[str, int]:
     """Where the head has metrics beside those of every node, by the ports' names."""
-    return compact(
-        **{"dash-metrics": 44227 if cluster.dashboard else None},
-        **{"as-metrics": 44217 if cluster.autoscaled else None},
-    )
+    ports = {"dash-metrics": 44227} if cluster.dashboard else {}
+    return ports | ({"as-metrics": 44217} if cluster.autoscaled else {})
 
 
 def dashboard_env(cluster: ClusterPlan) -> dict[str, str]:

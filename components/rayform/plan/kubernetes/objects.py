@@ -24,12 +24,9 @@ def amount(value: object) -> Decimal | None:
     return Decimal(match[1]) * factors[match[2]] if match and match[2] in factors else None
 
 
-def metadata(name: str, namespace: str) -> Json:
-    return {"name": name, "namespace": namespace, "labels": {"app.kubernetes.io/managed-by": "rayform"}}
-
-
 def manifest(api_version: str, kind: str, name: str, namespace: str, **body: Any) -> Json:
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata(name, namespace), **body}
+    metadata = {"name": name, "namespace": namespace, "labels": {"app.kubernetes.io/managed-by": "rayform"}}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
 
 
 def sized(cpu: float, memory: int, **devices: str) -> Json:

@@ -72,8 +72,7 @@ def pod_template(cluster: ClusterPlan, group: GroupPlan) -> Json:
         "spec": security.restrict(pod) if group.restricted else pod,
     }
     template = merge(template, {} if group.is_head else host_network.completion(group.patch))
-    merged: Json = merge(merge(template, group.pod_additions), group.spec.pod_template)
-    return merged
+    return merge(merge(template, group.pod_additions), group.spec.pod_template)
 
 
 def _resources(group: GroupPlan) -> Json:

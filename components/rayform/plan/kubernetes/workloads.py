@@ -73,8 +73,7 @@ def ray_service(service: ServicePlan, namespace: str) -> Json:
     whole = with_overrides(inner | {"kind": "RayService", "spec": body}, service.spec.overrides)
     release = digest([whole["spec"].get("rayClusterConfig"), serve.version(service)])
     stamp = {"headGroupSpec": {"template": {"metadata": {"annotations": {RELEASE_ANNOTATION: release}}}}}
-    stamped: Json = merge(whole, {"spec": {"rayClusterConfig": stamp}})
-    return stamped
+    return merge(whole, {"spec": {"rayClusterConfig": stamp}})
 
 
 def release_of(cluster_spec: Json) -> str | None:

@@ -69,12 +69,9 @@ def pipeline_findings(plan: Plan) -> Iterator[Finding]:
 
 def _auth(cluster: ClusterPlan) -> Iterator[Finding]:
     if cluster.auth and Version(cluster.ray_version) < versions.RAY_WITH_TOKEN_AUTH:
-        yield Finding(
-            "auth-needs-newer-ray",
-            (*cluster.path, "auth"),
-            f"Ray {cluster.ray_version} has no token authentication.",
-            f"Use Ray {versions.RAY_WITH_TOKEN_AUTH} or later, or leave `auth` out.",
-        )
+        message = f"Ray {cluster.ray_version} has no token authentication."
+        fix = f"Use Ray {versions.RAY_WITH_TOKEN_AUTH} or later, or leave `auth` out."
+        yield Finding("auth-needs-newer-ray", (*cluster.path, "auth"), message, fix)
     scopes = [(cluster.path, cluster.spec.env), *((group.path, group.spec.env) for group in cluster.groups)]
     for path, env in scopes:
         for name in sorted(env.keys() & {"RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}):
@@ -89,13 +86,9 @@ def _head(cluster: ClusterPlan) -> Iterator[Finding]:
     has_large_drivers = cluster.has_accelerators and cluster.target.runs_pods and not cluster.spec.join
     # The advice is 32 GB; a head of 32G meets it as well as one of 32Gi.
     if nodes >= 10 and (head.cpu < cpu or head.memory < memory * 0.93):
-        yield Finding(
-            "small-head",
-            head.path,
-            f"A head of {head.cpu:g} CPU and {show_bytes(head.memory)} is small for {nodes} nodes.",
-            f"Give it {cpu} CPU and {show_bytes(memory)}, or leave its size out.",
-            "warning",
-        )
+        message = f"A head of {head.cpu:g} CPU and {show_bytes(head.memory)} is small for {nodes} nodes."
+        fix = f"Give it {cpu} CPU and {show_bytes(memory)}, or leave its size out."
+        yield Finding("small-head", head.path, message, fix, "warning")
     elif has_large_drivers and head.memory < SMALLEST_ACCELERATOR_HEAD * 0.93:
         message = (
             f"Job drivers run on the head, and {show_bytes(head.memory)} is little for one with PyTorch."
@@ -111,13 +104,9 @@ def _head(cluster: ClusterPlan) -> Iterator[Finding]:
         fix = "Make it several clusters, and place jobs on that fleet with `rayform submit`."
         yield Finding("large-cluster", cluster.path, message, fix, "warning")
     if nodes == 1 and not head.number("num-cpus"):
-        yield Finding(
-            "nothing-runs-tasks",
-            cluster.path,
-            "No node of this cluster runs tasks.",
-            "Add `workers`, or set `head.runTasks: true`.",
-            "warning",
-        )
+        message = "No node of this cluster runs tasks."
+        fix = "Add `workers`, or set `head.runTasks: true`."
+        yield Finding("nothing-runs-tasks", cluster.path, message, fix, "warning")
 
 
 def _day_two(cluster: ClusterPlan) -> Iterator[Finding]:
@@ -135,19 +124,20 @@ def _day_two(cluster: ClusterPlan) -> Iterator[Finding]:
             idle.append((*group.path, "idleTimeout"))
     for group in cluster.groups if cluster.autoscaled else ():
         for name in (name for name, amount in group.resources.items() if amount % 1):
-            path, fix = (
-                (*group.path, "resources", name),
-                "Use whole amounts: tasks can still ask for fractions.",
-            )
+            path = (*group.path, "resources", name)
+            fix = "Use whole amounts: tasks can still ask for fractions."
             yield Finding("start-parameter", path, "Ray's autoscaler exits on a fraction here.", fix)
     for where in idle:
         fix = "Give `replicas` as a range, such as {min: 0, max: 4}, or remove this."
         yield Finding("not-autoscaled", where, "Nothing autoscales here as this setting needs.", fix)
 
 
+def named_images(cluster: ClusterPlan) -> list[tuple[Path, str | None]]:
+    return [(cluster.path, cluster.spec.image), *((group.path, group.spec.image) for group in cluster.groups)]
+
+
 def _image_versions(cluster: ClusterPlan) -> Iterator[Finding]:
-    images = [(cluster.path, cluster.spec.image), *((g.path, g.spec.image) for g in cluster.groups)]
-    for path, image in images:
+    for path, image in named_images(cluster):
         if version_in_tag(image) not in (None, cluster.ray_version):
             yield Finding(
                 "image-version",
@@ -182,14 +172,12 @@ def _start_params(group: GroupPlan) -> Iterator[Finding]:
         path, number = (*group.path, "rayStartParams", option), group.number(option)
         is_port = option in (*ports.OPTIONS.values(), *ports.WORKER_OPTIONS)
         if option in _MANAGED_OPTIONS:
-            yield Finding(
-                "managed-setting", path, f"rayform sets --{option} itself.", _MANAGED_OPTIONS[option]
-            )
+            fix = _MANAGED_OPTIONS[option]
+            yield Finding("managed-setting", path, f"rayform sets --{option} itself.", fix)
         elif (is_port or option in _NUMERIC_OPTIONS) and (number is None or (is_port and number > 65535)):
             what = "a port" if is_port else "a whole number"
-            yield Finding(
-                "start-parameter", path, f"Ray needs {what} here.", "Write digits only, with no unit."
-            )
+            fix = "Write digits only, with no unit."
+            yield Finding("start-parameter", path, f"Ray needs {what} here.", fix)
         elif option == "resources":
             yield from custom_resources(path, value)
 
@@ -222,9 +210,8 @@ def _ports(group: GroupPlan) -> Iterator[Finding]:
     for key, port in sorted(group.ports.items(), key=lambda item: item[0] in group.fixed_ports):
         path = (*group.path, "ports", key if key in group.fixed_ports else "workers")
         if port in owners:
-            yield Finding(
-                "port-clash", path, f"Port {port} is the {owners[port]} port too.", "Choose another."
-            )
+            fix = "Choose another."
+            yield Finding("port-clash", path, f"Port {port} is the {owners[port]} port too.", fix)
         elif low <= port <= high:
             message = f"The {key} port {port} lies among the worker ports, {low} to {high}."
             yield Finding("port-clash", path, message, "Choose another, or move `ports.workers`.")

@@ -30,20 +30,17 @@ def findings(plan: Plan) -> Iterator[Finding]:
             yield Finding("not-for-workloads", (*cluster.path, key), message, "Remove it.")
         if cluster.owner == "service" and "serve" in given.expose:
             path = (*cluster.path, "expose", "serve")
-            yield Finding(
-                "not-for-workloads", path, "This would not follow upgrades.", "Use the service's `expose`."
-            )
+            fix = "Use the service's `expose`."
+            yield Finding("not-for-workloads", path, "This would not follow upgrades.", fix)
     for job in plan.jobs:
         if job.cluster.spec.suspend and not job.owns and job.spec.schedule:
             message = f"Cluster {job.cluster.name} is suspended, so this job cannot run."
-            yield Finding(
-                "suspended-cluster", job.path, message, "Resume it before the job is due.", "warning"
-            )
+            fix = "Resume it before the job is due."
+            yield Finding("suspended-cluster", job.path, message, fix, "warning")
         if job.spec.queue and job.cluster.autoscaled:
             message = "Kueue admits a cluster at one size, and this one autoscales."
-            yield Finding(
-                "queue-and-autoscaler", (*job.path, "queue"), message, "Give its groups fixed `replicas`."
-            )
+            fix = "Give its groups fixed `replicas`."
+            yield Finding("queue-and-autoscaler", (*job.path, "queue"), message, fix)
     for service in plan.services:
         yield from _applications(service)
         yield from llm_rules.findings(service)

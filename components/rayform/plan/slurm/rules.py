@@ -31,9 +31,8 @@ def findings(plan: Plan) -> Iterator[Finding]:
             options = batch.request(cluster, group)
             if group.fixed_ports and "ntasks" in options:
                 message = "Slurm may put several replicas on one node, where they cannot share a port."
-                yield Finding(
-                    "port-clash", (*group.path, "ports"), message, "Leave it out to get free ports."
-                )
+                fix = "Leave it out to get free ports."
+                yield Finding("port-clash", (*group.path, "ports"), message, fix)
     for job in plan.jobs:
         if job.owns and not (job.spec.wait or job.spec.schedule):
             message = "Nothing would end this job's allocation after it."

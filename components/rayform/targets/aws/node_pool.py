@@ -13,18 +13,10 @@ from pulumi import CustomTimeouts, Input, InvokeOutputOptions, ResourceOptions
 from rayform import spec
 from rayform.inputs import validation
 from rayform.inputs.deferred import DeferredPlan, known
+from rayform.plan.aws.node_groups import updates
 from rayform.plan.aws.node_groups.groups import NodeGroup, autoscaler_tags, labels_of, node_groups
 from rayform.plan.aws.node_groups.kept import pool_as_deployed
-from rayform.plan.aws.node_groups.updates import (
-    DeployedGroup,
-    GroupUpdate,
-    Identity,
-    eks_taints,
-    plan_update,
-    removal,
-    sized_groups,
-    unapplied,
-)
+from rayform.plan.aws.node_groups.updates import DeployedGroup, GroupUpdate, Identity
 from rayform.plan.aws.pools import RESERVED, PoolPlan, Region, plan_pool
 from rayform.plan.aws.rules.pool import pool_findings
 from rayform.plan.capacity import NodeCapacity
@@ -101,21 +93,21 @@ class NodePool(pulumi.ComponentResource):
             group.name: Template(
                 plan, group, security_groups, placement, reservation if group.capacity in RESERVED else None
             )
-            for group in sized_groups(plan, self._deployed, subnets)
+            for group in updates.sized_groups(plan, self._deployed, subnets)
         }
-        updates = {key: self._update(template) for key, template in templates.items()}
+        changes = {key: self._update(template) for key, template in templates.items()}
         # In an existing cluster, the node groups of other stacks have other roles.
         removed = [
             old
             for key, old in self._deployed.items()
-            if key not in updates and old.identity.role == known(cluster.node_role_arn)
+            if key not in changes and old.identity.role == known(cluster.node_role_arn)
         ]
         self.leaving, self.machines = [old.eks_name for old in removed], {}
-        stops = [update.stops for update in updates.values() if update.stops]
-        if stops := stops + [removal(old) for old in removed if old.desired]:
+        stops = [update.stops for update in changes.values() if update.stops]
+        if stops := stops + [updates.removal(old) for old in removed if old.desired]:
             pulumi.log.warn(f"Pool {plan.name}: {' '.join(stops)}", self)
         # A group that was empty when it was read may have nodes by now.
-        disrupted = [self._deployed[key].eks_name for key, update in updates.items() if update.is_disruptive]
+        disrupted = [self._deployed[key].eks_name for key, update in changes.items() if update.is_disruptive]
         if disrupted or removed:
             before_stopping(plan.name, disrupted + self.leaving)
         if (most := sum(t.group.max for t in templates.values())) > sum(g.max for g in node_groups(plan)):
@@ -125,21 +117,18 @@ class NodePool(pulumi.ComponentResource):
                 self,
             )
         for key, template in templates.items():
-            self._node_group(f"{name}.{key}", template, updates[key])
+            self._node_group(f"{name}.{key}", template, changes[key])
         self.register_outputs({})
 
     def _efa_group(self, name: str) -> Input[str]:
         """EFA's packets have no IP address, so only a rule that names the group lets them out."""
+        everything: Any = {"protocol": "-1", "from_port": 0, "to_port": 0, "self": True}
         return aws.ec2.SecurityGroup(
             f"{name}.efa",
             vpc_id=self._cluster.vpc_id,
             description="EFA between the nodes of a pool",
-            ingress=[
-                {"description": "From itself", "protocol": "-1", "from_port": 0, "to_port": 0, "self": True}
-            ],
-            egress=[
-                {"description": "To itself", "protocol": "-1", "from_port": 0, "to_port": 0, "self": True}
-            ],
+            ingress=[everything | {"description": "From itself"}],
+            egress=[everything | {"description": "To itself"}],
             opts=self._child,
         ).id
 
@@ -166,7 +155,7 @@ class NodePool(pulumi.ComponentResource):
             known(cluster.node_role_arn),
         )
         version = None if cluster.version is None else known(cluster.version)
-        return plan_update(self._plan, group, old, identity, template.launch(), version)
+        return updates.plan_update(self._plan, group, old, identity, template.launch(), version)
 
     def _node_group(self, name: str, template: Template, update: GroupUpdate) -> None:
         plan, cluster, group = self._plan, self._cluster, template.group
@@ -181,6 +170,7 @@ class NodePool(pulumi.ComponentResource):
         # A preview takes the latest version for unknown after any edit, even one that makes no version.
         version = staying.template_version if staying else launch.latest_version.apply(_whole)
         desired, ignored = self._desired_size(group, old, update)
+        is_scarce = plan.is_reserved or plan.gpus or plan.chips.devices
         at_once = math.ceil(group.max / _WAVES)
         # The provider applies a new `max_unavailable` only after a roll in the same update.
         waves = max(min(_WAVES, group.max), math.ceil(old.desired / old.max_unavailable) if old else 0)
@@ -203,13 +193,12 @@ class NodePool(pulumi.ComponentResource):
             # The default starts spare nodes first, which scarce or reserved capacity cannot give.
             update_config={
                 "max_unavailable": at_once,
-                "update_strategy": "MINIMAL"
-                if plan.is_reserved or plan.gpus or plan.chips.devices
-                else "DEFAULT",
+                "update_strategy": "MINIMAL" if is_scarce else "DEFAULT",
             },
             labels=labels_of(plan, group),
             taints=[
-                {"key": key, "value": value, "effect": effect} for key, value, effect in eks_taints(plan)
+                {"key": key, "value": value, "effect": effect}
+                for key, value, effect in updates.eks_taints(plan)
             ],
             opts=ResourceOptions(
                 parent=self,
@@ -220,7 +209,12 @@ class NodePool(pulumi.ComponentResource):
             ),
         )
         self.machines[update.eks_name] = pulumi.Output.concat(node_group.arn, " ", version)
-        if old and not update.is_replaced and unapplied(plan, group, old) and not pulumi.runtime.is_dry_run():
+        if (
+            old
+            and not update.is_replaced
+            and updates.unapplied(plan, group, old)
+            and not pulumi.runtime.is_dry_run()
+        ):
             after = InvokeOutputOptions(parent=self, depends_on=[node_group])
             read_group(cluster.name, update.eks_name, after).apply(partial(self._require_applied, group))
         # The Auto Scaling group gives new instances the tags that wait for the template.
@@ -235,7 +229,7 @@ class NodePool(pulumi.ComponentResource):
 
     def _require_applied(self, group: NodeGroup, now: DeployedGroup | None) -> None:
         """After a failed update the state holds the planned values, so Pulumi never sends them again."""
-        if now and (settings := unapplied(self._plan, group, now)):
+        if now and (settings := updates.unapplied(self._plan, group, now)):
             raise pulumi.RunError(
                 f"Node group {now.eks_name} does not have the {' and '.join(settings)} of the stack.\n"
                 "An earlier update failed, or someone changed it in AWS. Run `pulumi up --refresh`."

@@ -59,16 +59,9 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
     retained = [str(item.zone) for item in lustres.values() if item.retain]
     network = Network(name, plan.network, retained_zones=retained, opts=child)
     # What does not need the control plane is declared before it, because the program then waits for it.
-    clients = _node_ranges(plan, scope) if lustres else []
+    subnets, clients = network.subnets, (_node_ranges(plan, scope) if lustres else [])
     sources = {
-        key: storage.lustre(
-            f"{name}-{key}",
-            item,
-            network.vpc_id,
-            network.subnets[str(item.zone)],
-            clients,
-            scope,
-        )
+        key: storage.lustre(f"{name}-{key}", item, network.vpc_id, subnets[str(item.zone)], clients, scope)
         for key, item in lustres.items()
     }
     buckets = {
@@ -80,7 +73,7 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
         name,
         target.eks,
         region=target.region,
-        subnets={zone: network.subnets[zone] for zone in network.control_zones},
+        subnets={zone: subnets[zone] for zone in network.control_zones},
         profile=target.profile,
         system=plan.node_pools.get(SYSTEM),
         scale=plan.scale,
@@ -134,13 +127,8 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
         needs += links.get(cluster.spec.join.stack, []) if cluster.spec.join else []
         if has_buckets(target, cluster.name):
             own, policy = f"{name}-{cluster.name}", policies.buckets(target, cluster.name)
-            needs.append(
-                declare(
-                    own,
-                    objects.service_account(cluster.name, target.namespace),
-                    kubernetes.options(*eks.api, *kubernetes.namespace),
-                )
-            )
+            account = objects.service_account(cluster.name, target.namespace)
+            needs.append(declare(own, account, kubernetes.options(*eks.api, *kubernetes.namespace)))
             needs.append(pod_identity(own, eks.cluster.name, target.namespace, cluster.name, policy, scope))
         return needs
 

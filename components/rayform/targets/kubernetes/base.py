@@ -37,7 +37,7 @@ class _Teardown(dynamic.Resource, module="rayform", name="Teardown"):
     pass
 
 
-def checked(pools: Pools | None, **parts: Any) -> Plan:
+def validated_plan(pools: Pools | None, **parts: Any) -> Plan:
     """The plan of a component that is used on its own."""
     stack, found = parse({"target": {"kind": "kubernetes"}, **parts})
     validation.raise_on_errors(found)
@@ -104,9 +104,10 @@ class SupportingResources:
         self.resources = objects.declare_all(name, made, child.merge(UNPROTECTED))
         for_pods = ResourceOptions(depends_on=list(self.resources))
         kept = {mount.claim for mount in plan.spec.mounts.values() if mount.create and mount.create.retain}
-        for item in deferred(
-            lambda planned: manifests.supporting_objects(cluster_of(planned), where, operator_namespace)
-        ):
+        planned = deferred(
+            lambda real: manifests.supporting_objects(cluster_of(real), where, operator_namespace)
+        )
+        for item in planned:
             is_kept = item["kind"] == "PersistentVolumeClaim" and item["metadata"]["name"] in kept
             opts = child.merge(ResourceOptions(retain_on_delete=is_kept or None))
             opts = opts.merge(for_pods) if "template" in item.get("spec", {}) else opts

@@ -76,17 +76,14 @@ class RayCluster(DeployedCluster):
         opts: ResourceOptions | None = None,
     ) -> None:
         def planned(block: Any) -> ClusterPlan:
-            return (
-                block
-                if isinstance(block, ClusterPlan)
-                else base.checked(pools, clusters={name: block}).clusters[0]
-            )
+            if isinstance(block, ClusterPlan):
+                return block
+            return base.validated_plan(pools, clusters={name: block}).clusters[0]
 
         deferred = DeferredPlan(cluster, planned)
         super().__init__("rayform:index:RayCluster", name, None, opts)
-        self.access = base.access_to(
-            deferred.draft, namespace, kube_connection(self, kubeconfig, context), nodes_boot
-        )
+        connection = kube_connection(self, kubeconfig, context)
+        self.access = base.access_to(deferred.draft, namespace, connection, nodes_boot)
         if _runs_smaller_head(deferred.draft, self.access):
             if "earlier-default" not in deferred.draft.head.accepted:
                 pulumi.log.warn(str(kept_head(deferred.draft)), self)
@@ -97,12 +94,12 @@ class RayCluster(DeployedCluster):
         unplaced = deferred.whole(lambda real: manifests.ray_cluster(real, ""))
         groups: Input[Json] = unplaced.apply(manifests.groups_of) if plan.spec.adopt else {}
         live = Output.all(self.access, groups).apply(lambda both: LiveCluster(**both[0], adopting=both[1]))
-        wanted = unplaced.apply(DesiredState.of)
-        cleared = when_idle(self, plan, wanted, live)
+        desired = unplaced.apply(DesiredState.of)
+        idle = when_idle(self, plan, desired, live)
         takes_token = plan.spec.adopt and plan.spec.token_version == 1 and not is_mocked()
         token: Output[str | None] | None = live.apply(_live_token) if takes_token else None
         supporting = base.SupportingResources(
-            self, name, deferred, namespace, operator_namespace, cleared, token
+            self, name, deferred, namespace, operator_namespace, idle, token
         )
         # The autoscaler writes its counts into this list, which can only be applied whole. So the provider
         # writes it once, or for a cluster that runs already never, and the rollout makes later changes in it.
@@ -111,14 +108,14 @@ class RayCluster(DeployedCluster):
             del manifest["spec"]["workerGroupSpecs"]
         own = ResourceOptions(
             parent=self,
-            depends_on=cleared.apply(lambda _: supporting.resources),
+            depends_on=idle.apply(lambda _: supporting.resources),
             ignore_changes=["spec.workerGroupSpecs"] if is_shared else None,
         )
         ray_cluster = base.ray_object(name, manifest, plan, self.access, own)
 
         props = {
             "access": self.access.apply(encode),
-            "revisions": wanted.revisions,
+            "revisions": desired.revisions,
             "workers": unplaced["spec"]["workerGroupSpecs"].apply(encode) if is_shared else None,
             "manifest": deferred(
                 lambda real: digest(
@@ -130,14 +127,11 @@ class RayCluster(DeployedCluster):
         }
         after = ResourceOptions(parent=self, depends_on=[ray_cluster])
         self.revision = _Rollout(RolloutProvider(), name, props, after).run
-        head_service = (
-            manifest["spec"]["headGroupSpec"].get("headService", {}).get("metadata", {}).get("name")
-        )
+        head_service = dig(manifest, "spec", "headGroupSpec", "headService", "metadata", "name")
         host = Output.format("{}.{}.svc", head_service or f"{plan.name}-head-svc", namespace)
         ports = plan.head.ports
         self.address = Output.format("{}:{}", host, ports["gcs"])
-        self.dashboard_url = (
-            Output.format("http://{}:{}", host, ports["dashboard"]) if plan.dashboard else None
-        )
+        url = Output.format("http://{}:{}", host, ports["dashboard"])
+        self.dashboard_url = url if plan.dashboard else None
         self.token, self.expectation = supporting.token, deferred(expectation)
         self.record(plan)

@@ -55,15 +55,16 @@ class RayJob(DeployedJob):
             if isinstance(block, JobPlan):
                 return block
             if on is None:
-                return base.checked(pools, jobs={name: block}).jobs[0]
+                return base.validated_plan(pools, jobs={name: block}).jobs[0]
             capacities = {str(group.spec.pool): group.capacity for group in on.plan.groups if group.capacity}
-            both = base.checked(capacities, jobs={name: block["job"]}, clusters={on.plan.name: block["on"]})
+            both = base.validated_plan(
+                capacities, jobs={name: block["job"]}, clusters={on.plan.name: block["on"]}
+            )
             return both.jobs[0]
 
         # The submitter runs the cluster's image, so the job waits for that block's Outputs too.
-        deferred = DeferredPlan(
-            {"job": job, "on": on.block} if on and not isinstance(job, JobPlan) else job, planned
-        )
+        blocks = {"job": job, "on": on.block} if on and not isinstance(job, JobPlan) else job
+        deferred = DeferredPlan(blocks, planned)
         opts = ResourceOptions.merge(opts, ResourceOptions(depends_on=[on] if on else []))
         super().__init__("rayform:index:RayJob", name, None, opts)
         job = deferred.draft
@@ -84,9 +85,8 @@ class RayJob(DeployedJob):
             else [f'metadata.annotations["{REVISION_ANNOTATION}"]'],
             delete_before_replace=True,
         )
-        ray_job = base.ray_object(
-            name, deferred(lambda real: workloads.ray_job(real, where)), plan, access, own
-        )
+        manifest = deferred(lambda real: workloads.ray_job(real, where))
+        ray_job = base.ray_object(name, manifest, plan, access, own)
         props = {
             "access": access.apply(encode),
             "name": job.name,

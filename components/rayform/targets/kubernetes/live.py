@@ -15,9 +15,9 @@ class LiveCluster(KubernetesAccess):
     adopting: dict[str, Json] = {}  # noqa: RUF012
     """The groups as they will be, if the update takes over pods."""
 
-    def effects(self, wanted: DesiredState) -> list[str]:
+    def effects(self, desired: DesiredState) -> list[str]:
         if self.is_service:
-            return self._of_service(wanted)
+            return self._of_service(desired)
         running = Counter(
             (
                 manifests.group_name(pod["metadata"]["labels"]["ray.io/group"]),
@@ -26,19 +26,18 @@ class LiveCluster(KubernetesAccess):
             for pod in self.api.pods(self.name)
             if not is_leaving(pod)
         )
-        return wanted.effects(running)
+        return desired.effects(running)
 
     def token(self) -> str | None:
-        return next(
-            filter(None, (adoption.token_of(self.api, pod) for pod in self.api.pods(self.name)[:1])), None
-        )
+        pods = self.api.pods(self.name)
+        return (adoption.token_of(self.api, pods[0]) or None) if pods else None
 
-    def _of_service(self, wanted: DesiredState) -> list[str]:
+    def _of_service(self, desired: DesiredState) -> list[str]:
         if not (name := self.active()) or not (cluster := self.api.get("rayclusters", name)):
             return []
-        if wanted.suspend:
+        if desired.suspend:
             return ["It is suspended, and stops answering."]
-        if workloads.release_of(cluster["spec"]) == wanted.revisions[spec.HEAD]:
+        if workloads.release_of(cluster["spec"]) == desired.revisions[spec.HEAD]:
             return []
         return ["A second cluster starts, and takes the traffic once it passes its probes."]
 

@@ -15,8 +15,7 @@ _NOT_AWAITED = ("PersistentVolumeClaim", "Service", "Ingress")
 
 def annotated(manifest: Json, **annotations: str) -> Json:
     added = {f"pulumi.com/{key}": value for key, value in annotations.items()}
-    marked: Json = merge(manifest, {"metadata": {"annotations": added}})
-    return marked
+    return merge(manifest, {"metadata": {"annotations": added}})
 
 
 def declare(name: str, manifest: Json, opts: ResourceOptions) -> pulumi.CustomResource:

@@ -33,8 +33,7 @@ class _Crds(dynamic.Resource, module="rayform", name="Crds"):
 def _values(operator: spec.Operator) -> Json:
     repository, _, tag = (operator.image or "").rpartition(":")
     image = {"image": {"repository": repository, "tag": tag}} if operator.image else {}
-    values: Json = merge(_VALUES | image, operator.values)
-    return values
+    return merge(_VALUES | image, operator.values)
 
 
 class KubeRayOperator(pulumi.ComponentResource):

@@ -46,11 +46,9 @@ class RayService(DeployedCluster):
         opts: ResourceOptions | None = None,
     ) -> None:
         def planned(block: Any) -> ServicePlan:
-            return (
-                block
-                if isinstance(block, ServicePlan)
-                else base.checked(pools, services={name: block}).services[0]
-            )
+            if isinstance(block, ServicePlan):
+                return block
+            return base.validated_plan(pools, services={name: block}).services[0]
 
         def release_of(real: ServicePlan) -> str:
             return str(workloads.release_of(workloads.ray_service(real, "")["spec"]["rayClusterConfig"]))
@@ -59,21 +57,15 @@ class RayService(DeployedCluster):
         super().__init__("rayform:index:RayService", name, None, opts)
         plan, where, child = deferred.draft.cluster, cast(str, namespace), ResourceOptions(parent=self)
         self.access = base.access_to(plan, namespace, kube_connection(self, kubeconfig, context), nodes_boot)
-        manifest, release = (
-            deferred(lambda real: workloads.ray_service(real, where)),
-            deferred.whole(release_of),
-        )
-        wanted = release.apply(lambda known: DesiredState({spec.HEAD: known}, {}, plan.spec.suspend))
-        cleared = when_idle(self, plan, wanted, self.access.apply(LiveCluster.model_validate))
-        supporting = base.SupportingResources(self, name, deferred, namespace, operator_namespace, cleared)
-        needs = [
-            *supporting.resources,
-            *objects.declare_all(
-                name, workloads.service_code(deferred.draft, where), child.merge(base.UNPROTECTED)
-            ),
-            *objects.declare_all(name, deferred(lambda real: workloads.ingresses(real, where)), child),
-        ]
-        own = ResourceOptions(parent=self, depends_on=cleared.apply(lambda _: needs))
+        manifest = deferred(lambda real: workloads.ray_service(real, where))
+        release = deferred.whole(release_of)
+        desired = release.apply(lambda known: DesiredState({spec.HEAD: known}, {}, plan.spec.suspend))
+        idle = when_idle(self, plan, desired, self.access.apply(LiveCluster.model_validate))
+        supporting = base.SupportingResources(self, name, deferred, namespace, operator_namespace, idle)
+        code = workloads.service_code(deferred.draft, where)
+        needs = supporting.resources + objects.declare_all(name, code, child.merge(base.UNPROTECTED))
+        needs += objects.declare_all(name, deferred(lambda real: workloads.ingresses(real, where)), child)
+        own = ResourceOptions(parent=self, depends_on=idle.apply(lambda _: needs))
         ray_service = base.ray_object(name, manifest, plan, self.access, own)
 
         props = {

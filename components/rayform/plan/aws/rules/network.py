@@ -30,9 +30,8 @@ def _subnets(plan: AwsPlan) -> Iterator[Finding]:
     for zone, nodes in sorted(nodes_by_zone(target, plan.node_pools.values()).items()):
         if existing and zone not in existing.subnets:
             fix = "Add its subnet, or give the pools a `zone` that has one."
-            yield Finding(
-                "missing-subnet", path, f"There is no subnet in {zone}, where the stack needs one.", fix
-            )
+            message = f"There is no subnet in {zone}, where the stack needs one."
+            yield Finding("missing-subnet", path, message, fix)
         elif nodes > (most := plan.network.most_nodes(zone) or nodes):
             message = f"The subnet in {zone} has addresses for {most} nodes, and the pools can reach {nodes}."
             yield Finding("subnet-size", path, message, "Use a larger range, more zones or fewer nodes.")
@@ -46,14 +45,12 @@ def _subnets(plan: AwsPlan) -> Iterator[Finding]:
             fix = "Put fewer nodes in that zone, or bring a larger subnet under `network.existing`."
             yield Finding("subnet-size", pool.path, message, fix)
     if len(plan.network.control_zones) < 2 and not target.eks.existing:
-        yield Finding(
-            "missing-subnet", path, "EKS needs subnets in two zones that it supports.", "Add another."
-        )
+        fix = "Add another."
+        yield Finding("missing-subnet", path, "EKS needs subnets in two zones that it supports.", fix)
     if target.eks.existing and not existing:
         fix = "Describe its VPC under `network.existing`."
-        yield Finding(
-            "missing-subnet", ("target", "eks", "existing"), "Its nodes must be in its own VPC.", fix
-        )
+        message = "Its nodes must be in its own VPC."
+        yield Finding("missing-subnet", ("target", "eks", "existing"), message, fix)
 
 
 def _nat(plan: AwsPlan) -> Iterator[Finding]:
@@ -141,12 +138,8 @@ def _load_balancer(plan: AwsPlan, cluster: ClusterPlan, key: str, exposed: Expos
         message = "An Application Load Balancer cannot read a Secret. It needs the host's certificate in ACM."
         fix = f"Name that certificate in the annotation {ALB}certificate-arn."
         yield Finding("ingress-on-aws", (*path, "ingress", "tlsSecret"), message, fix, "warning")
-    if (
-        ingress
-        and exposed.callers
-        and cluster.spec.network_policy
-        and not (is_limited and vpc_ranges(network))
-    ):
+    admits_vpc = is_limited and vpc_ranges(network)
+    if ingress and exposed.callers and cluster.spec.network_policy and not admits_vpc:
         message = "The NetworkPolicy shuts out the Application Load Balancer, which calls from the VPC."
         fix = "Add the ranges that may use the Ingress to `callers`, and give existing subnets their `cidr`."
         yield Finding("ingress-on-aws", (*path, "callers"), message, fix, "warning")

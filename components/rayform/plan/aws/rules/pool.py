@@ -37,13 +37,11 @@ def _types(pool: PoolPlan) -> Iterator[Finding]:
         }
         if differing := [what for what, differs in differences.items() if differs]:
             message = f"{name} differs from {pool.spec.instance_type[0]} in {' and '.join(differing)}."
-            yield Finding(
-                "mixed-pool", path, message, "Give each shape a pool: a group's pods are all alike."
-            )
+            fix = "Give each shape a pool: a group's pods are all alike."
+            yield Finding("mixed-pool", path, message, fix)
     if pool.machine.free_cpu <= 0 or pool.machine.free_mib < 512:
-        yield Finding(
-            "small-instance", path, "This type leaves no room for Ray.", "Use one with 4 GiB or more."
-        )
+        fix = "Use one with 4 GiB or more."
+        yield Finding("small-instance", path, "This type leaves no room for Ray.", fix)
 
 
 def _unused(pool: PoolPlan) -> Iterator[Finding]:
@@ -84,9 +82,8 @@ def _capacity(pool: PoolPlan) -> Iterator[Finding]:
         yield Finding("capacity", path, message, "Give its `instanceType` and its `zone`, and no others.")
     if (pool.strategy == "waterfall") != bool(given.capacity[1:]):
         message = "A waterfall has several capacities, and the other strategies one."
-        yield Finding(
-            "capacity", (*pool.path, "strategy"), message, "Leave `strategy` out, or change `capacity`."
-        )
+        fix = "Leave `strategy` out, or change `capacity`."
+        yield Finding("capacity", (*pool.path, "strategy"), message, fix)
     if pool.strategy == "single" and pool.zones[1:]:
         yield Finding("capacity", (*pool.path, "strategy"), "`single` has one zone.", "Use `split`.")
 
@@ -100,13 +97,11 @@ def _placement(pool: PoolPlan) -> Iterator[Finding]:
         yield Finding("placement-group", path, message, "Remove `placementGroup`.")
     elif "reservation" in pool.spec.capacity and not group.existing:
         message = "A reservation launches only into the placement group that it was made in."
-        yield Finding(
-            "placement-group", path, message, "Name that one in `existing`, or remove `placementGroup`."
-        )
+        fix = "Name that one in `existing`, or remove `placementGroup`."
+        yield Finding("placement-group", path, message, fix)
     elif group.strategy == "cluster" and pool.zones[1:] and not pool.spec.efa:
-        yield Finding(
-            "placement-group", path, "A cluster placement group lies in one zone.", "Keep one zone."
-        )
+        fix = "Keep one zone."
+        yield Finding("placement-group", path, "A cluster placement group lies in one zone.", fix)
     elif group.strategy == "spread" and pool.spec.nodes.max > SPREAD_LIMIT * len(pool.zones):
         message = f"A spread placement group holds {SPREAD_LIMIT} nodes in each zone."
         yield Finding("placement-group", path, message, "Use `partition`, more zones or fewer nodes.")

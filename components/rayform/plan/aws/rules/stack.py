@@ -10,8 +10,7 @@ from rayform.plan.aws.network import PREFIXES
 from rayform.plan.aws.pools import SERVERS
 from rayform.plan.aws.quotas import default_findings
 from rayform.plan.aws.resolve import AwsPlan
-from rayform.plan.aws.rules import network as network_rules
-from rayform.plan.aws.rules import storage as storage_rules
+from rayform.plan.aws.rules import network, storage
 from rayform.plan.aws.rules.pool import pool_findings
 from rayform.plan.cost import HOURS_A_MONTH
 from rayform.spec.values import show_bytes
@@ -27,10 +26,10 @@ def findings(plan: AwsPlan, overrides_are_valid: bool) -> Iterator[Finding]:
     for pool in plan.node_pools.values():
         if pool.name in plan.target.pools:
             yield from pool_findings(pool, plan.region)
-    for rule in (_groups, network_rules.findings, _eks, _budget, default_findings):
+    for rule in (_groups, network.findings, _eks, _budget, default_findings):
         yield from rule(plan)
     if overrides_are_valid:
-        yield from storage_rules.findings(plan)
+        yield from storage.findings(plan)
 
 
 def _names(plan: AwsPlan) -> Iterator[Finding]:
@@ -39,9 +38,8 @@ def _names(plan: AwsPlan) -> Iterator[Finding]:
         fix = (
             f"{suggest(target.region, region.catalog.regions)} For a new one, run `rayform catalog refresh`."
         )
-        yield Finding(
-            "unknown-region", ("target", "region"), f"The catalog has no region {target.region}.", fix
-        )
+        message = f"The catalog has no region {target.region}."
+        yield Finding("unknown-region", ("target", "region"), message, fix)
         return
     path: Path
     existing = target.network.existing
@@ -88,9 +86,7 @@ def _groups(plan: AwsPlan) -> Iterator[Finding]:
             yield Finding("slow-stop-on-spot", path, message, "Keep it under 2m.", "warning")
     for cluster in (cluster for cluster in plan.standing if cluster.spec.suspend):
         pools = {group.spec.pool for group in cluster.groups}
-        if billed := [
-            n for n, pool in plan.node_pools.items() if n in pools and pool.node_capacity.nodes.min
-        ]:
+        if billed := [name for name, pool in plan.pools.items() if name in pools and pool.nodes.min]:
             message = f"The pods stop, but the least nodes of {', '.join(billed)} go on costing."
             fix = "Put the groups on pools with `nodes: {min: 0}`, or destroy the stack."
             yield Finding("suspended-but-billed", (*cluster.path, "suspend"), message, fix, "warning")
@@ -126,6 +122,5 @@ def _budget(plan: AwsPlan) -> Iterator[Finding]:
     for pool in plan.node_pools.values():
         if (budget.hourly or budget.monthly) and node_prices(plan, pool) is None:
             message = "The catalog has no price for this pool, so the budget cannot be checked."
-            yield Finding(
-                "over-budget", pool.path, message, "Give the pool a `price`, or refresh the catalog."
-            )
+            fix = "Give the pool a `price`, or refresh the catalog."
+            yield Finding("over-budget", pool.path, message, fix)

@@ -16,9 +16,8 @@ def findings(plan: AwsPlan) -> Iterator[Finding]:
         for key, granted in (("read", bucket.read), ("write", bucket.write)):
             for cluster in sorted(set(granted) - set(clusters)):
                 path = ("target", "buckets", name, key)
-                yield Finding(
-                    "unknown-cluster", path, f"There is no cluster {cluster}.", suggest(cluster, clusters)
-                )
+                fix = suggest(cluster, clusters)
+                yield Finding("unknown-cluster", path, f"There is no cluster {cluster}.", fix)
     mounts = (mount for cluster in plan.all_clusters for mount in cluster.spec.mounts.values())
     created = {mount.claim for mount in mounts if mount.create and mount.claim}
     for planned in plan.all_clusters:
@@ -63,11 +62,7 @@ def _new_claims(plan: AwsPlan, cluster: ClusterPlan) -> Iterator[Finding]:
                 f"Leave the class out to get an encrypted {volumes.EBS_CLASS} volume, or create it yourself."
             )
             yield Finding("no-storage-class", claim.path, message, fix, "warning")
-        elif (
-            not claim.storage_class
-            and claim.access_modes != ("ReadWriteOnce",)
-            and claim.path[-2] not in twice
-        ):
+        elif not (claim.storage_class or claim.access_modes == ("ReadWriteOnce",) or claim.path[-2] in twice):
             message = f"The default class is EBS, which cannot make a {claim.access_modes[0]} volume."
             fix = "Share storage through the target's `filesystems`, or give each pod a volume with `disks`."
             yield Finding("no-storage-class", claim.path, message, fix)

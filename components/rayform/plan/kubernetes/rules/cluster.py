@@ -14,12 +14,9 @@ from rayform.findings import Finding, Path
 from rayform.nested import dig
 from rayform.plan import ClusterPlan, JobPlan, Plan, ServicePlan
 from rayform.plan.kubernetes import manifests, pods, workloads
-from rayform.plan.kubernetes.rules import fabric as fabric_rules
-from rayform.plan.kubernetes.rules import network as network_rules
-from rayform.plan.kubernetes.rules import pod as pod_rules
-from rayform.plan.kubernetes.rules import storage as storage_rules
+from rayform.plan.kubernetes.rules import fabric, network, pod, storage
 from rayform.plan.kubernetes.scale import CHART_PODS, Scale
-from rayform.plan.rules import image as image_rules
+from rayform.plan.rules import image
 from rayform.plan.rules.pool import upgrade_findings
 
 MOST_CODE = 1_000_000
@@ -28,12 +25,9 @@ LONGEST_SCHEDULED_NAME = 36
 
 def findings(plan: Plan, target: spec.KubernetesTarget) -> Iterator[Finding]:
     if isinstance(target.kubeconfig, str) and "\n" in target.kubeconfig:
-        yield Finding(
-            "plain-kubeconfig",
-            ("target", "kubeconfig"),
-            "This is a kubeconfig's content, in plain text.",
-            "Give its path, or store it with `pulumi config set --secret --path target.kubeconfig`.",
-        )
+        message = "This is a kubeconfig's content, in plain text."
+        fix = "Give its path, or store it with `pulumi config set --secret --path target.kubeconfig`."
+        yield Finding("plain-kubeconfig", ("target", "kubeconfig"), message, fix)
     oldest = versions.KUBERAY_WITH_TOKEN_SECRET
     if Version(target.operator.version) < oldest:
         path = ("target", "operator", "version")
@@ -47,7 +41,7 @@ def findings(plan: Plan, target: spec.KubernetesTarget) -> Iterator[Finding]:
     claims: dict[str, str] = {}
     yield from upgrade_findings(plan)
     yield from _workloads(plan)
-    yield from fabric_rules.runtime_env_findings(plan)
+    yield from fabric.runtime_env_findings(plan)
     for cluster in plan.all_clusters:
         yield from cluster_findings(cluster)
         for key, exposed in cluster.exposed_ports.items():
@@ -69,12 +63,12 @@ def cluster_findings(cluster: ClusterPlan) -> Iterator[Finding]:
         message = "The NetworkPolicy shuts out the other site, whose nodes must reach these workers."
         fix = "Add its address range to `callers`."
         yield Finding("join-shut-out", (*cluster.path, "join"), message, fix)
-    yield from pod_rules.word_findings(cluster)
+    yield from pod.key_findings(cluster)
     if misshapen := list(_malformed_overrides(cluster)):
         yield from misshapen
         return
-    yield from pod_rules.override_findings(cluster)
-    for rules in (image_rules, fabric_rules, network_rules, storage_rules):
+    yield from pod.override_findings(cluster)
+    for rules in (image, fabric, network, storage):
         yield from rules.findings(cluster)
 
 
@@ -82,9 +76,8 @@ def _exposure(cluster: ClusterPlan) -> Iterator[Finding]:
     for key, exposure in cluster.exposed_ports.items():
         path = cluster.exposed_port_path(key)
         if key == "dashboard" and not cluster.dashboard:
-            yield Finding(
-                "dashboard-off", path, "The dashboard is off.", "Switch it on, or do not expose it."
-            )
+            fix = "Switch it on, or do not expose it."
+            yield Finding("dashboard-off", path, "The dashboard is off.", fix)
         if exposure.node_port and not 30000 <= exposure.node_port <= 32767:
             yield Finding(
                 "node-port-range",
@@ -104,23 +97,17 @@ def _exposure(cluster: ClusterPlan) -> Iterator[Finding]:
     if dig(head, "enableIngress") or kind in ("NodePort", "LoadBalancer"):
         opened.setdefault("dashboard", (*cluster.path, "overrides"))
     for key in sorted(opened):
-        yield Finding(
-            "exposed-without-auth",
-            opened[key],
-            "Anyone who reaches this port can run code on the cluster.",
-            "Switch `auth` on, use `rayform connect`, or give a reason in `accept.exposed-without-auth`.",
-        )
+        message = "Anyone who reaches this port can run code on the cluster."
+        fix = "Switch `auth` on, use `rayform connect`, or give a reason in `accept.exposed-without-auth`."
+        yield Finding("exposed-without-auth", opened[key], message, fix)
 
 
 def _workloads(plan: Plan) -> Iterator[Finding]:
-    folders = [((*job.path, "workingDir"), job.archive) for job in plan.jobs] + [
-        (
-            (*service.path, "applications", name, "workingDir"),
-            service.archives.get(application.folder or "", b""),
-        )
-        for service in plan.services
-        for name, application in service.spec.applications.items()
-    ]
+    folders = [((*job.path, "workingDir"), job.archive) for job in plan.jobs]
+    for service in plan.services:
+        for name, application in service.spec.applications.items():
+            archive = service.archives.get(application.folder or "", b"")
+            folders.append(((*service.path, "applications", name, "workingDir"), archive))
     for path, archive in folders:
         if len(archive) > MOST_CODE:
             message = f"The folder packs to {len(archive):,} bytes, and a ConfigMap holds {MOST_CODE:,}."

@@ -103,9 +103,7 @@ def findings(cluster: ClusterPlan) -> Iterator[Finding]:
 
 def runtime_env_findings(plan: Plan) -> Iterator[Finding]:
     """The gate cannot see these variables, since they hold only inside a job or an application."""
-    blocks: list[tuple[Path, ClusterPlan, Json]] = [
-        (j.path, j.cluster, j.spec.runtime_env) for j in plan.jobs
-    ]
+    blocks = [(job.path, job.cluster, job.spec.runtime_env) for job in plan.jobs]
     for service in plan.services:
         for name, application in service.spec.applications.items():
             blocks.append(((*service.path, "applications", name), service.cluster, application.runtime_env))
@@ -132,9 +130,8 @@ def _idle_accelerators(cluster: ClusterPlan, group: GroupPlan) -> Iterator[Findi
         fix = "Set `neuronDevices` to the chips of each pod, or to 0."
         yield Finding("unused-devices", group.path, message, fix, "warning")
     whole = sum(limits.get(name, 0) for name in GPU_RESOURCES.values())
-    if (held := whole + group.patch.other_gpus) > offered[
-        "GPU"
-    ] and "num-gpus" not in group.spec.ray_start_params:
+    held = whole + group.patch.other_gpus
+    if held > offered["GPU"] and "num-gpus" not in group.spec.ray_start_params:
         message = f"The pod holds {held} GPU(s), and Ray offers {offered['GPU']:g}."
         fix = f"Set `gpus: {whole}`." if whole else f"Set `rayStartParams: {{num-gpus: {held}}}`."
         yield Finding("unused-devices", override_path(cluster, group), message, fix, "warning")

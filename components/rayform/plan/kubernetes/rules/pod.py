@@ -9,24 +9,20 @@ from packaging.version import Version
 from rayform.catalog import versions
 from rayform.catalog.images import StockImage
 from rayform.findings import Finding, Path
-from rayform.nested import Json, dig
+from rayform.nested import Json, dig, maps_in
 from rayform.plan import ClusterPlan, GroupPlan
 from rayform.plan.kubernetes import manifests
 from rayform.plan.kubernetes.objects import amount
-from rayform.plan.kubernetes.rules import fabric as fabric_rules
-from rayform.plan.kubernetes.rules import network as network_rules
-from rayform.plan.rules.cluster import custom_resources
+from rayform.plan.kubernetes.rules import fabric, network
+from rayform.plan.rules.cluster import custom_resources, named_images
 from rayform.plan.rules.image import machine_of
 from rayform.spec.values import show_bytes
 from rayform.text import shell_word
 
 
-def word_findings(cluster: ClusterPlan) -> Iterator[Finding]:
+def key_findings(cluster: ClusterPlan) -> Iterator[Finding]:
     """Of what the spec's own keys say."""
-    for path, image in [
-        (cluster.path, cluster.spec.image),
-        *((g.path, g.spec.image) for g in cluster.groups),
-    ]:
+    for path, image in named_images(cluster):
         if image and re.search(r"(^|/)[^/:@]+(:(latest|nightly)(-[-\w.]*)?)?$", image):
             message = "This tag moves, so a node that starts later can get another Ray and be refused."
             yield Finding("moving-tag", (*path, "image"), message, "Name a version or a digest.", "warning")
@@ -71,9 +67,9 @@ def override_findings(cluster: ClusterPlan) -> Iterator[Finding]:
     for group in cluster.groups:
         if not (final := built.get(manifests.HEAD_GROUP if group.is_head else group.name)):
             continue
-        path, pod = fabric_rules.override_path(cluster, group), final["template"]["spec"]
-        yield from fabric_rules.container_findings(path, group, pod["containers"][0])
-        yield from network_rules.template_findings(path, cluster, group, final["template"])
+        path, pod = fabric.override_path(cluster, group), final["template"]["spec"]
+        yield from fabric.container_findings(path, group, pod["containers"][0])
+        yield from network.template_findings(path, cluster, group, final["template"])
         yield from _resources(path, group, pod["containers"][0])
         yield from _shared_memory(path, group, pod)
         hook = str(dig(pod["containers"][0], "lifecycle", "preStop"))
@@ -100,12 +96,9 @@ def _resources(path: Path, group: GroupPlan, ray: Json) -> Iterator[Finding]:
 
 
 def _shared_memory(path: Path, group: GroupPlan, pod: Json) -> Iterator[Finding]:
-    def items(node: Any) -> list[Any]:
-        return node if isinstance(node, list) else []
-
-    mounts = items(pod["containers"][0].get("volumeMounts"))
+    mounts = maps_in(pod["containers"][0].get("volumeMounts"))
     names = [dig(mount, "name") for mount in mounts if dig(mount, "mountPath") == "/dev/shm"]
-    for volume in items(pod.get("volumes")) if "plasma-directory" not in group.start_params else ():
+    for volume in maps_in(pod.get("volumes")) if "plasma-directory" not in group.start_params else ():
         size = amount(dig(volume, "emptyDir", "sizeLimit"))
         is_own = size == group.spec.shared_memory  # Then the finding stands at `sharedMemory`.
         if dig(volume, "name") in names and size is not None and size < group.object_store and not is_own:
