@@ -11,8 +11,8 @@ from rayform.spec.accept import Rule
 from tests.harness import ROOT
 from tests.plan.aws.test_aws_rules import CASES as AWS_CASES
 from tests.plan.aws.test_aws_rules import INGRESS_CASES
+from tests.plan.kubernetes.test_workloads import CASES as WORKLOAD_CASES
 from tests.plan.test_machine_rules import CASES as MACHINE_CASES
-from tests.plan.test_workloads import CASES as WORKLOAD_CASES
 from tests.stacks import findings_of
 
 K8S = "{kind: kubernetes, pools: {p: {nodes: 2, cpu: 16, memory: 64Gi, gpus: 4}}}"

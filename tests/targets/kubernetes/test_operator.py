@@ -1,4 +1,8 @@
-"""Two stacks and one operator. The tests of this module run in order."""
+"""Two stacks share one operator, from its install to its removal."""
+
+import base64
+import gzip
+import json
 
 import pytest
 
@@ -8,6 +12,8 @@ from tests.testbed.chart import make_chart
 from tools.toolchain import KUBERAY_OLDEST
 
 pytestmark = [pytest.mark.testbed, pytest.mark.slow]
+# The API server names a writer after its program, and Helm runs inside Pulumi's provider.
+HELM = "pulumi-resource-kubernetes"
 
 
 def new_stack(testbed, new_project, name, cli):
@@ -15,65 +21,83 @@ def new_stack(testbed, new_project, name, cli):
     return Stack(new_project(cli, testbed.programs, name), testbed, f"rayform-{name}", clusters=clusters)
 
 
-@pytest.fixture(scope="module")
-def first(testbed, new_project):
-    return new_stack(testbed, new_project, "first", "newest")
-
-
-@pytest.fixture(scope="module")
-def second(testbed, new_project):
-    return new_stack(testbed, new_project, "second", "oldest")
-
-
-@pytest.fixture(scope="module")
-def older(testbed, tmp_path_factory):
-    chart = make_chart(tmp_path_factory.mktemp("older") / "chart", KUBERAY_OLDEST)
-    return {**testbed.target["operator"], "chart": str(chart), "version": KUBERAY_OLDEST}
-
-
 def operators(testbed):
     return [pod["metadata"]["name"] for pod in testbed.get("pods", "-n", "kuberay-system")]
 
 
-def test_a_field_is_an_error_until_an_upgrade_brings_its_crd(first, older):
+def helm_records(testbed):
+    return testbed.get("secrets", "-n", "kuberay-system", "-l", "owner=helm", "--show-managed-fields")
+
+
+def interrupt_an_upgrade(testbed):
+    """Leaves what Helm does when it is killed: a further revision whose status is pending-upgrade."""
+    last = max(helm_records(testbed), key=lambda secret: int(secret["metadata"]["labels"]["version"]))
+    release = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(last["data"]["release"]))))
+    release["version"] += 1
+    release["info"]["status"] = "pending-upgrade"
+    labels = last["metadata"]["labels"] | {"version": str(release["version"]), "status": "pending-upgrade"}
+    name = f"sh.helm.release.v1.kuberay-operator.v{release['version']}"
+    secret = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "type": last["type"],
+        "metadata": {"name": name, "namespace": "kuberay-system", "labels": labels},
+        "stringData": {"release": base64.b64encode(gzip.compress(json.dumps(release).encode())).decode()},
+    }
+    testbed.kubectl("create", "-f-", stdin=json.dumps(secret))
+
+
+def test_two_stacks_share_an_operator_through_upgrades_until_the_last_is_destroyed(
+    testbed, new_project, tmp_path
+):
+    first = new_stack(testbed, new_project, "first", "newest")
+    second = new_stack(testbed, new_project, "second", "oldest")
+    current = testbed.target["operator"]
+    older = current | {
+        "chart": str(make_chart(tmp_path / "chart", KUBERAY_OLDEST)),
+        "version": KUBERAY_OLDEST,
+    }
+
+    # A field that the installed CRDs lack is an error.
     first.values["target"]["operator"] = older
     first.up(when="never").ok()
-
     first.main["overrides"] = {"headGroupSpec": {"ingressOptions": {"host": "ray.example.com"}}}
     first.up(when="never").failed("ingressOptions", "field not declared in schema")
 
-    first.values["target"]["operator"] = first.testbed.target["operator"]
+    # An upgrade brings the CRDs, and gets past an earlier one that was interrupted.
+    interrupt_an_upgrade(testbed)
+    first.values["target"]["operator"] = current
+    first.main["workers"] = {"a": {"replicas": {"max": 1}}}
     first.up(when="never").ok()
     (cluster,) = first.get("rayclusters")
     assert cluster["spec"]["headGroupSpec"]["ingressOptions"] == {"host": "ray.example.com"}
     assert len(first.project.pulumi("stack", "export").ok().stdout) < 200_000
 
-
-def test_an_unknown_field_of_an_autoscaled_group_is_an_error_too(first):
-    first.main["workers"] = {"a": {"replicas": {"max": 1}}}
-    first.up(when="never").ok()
+    # rayform writes an autoscaled cluster's groups itself, and an unknown field is an error there too.
     first.main["overrides"] = {"workerGroupSpecs": [{"groupName": "a", "noSuchField": 1}]}
     first.up(when="never").failed("unknown field", "noSuchField")
+    del first.main["overrides"]
 
-
-def test_a_second_stack_shares_the_operator_but_cannot_set_it_back(first, second, older):
-    running = eventually(lambda: len(pods := operators(first.testbed)) == 1 and pods)
+    # A second stack joins without restarting the operator, and cannot lower its version.
+    running = eventually(lambda: len(pods := operators(testbed)) == 1 and pods)
     second.values["target"]["operator"] = older
     second.up(when="never").failed("shared with stack rayform/first, which has it at 1.7.0")
-
-    second.values["target"]["operator"] = second.testbed.target["operator"]
+    second.values["target"]["operator"] = current
     second.up(when="never").ok()
-    assert operators(first.testbed) == running
+    assert operators(testbed) == running
 
+    # The first can still upgrade the release, and only Helm has ever written its records.
+    first.values["target"]["operator"] = current | {"values": {"unused": "value"}}
+    first.up(when="never").ok()
+    records = [secret["metadata"] for secret in helm_records(testbed)]
+    assert sorted(record["labels"]["status"] for record in records) == ["deployed", "superseded"]
+    assert {entry["manager"] for record in records for entry in record["managedFields"]} == {HELM}
 
-def test_destroying_the_first_leaves_the_second_running_and_the_last_removes_the_operator(first, second):
-    running = operators(first.testbed)
     assert "operator stays, for stack rayform/second" in first.project.destroy().ok().output
-
     del second.main["suspend"]
     second.up("--refresh", smoke=False, thresholds={"spillLimit": "10Mi"}).ok()
-    assert operators(first.testbed) == running
+    assert operators(testbed) == running
 
     second.project.destroy().ok()
-    eventually(lambda: first.testbed.get("all,secrets", "-n", "kuberay-system") == [])
-    assert first.testbed.get("clusterroles", "-l", "app.kubernetes.io/name=kuberay-operator") == []
+    eventually(lambda: testbed.get("all,secrets", "-n", "kuberay-system") == [])
+    assert testbed.get("clusterroles", "-l", "app.kubernetes.io/name=kuberay-operator") == []
