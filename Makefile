@@ -1,9 +1,12 @@
 STACK ?= dev
 PYTHON ?= python3
+# One of the names that `python3 -m tools.shards` prints. Without it, `make test-all` runs every shard.
+SHARD ?=
 
 # Recipes run in the environment that `. tools/env` gives a shell.
 RUN := . tools/env &&
-PYTEST := pytest --numprocesses 3 --dist loadgroup
+# The tests start Python hundreds of times, and each start would otherwise compile what it imports.
+PYTEST := unset PYTHONDONTWRITEBYTECODE && pytest --numprocesses auto
 
 # Pulumi would download the Kubernetes and AWS plugins, which these stacks do not use.
 ifneq ($(filter dev mars curator hpc,$(STACK)),)
@@ -28,10 +31,20 @@ setup-tests:
 	@$(PYTHON) -m tools.install test
 
 test: setup-tests lint
-	$(RUN) $(PYTEST) -m 'not slow' $(ARGS)
+	$(RUN) $(PYTEST) --shard quick $(ARGS)
 
-test-all: setup-tests lint
-	$(RUN) $(PYTEST) $(ARGS)
+# A shard that fails does not stop the others.
+test-all:
+	@failed=; for shard in $(or $(SHARD),$$($(PYTHON) -m tools.shards)); do \
+	  $(MAKE) --no-print-directory "shard-$$shard" || failed="$$failed $$shard"; \
+	done; test -z "$$failed" || { echo "These shards failed:$$failed"; exit 1; }
+
+shard-quick: test
+	@:
+
+shard-%:
+	@$(PYTHON) -m tools.install test --shard '$*'
+	$(RUN) $(PYTEST) --shard '$*' $(ARGS)
 
 lint: setup-tests
 	$(RUN) ruff check && ruff format --check && lint-imports --no-cache

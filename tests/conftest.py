@@ -1,5 +1,6 @@
-"""The tiers. One that this machine cannot run is skipped and named at the end; in CI it fails."""
+"""Fixtures for the tiers. A tier that cannot run here is skipped and named at the end, or fails in CI."""
 
+import dataclasses
 import os
 import warnings
 
@@ -8,32 +9,25 @@ from hypothesis import settings
 
 from tests.harness import Project
 from tests.testbed import rig
+from tests.testbed.operator import SharedOperator
 from tools import toolchain
 
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true", RAY_USAGE_STATS_ENABLED="0", PULUMI_SKIP_UPDATE_CHECK="true"
 )
+# The Go programs are built without optimisation. Collecting their garbage less often saves some CPU time.
+os.environ.setdefault("GOGC", "400")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
 NOT_RUN = "could not run "
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Three lanes of like length, each in order and with its quick tiers first."""
-    lanes = {"testbed": "testbed", "lab": "aws", "aws": "aws", "eks": "aws"}
-    tiers = ("testbed", "eks", "aws", "engine", "ray")
-    items.sort(key=lambda item: [bool(item.get_closest_marker(tier)) for tier in tiers])
-    for item in items:
-        rest = "aws" if item.path.parent.name in ("aws", "pull_request") else "host"
-        lane = next((lanes[tier] for tier in lanes if item.get_closest_marker(tier)), rest)
-        item.add_marker(pytest.mark.xdist_group(lane))
-
-
 def pytest_terminal_summary(terminalreporter):
-    said = (warning.message.partition(NOT_RUN)[2] for warning in terminalreporter.stats.get("warnings", []))
-    if tiers := sorted({text.partition("\n")[0] for text in said if text}):
+    reasons = (
+        warning.message.partition(NOT_RUN)[2] for warning in terminalreporter.stats.get("warnings", [])
+    )
+    if tiers := sorted({text.partition("\n")[0] for text in reasons if text}):
         terminalreporter.section("tiers that could not run here")
         terminalreporter.line("\n".join(tiers))
 
@@ -75,25 +69,53 @@ def pulumi_programs():
 
 @pytest.fixture(scope="module")
 def new_project(tmp_path_factory, pulumi_programs):
-    """Makes projects, and destroys whatever they hold after the module's last test."""
-    made = []
+    """Makes projects, and destroys whatever they hold after the module's last test.
 
-    def make(cli="oldest", programs=(), stack="test", example=None):
-        made.append(
-            Project(tmp_path_factory.mktemp("project"), pulumi_programs(cli), programs, stack, example)
-        )
-        return made[-1]
+    Pass `destroy=False` for a project whose resources exist only in a stand-in that is thrown away.
+    """
+    to_destroy = []
+
+    def make(cli="oldest", programs=(), stack="test", example=None, destroy=True):
+        project = Project(tmp_path_factory.mktemp("project"), pulumi_programs(cli), programs, stack, example)
+        if destroy:
+            to_destroy.append(project)
+        return project
 
     yield make
-    for project in made:
-        project.destroy().ok()
+    for project in to_destroy:
+        project.clean_up()
 
 
 @pytest.fixture(scope="session")
-def testbed():
+def _kubernetes():
     try:
         with rig.running() as testbed:
             yield testbed
     except toolchain.Unavailable as reason:
         note_missing("the Kubernetes testbed", reason)
         pytest.skip(f"the Kubernetes testbed: {reason}")
+
+
+@pytest.fixture(scope="session")
+def _operator(_kubernetes, tmp_path_factory, pulumi_programs):
+    def new_project():
+        folder = tmp_path_factory.mktemp("operator")
+        return Project(folder, pulumi_programs("oldest"), _kubernetes.programs, "operator")
+
+    operator = SharedOperator(_kubernetes, new_project)
+    yield operator
+    operator.remove()
+
+
+@pytest.fixture(scope="module")
+def testbed(_kubernetes, _operator):
+    """Kubernetes without a KubeRay operator. A stack with its `target` installs one."""
+    _operator.remove()
+    return _kubernetes
+
+
+@pytest.fixture(scope="module")
+def kuberay(_kubernetes, _operator):
+    """The same Kubernetes with an operator that many modules share. A module uses this or `testbed`."""
+    _operator.install()
+    return dataclasses.replace(_kubernetes, target=_kubernetes.target | {"operator": {"install": False}})

@@ -19,8 +19,12 @@ ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
 DEV_CLUSTERS = yaml.safe_load((ROOT / "stacks/Pulumi.dev.yaml").read_text())["config"]["rayform:clusters"]
 SMALL = {"memory": "1Gi", "objectStore": {"size": "100Mi"}}
+SMALL_YAML = json.dumps(SMALL)[1:-1]  # The same keys, to write between the braces of a YAML mapping.
 ONE_NODE = {"head": {"runTasks": True, "objectStore": {"size": "100Mi"}}}
 QUICK = {"smoke": False, "thresholds": {"spillLimit": "10Mi"}}
+UNGATED = {"when": "never"}
+# By default a Ray pod drains for 30 seconds before it stops.
+FAST_STOP = {"gracefulStop": "4s"}
 AWKWARD = 'it\'s "$(touch pwned)" $(HOME) $HOME $$ `id` \\n\nsecond line, é ☃ 🙂'
 UNSEEN = {"unknown-start-option": "so that it fails later, when the node starts"}
 SECRET = "hf_s3cr3t-value"
@@ -33,7 +37,7 @@ class Run:
     stdout: str
     stderr: str
     ended: float
-    """On the wall clock."""
+    """When the command ended, by the wall clock."""
 
     @property
     def output(self):
@@ -92,11 +96,17 @@ time.sleep(20 * late)
     return {"PYTHONPATH": str(python_hook(folder / "slow", source, "dashboard/agent.py"))}
 
 
+def _values(stack_file):
+    config = yaml.safe_load(stack_file).get("config") or {}
+    return {key.removeprefix("rayform:"): value for key, value in config.items()}
+
+
 class Update:
     """A `pulumi up` in the background."""
 
     def __init__(self, project):
-        self._log = project.folder / "up.log"
+        self._project, self._log = project, project.folder / "up.log"
+        project.mark_broken()
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 project.command(*UP),
@@ -112,10 +122,10 @@ class Update:
         return self._log.read_text(errors="replace")
 
     def finish(self):
-        return Run(self.process.wait(600), self.output, "", time.time())
+        return self._project.record(Run(self.process.wait(600), self.output, "", time.time()))
 
     def kill(self):
-        """As a lost CI runner does: the engine, the program and the providers at once. Ray's nodes go on."""
+        """Kills the engine, the program and the providers at once, as a lost CI runner does. Ray goes on."""
         engine = psutil.Process(self.process.pid)
         engine.suspend()
         for process in (engine, *engine.children(recursive=True)):
@@ -129,7 +139,7 @@ class Project:
     def __init__(self, folder, cli, programs, stack, example=None):
         self.folder = Path(folder)
         self.enter = []
-        """Before each command, to run it on another machine."""
+        """A prefix for every command, which runs it on another machine."""
         if example:
             shutil.copytree(ROOT / "examples" / example, self.folder, dirs_exist_ok=True)
         else:
@@ -153,7 +163,7 @@ class Project:
     def _start(self, stacks, stack):
         self.stack, self.file = stack, stacks / f"Pulumi.{stack}.yaml"
         run(["pulumi", "stack", "init", stack], self.folder, self.env).ok()
-        self._header = self.file.read_text()
+        self._header, self._deployed = self.file.read_text(), None
 
     def sibling(self, stack):
         """Another stack of the same project."""
@@ -170,7 +180,7 @@ class Project:
         self.write(yaml.safe_dump({"config": config}))
 
     def set(self, **values):
-        """An example's own configuration."""
+        """Writes the configuration of an example, whose keys are not rayform's."""
         self.write(yaml.safe_dump({"config": {f"{self.name}:{key}": value for key, value in values.items()}}))
 
     @property
@@ -187,7 +197,32 @@ class Project:
         return run(self.command(*arguments), self.folder, self.env)
 
     def up(self, *arguments):
-        return self.pulumi(*UP, *arguments)
+        return self.record(self.pulumi(*UP, *arguments))
+
+    def record(self, update):
+        self._deployed = self.file.read_text() if update.status == 0 else None
+        return update
+
+    def mark_broken(self):
+        """Tells `ensure` that what runs is no longer what the last update deployed."""
+        self._deployed = None
+
+    @property
+    def deployed(self):
+        """The arguments of `configure` that are running now, or None unless the last update succeeded."""
+        return self._deployed and _values(self._deployed)
+
+    def ensure(self, clusters, target=None, **others):
+        """Deploys these values, unless the same target, clusters and services are running already.
+
+        Either way, the stack file then holds what was deployed last.
+        """
+        self.configure(clusters, target, **others)
+        asked, running = _values(self.file.read_text()), self.deployed
+        if running and all(asked.get(key) == running.get(key) for key in ("target", "clusters", "services")):
+            self.file.write_text(self._deployed)
+        else:
+            self.up().ok()
 
     def start_up(self):
         return Update(self)
@@ -199,7 +234,7 @@ class Project:
         update.kill()
 
     def recover(self):
-        """The steps before `pulumi up` that the manual gives."""
+        """Runs the manual's steps for an interrupted update, all but the final `pulumi up`."""
         manual = (ROOT / "docs/day-two.md").read_text().partition("## After an interrupted update")[2]
         *steps, last = manual.split("```")[1].strip().splitlines()[1:]
         assert last == "pulumi up"
@@ -207,7 +242,15 @@ class Project:
             self.pulumi(*step.split()[1:]).ok()
 
     def destroy(self):
+        self.mark_broken()
         return self.pulumi("destroy", "--yes", "--skip-preview", "--suppress-outputs")
+
+    def clean_up(self):
+        """Destroys the stack, unless its state file shows that it is empty."""
+        files = list(self.folder.glob(f".pulumi/stacks/*/{self.stack}.json"))
+        states = [json.loads(file.read_text())["checkpoint"].get("latest") or {} for file in files]
+        if not states or any(state.get("resources") for state in states):
+            self.destroy().ok()
 
     def outputs(self):
         return self.pulumi("stack", "output", "--json", "--show-secrets").ok().json()

@@ -1,5 +1,7 @@
 """The components alone in a program, under Pulumi's mocks."""
 
+import json
+
 import pulumi
 import pulumi_kubernetes
 import pytest
@@ -9,6 +11,13 @@ from tests.targets.aws.recording import of_kind, record
 
 OUT = pulumi.Output.from_input
 HANDLE = {"name": "eks", "vpc_id": "vpc-1", "security_group_id": "sg-1", "node_role_arn": "arn"}
+# The dynamic resources that call Kubernetes themselves, and so need the context of the caller's provider.
+CALL_KUBERNETES = {
+    "RayCluster": {"Rollout"},
+    "RayService": {"Upgrade", "Teardown"},
+    "RayJob": {"Run", "Teardown"},
+    "KubeRayOperator": {"Seat", "Crds"},
+}
 
 
 def blocks(text):
@@ -80,13 +89,17 @@ def test_the_resource_options_are_honoured(kind):
     }
 
     assert ours or kind == "Network"
+    assert {item.kind for item in ours.values()} >= CALL_KUBERNETES.get(kind, set())
     for urn, item in ours.items():
         assert "test:index:Parent" in item.ancestry
         assert any(need.endswith("::before") for need in item.needs)
         is_dynamic = item.token.startswith("pulumi-python:")
         assert is_dynamic or "::theirs::" in item.provider
         assert is_dynamic or item.protected or item.kind in ("Secret", "ConfigMap"), urn
-        assert '"context": "lab"' in item.inputs.get("access", '"context": "lab"')
+        if item.kind in ("Rollout", "Upgrade", "Run", "Teardown"):
+            assert json.loads(item.inputs["access"])["context"] == "lab"
+        if item.kind in ("Seat", "Crds"):
+            assert item.inputs["context"] == "lab"
 
 
 def test_a_variable_from_an_output_is_a_secret_and_restarts_its_group():

@@ -8,17 +8,20 @@ import os
 import platform
 import shutil
 import subprocess
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from tools import images, toolchain
+from tools.shards import SHARDS
 from tools.toolchain import LOCK, ROOT, Unavailable, digest, need, run, uv
 
 VENV = ROOT / ".venv"
 BIN = ROOT / ".tools/bin"
 
 
-def install_packages(*wanted: str) -> None:
-    stamp = VENV / f".installed-{digest(str(ROOT), *wanted, LOCK, ROOT / 'pyproject.toml')}"
+def install_packages(*groups: str) -> None:
+    stamp = VENV / f".installed-{digest(str(ROOT), *groups, LOCK, ROOT / 'pyproject.toml')}"
     if stamp.exists():
         return
     print("Installing Python packages into .venv")
@@ -26,9 +29,9 @@ def install_packages(*wanted: str) -> None:
     if not python.exists():
         run(uv(), "venv", "--quiet", "--allow-existing", "--python", ">=3.11,<3.14", VENV)
     install = (uv(), "pip", "install", "--quiet", "--python", python, "--constraints", LOCK)
-    run(*install, "--compile-bytecode", "--editable", ".[local]", *wanted)
-    # Compiling all of Pulumi's AWS SDK takes a minute, and a program imports a few of its modules.
-    run(*install, "--editable", ".[aws]")
+    run(*install, "--compile-bytecode", "--editable", ".[local]")
+    # Compiling Pulumi's AWS SDK and the test tools takes minutes, and few of their modules are imported.
+    run(*install, "--editable", ".[aws]", *groups)
     stamp.touch()
 
 
@@ -55,16 +58,30 @@ def testbed_files() -> list[Path]:
     toolchain.kubernetes_provider()
     toolchain.kube_router()
     toolchain.kuberay_config()
-    toolchain.kuberay_config(toolchain.KUBERAY_OLDEST)
     return [images.ray_image(), images.operator_image()]
 
 
-def install_test_tools() -> None:
-    """Builds what this machine can. The tests then name each tier that lacks something."""
+def install_test_tools(shard: str) -> None:
+    """Builds what the shard's tests need, as far as this machine can. The tests name what is missing."""
     python = next(VENV.glob("lib/python3.*")).name.removeprefix("python")
-    pulumi = (toolchain.oldest_pulumi, toolchain.current_pulumi, toolchain.kubernetes_provider)
-    others = (toolchain.pulumi_yaml, toolchain.actionlint, toolchain.aws_tools, toolchain.openssh)
-    for build in (*pulumi, *others, lambda: toolchain.pytorch(python), testbed_files):
+    builds: dict[str, Sequence[Callable[[], object]]] = {
+        "quick": [
+            *(toolchain.kubernetes_provider, toolchain.actionlint, toolchain.aws_tools, toolchain.openssh),
+            testbed_files,
+        ],
+        "local": [
+            toolchain.pulumi_yaml,
+            partial(toolchain.pytorch, python),
+            toolchain.mars,
+            toolchain.curator,
+        ],
+        "aws": [toolchain.aws_tools],
+        "slurm": [toolchain.openssh],
+        "kubernetes-install": [testbed_files, partial(toolchain.kuberay_config, toolchain.KUBERAY_OLDEST)],
+        "kubernetes-shared": [testbed_files, toolchain.pulumi_yaml],
+        "eks": [testbed_files],
+    }
+    for build in (toolchain.oldest_pulumi, toolchain.current_pulumi, *builds[shard]):
         with contextlib.suppress(Unavailable):
             build()
 
@@ -79,6 +96,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("purpose", choices=["run", "test", "lock"])
     parser.add_argument("--stack", help="also installs the Python that this stack names")
+    parser.add_argument("--shard", choices=SHARDS, default="quick", help="the tests to build tools for")
     arguments = parser.parse_args()
     purpose = arguments.purpose
     try:
@@ -92,7 +110,7 @@ def main() -> None:
             link.unlink(missing_ok=True)
             link.symlink_to(build().parents[1])
         if purpose == "test":
-            install_test_tools()
+            install_test_tools(arguments.shard)
     except (subprocess.CalledProcessError, Unavailable) as error:
         raise SystemExit(f"Installation stopped: {error}") from None
 

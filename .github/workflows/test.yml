@@ -23,11 +23,11 @@ jobs:
       - uses: actions/cache@0057852bfaa89a56745cba8c7296529d2fc39830 # v4.3.0
         with:
           path: ~/.cache/rayform
-          key: tools-${{ hashFiles('tools/**', 'requirements.lock') }}
-          restore-keys: tools-
+          key: tools-quick-${{ hashFiles('tools/**', 'requirements.lock') }}
+          restore-keys: tools-quick-
       - name: Install micromamba
         run: |
           "$CONDA/bin/conda" create --yes --quiet --prefix "$RUNNER_TEMP/mamba" --override-channels --channel conda-forge micromamba
           sudo ln -s "$RUNNER_TEMP/mamba/bin/micromamba" /usr/local/bin/
-      # The testbed needs cgroup v1, which GitHub's runners do not have.
-      - run: make test ARGS="-m 'not slow and not testbed'"
+      # These three tiers need root and Debian's packages, and two of them cgroup v1. test-all.yml runs them.
+      - run: make test ARGS="-m 'not testbed and not eks and not lab'"

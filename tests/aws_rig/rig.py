@@ -2,7 +2,6 @@
 
 import contextlib
 from dataclasses import dataclass
-from pathlib import Path
 
 from tests.aws_rig import charts
 from tests.aws_rig.account import Account, write_program
@@ -35,8 +34,5 @@ def running(folder):
         provider = "pulumi-resource-kubernetes"
         write_program(folder / provider, toolchain.kubernetes_provider() / provider, **helm_env)
         module, arguments = "tests.aws_rig.control_plane", [folder, *archives]
-        home, testbed = start_cluster(stack, module, arguments, lambda _: account.joined.exists())
-        # A cgroup weighs as much as one process beside it, and Ray's nodes die when they get so little CPU.
-        for shares in Path("/sys/fs/cgroup/cpu").glob(f"**/{home.name}/cpu.shares"):
-            shares.write_text(str(_MACHINES * 1024))
+        _, testbed = start_cluster(stack, module, arguments, lambda _: account.joined.exists(), _MACHINES)
         yield AwsRig(account, testbed)

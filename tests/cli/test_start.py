@@ -7,9 +7,8 @@ from click.testing import CliRunner
 from rayform import checking, stackfile
 from rayform.catalog.instances import shipped
 from rayform.cli import main
-from rayform.plan.sizing import WORKLOADS
-from rayform.spec.stack import KINDS
 
+KINDS = ("local", "kubernetes", "slurm", "aws")
 # The dataset, then the nodes, the GPUs of a node for a medium and a high need, and its RAM.
 TABLE = [
     ("500MB", 1, 1, 1, 32),
@@ -22,6 +21,13 @@ TABLE = [
     ("2TiB", 18, 8, 8, 512),
     ("5PB", 256, 8, 8, 512),
 ]
+GPU_NEEDS = {
+    "heuristic-filter": "none",
+    "fuzzy-dedup": "medium",
+    "classification": "high",
+    "video": "high",
+    "captioning": "very high",
+}
 
 
 def rayform(*arguments):
@@ -31,7 +37,7 @@ def rayform(*arguments):
 @pytest.mark.parametrize("target", KINDS)
 @pytest.mark.parametrize(("dataset", "nodes", "medium", "high", "memory"), TABLE)
 def test_a_sized_stack_is_valid_and_follows_the_table(target, dataset, nodes, medium, high, memory, tmp_path):
-    for workload, (_, need) in WORKLOADS.items():
+    for workload, need in GPU_NEEDS.items():
         text = rayform("size", "--dataset", dataset, "--workload", workload, "--target", target).stdout
         (tmp_path / "sized.yaml").write_text(text)
 

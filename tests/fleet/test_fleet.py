@@ -1,4 +1,4 @@
-"""`rayform submit` among three real clusters. The tests of this module run in order."""
+"""`rayform submit` among three real clusters."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from rayform.targets.local import processes
-from tests.harness import AWKWARD, BIN, ONE_NODE, eventually
+from tests.harness import AWKWARD, BIN, ONE_NODE, UNGATED, eventually
 
 pytestmark = pytest.mark.engine
 
@@ -34,16 +34,34 @@ SITES = {
 
 
 @pytest.fixture(scope="module")
-def fleet(new_project):
+def stacks(new_project):
     first = new_project(stack="lab")
     stacks = {"lab": first, "east": first.sibling("east"), "north": first.sibling("north")}
-    for name, project in stacks.items():
+    try:
+        yield ensure_alive(stacks, *SITES)
+    finally:
+        for project in stacks.values():
+            project.clean_up()
+
+
+@pytest.fixture
+def fleet(stacks):
+    return ensure_alive(stacks, *SITES)
+
+
+@pytest.fixture
+def fleet_without_lab(stacks):
+    """The cluster that ranks first is dead, and the others run."""
+    if stacks["lab"].deployed:
+        kill(stacks["lab"])
+    return ensure_alive(stacks, "east", "north")
+
+
+def ensure_alive(stacks, *names):
+    for name in names:
         cluster = {"head": ONE_NODE["head"] | {"cpu": 2}, "env": {"SITE": name}}
-        project.configure({"main": cluster}, site=SITES[name], verify={"when": "never"})
-        project.up().ok()
-    yield stacks
-    for project in stacks.values():
-        project.destroy().ok()
+        stacks[name].ensure({"main": cluster}, site=SITES[name], verify=UNGATED)
+    return stacks
 
 
 def submit(fleet, *arguments):
@@ -51,6 +69,7 @@ def submit(fleet, *arguments):
 
 
 def kill(project):
+    project.mark_broken()
     for process in processes.marked(project.resources(":Home")[0]["outputs"]["home"]):
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
@@ -113,15 +132,16 @@ def test_thirty_jobs_are_split_over_the_fleet_and_each_runs_once(fleet):
     print(Counter(job["cluster"] for job in results))
 
 
-def test_a_job_lands_once_on_the_second_choice_when_the_first_is_dead(fleet):
+def test_a_job_lands_once_on_the_second_choice_when_the_first_is_dead(fleet_without_lab):
+    fleet = fleet_without_lab
     ran = fleet["lab"].folder / "once"
-    kill(fleet["lab"])
     (job,) = submit(fleet, "--json", "--", "sh", "-c", f"echo $SITE >> {ran}").ok().json()["jobs"]
     assert (job["cluster"], job["ranking"][-1]["room"]) == ("east/main", "unreachable")
     assert ran.read_text() == "east\n"
 
 
-def test_a_job_whose_cluster_dies_is_sent_elsewhere_only_if_asked(fleet):
+def test_a_job_whose_cluster_dies_is_sent_elsewhere_only_if_asked(fleet_without_lab):
+    fleet = fleet_without_lab
     lab = fleet["lab"]
 
     def start(name, *options):

@@ -6,7 +6,6 @@ import re
 import pytest
 import yaml
 
-from rayform.pull_request.comment import MARK
 from tests.harness import ROOT, SECRET, run
 from tests.pull_request.runner import JOBS, github, run_job
 from tests.targets.aws import stand_in
@@ -14,6 +13,8 @@ from tools import toolchain
 
 pytestmark = pytest.mark.engine
 
+# Comments that earlier runs left on open pull requests are found by this text, so it must not change.
+MARK = "<!-- rayform preview -->"
 STACK = """\
 config:
   rayform:target:
@@ -68,7 +69,7 @@ class Repository:
 
     def pull_request(self, *edits):
         """Returns whether the check and the preview passed, and the comment."""
-        self.git("checkout", "-qB", "change", "main")
+        self.git("checkout", "-qfB", "change", "main")
         text = self.project.file.read_text()
         for old, new in edits:
             assert old in text
@@ -87,7 +88,7 @@ class Repository:
 @pytest.fixture(scope="module")
 def repository(new_project, tmp_path_factory):
     plugins = stand_in.install(tmp_path_factory.mktemp("plugins"), "aws", "kubernetes", "pulumi-python")
-    project = new_project("newest", stack="prod")
+    project = new_project("newest", stack="prod", destroy=False)
     project.env |= {"PATH": f"{plugins}:{project.env['PATH']}"}
     project.write(STACK)
     project.pulumi("config", "set", "--secret", "--path", "clusters.train.env.HF_TOKEN", SECRET).ok()
@@ -154,7 +155,7 @@ def test_a_branch_that_no_longer_touches_a_stack(repository):
 
 @pytest.mark.slow
 def test_drift_fails_the_nightly_job(repository):
-    repository.git("checkout", "-q", "main")
+    repository.git("checkout", "-qf", "main")
     passed, _, summary, _ = repository.job("drift")
     assert (passed, "`prod`: no changes" in summary) == (True, True), summary
 

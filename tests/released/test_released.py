@@ -80,7 +80,7 @@ def on_slurm(site, new_project):
     sites.on_slurm(project, site)
     released.configure(project, "slurm")
     yield project
-    project.destroy().ok()  # While the site is still there.
+    project.clean_up()  # This needs Slurm, which may stop before `new_project` cleans up.
 
 
 def take_over_the_state(project, name, **places):

@@ -32,17 +32,14 @@ def changes_to_nodes(project):
 
 @pytest.mark.engine
 def test_a_preview_of_the_state_replaces_and_rolls_nothing(new_project, tmp_path):
-    """No cluster answers here, so this judges the AWS resources and the dynamic providers only."""
+    """No cluster answers here, so this tests the AWS resources and the dynamic providers only."""
     account = Account(stand_in.install(tmp_path, "aws", "kubernetes"))
-    project = new_project("newest", [account.folder], released.STACK)
+    project = new_project("newest", [account.folder], released.STACK, destroy=False)
     released.configure(project, "aws")
     on_aws.restore(project, account)
-    try:
-        assert released.losses(project) == WORKERS_RESTART
-        assert changes_to_nodes(project) == []
-    finally:
-        project.pulumi("stack", "rm", "--yes", "--force", "--preserve-config").ok()
-        project.pulumi("stack", "init").ok()
+
+    assert released.losses(project) == WORKERS_RESTART
+    assert changes_to_nodes(project) == []
 
 
 @pytest.fixture

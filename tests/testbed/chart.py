@@ -8,10 +8,11 @@ import shutil
 
 import yaml
 
-from rayform.catalog import versions
 from tools import toolchain
 
 NAME = "kuberay-operator"
+# The version of the module in tools/go/kuberay-operator, which rayform must ask for by default.
+VERSION = "1.7.0"
 GATES = "{{ range .Values.featureGates }}{{ .name }}={{ .enabled }},{{ end }}"
 
 
@@ -60,6 +61,6 @@ def make_chart(folder, crds_of=""):
         },
     ]
     (folder / "templates/operator.yaml").write_text("\n---\n".join(json.dumps(item) for item in objects))
-    chart = {"apiVersion": "v2", "name": NAME, "version": crds_of or versions.KUBERAY}
+    chart = {"apiVersion": "v2", "name": NAME, "version": crds_of or VERSION}
     (folder / "Chart.yaml").write_text(json.dumps(chart))
     return folder

@@ -9,8 +9,12 @@ LABEL = "rayform-test"
 
 def _node(name, allocatable, labels, taints):
     metadata = {"name": name, "labels": {**labels, "kubernetes.io/hostname": name, LABEL: "true"}}
-    shape = {"pods": 110, **allocatable}
-    status = {"capacity": shape, "allocatable": shape, "conditions": [{"type": "Ready", "status": "True"}]}
+    resources = {"pods": 110, **allocatable}
+    status = {
+        "capacity": resources,
+        "allocatable": resources,
+        "conditions": [{"type": "Ready", "status": "True"}],
+    }
     return {
         "apiVersion": "v1",
         "kind": "Node",
@@ -21,7 +25,7 @@ def _node(name, allocatable, labels, taints):
 
 
 def add_nodes(testbed, nodes):
-    """By name: what it can allocate, its labels and its taints. Returns when all are ready."""
+    """Adds Node objects and waits until they are ready. Each is a tuple of allocatable, labels and taints."""
 
     def are_ready():
         keys = testbed.kubectl("get", "nodes", "-l", LABEL, "-o", "jsonpath={..taints[*].key}")
@@ -33,7 +37,7 @@ def add_nodes(testbed, nodes):
 
 
 def remove_machines(testbed, namespace, *volumes):
-    """With what was put on them. No kubelet will end their pods."""
+    """Removes the Node objects and, by force, their pods, which no kubelet would end."""
     testbed.kubectl("delete", "rayclusters,services", "--all", "-n", namespace)
     testbed.kubectl("delete", "--raw", f"/api/v1/namespaces/{namespace}/pods?gracePeriodSeconds=0")
     testbed.kubectl("delete", "--raw", f"/api/v1/nodes?labelSelector={LABEL}")

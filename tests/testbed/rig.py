@@ -100,8 +100,12 @@ def isolated(stack, home, module, *arguments, namespaces=("--net",), pass_fds=()
     return process
 
 
-def start_cluster(stack, module, arguments, is_ready):
-    """Runs a module that calls `node.start_cluster`. Returns its folder and `Testbed` once it is ready."""
+def start_cluster(stack, module, arguments, is_ready, weight):
+    """Runs a module that calls `node.start_cluster`. Returns its folder and `Testbed` once it is ready.
+
+    The kernel gives a whole cgroup as much CPU time as one process beside it, which starves Ray's pods on a
+    busy machine. With `weight`, the cluster counts as that many processes.
+    """
     if not Path("/sys/fs/cgroup/memory").is_dir():
         raise toolchain.Unavailable("it needs cgroup v1; set RAYFORM_TEST_KUBECONFIG to use another cluster")
     prefix = toolchain.kubernetes()
@@ -109,6 +113,8 @@ def start_cluster(stack, module, arguments, is_ready):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         descriptor = listener.fileno()
         process = isolated(stack, home, module, prefix, str(descriptor), *arguments, pass_fds=[descriptor])
+    for shares in Path("/sys/fs/cgroup/cpu").glob(f"**/{home.name}/cpu.shares"):
+        shares.write_text(str(weight * 1024))
     testbed = Testbed(
         {"kind": "kubernetes", "kubeconfig": str(home / "kubeconfig")},
         [str(toolchain.kubernetes_provider()), str(prefix / "bin")],
@@ -138,7 +144,7 @@ def running():
 
     archives = install.testbed_files()
     with contextlib.ExitStack() as stack:
-        home, testbed = start_cluster(stack, "tests.testbed.node", archives, _node_is_ready)
+        home, testbed = start_cluster(stack, "tests.testbed.node", archives, _node_is_ready, weight=4)
         operator = {"chart": str(make_chart(home / "chart")), "image": images.OPERATOR_IMAGE}
         testbed.target["operator"] = operator
         yield testbed

@@ -9,7 +9,7 @@ import pytest
 
 from rayform.verify.gate import Gate, GateConfig
 from tests import gpu_stand_ins
-from tests.harness import python_hook
+from tests.harness import SMALL, python_hook
 from tests.verify.running import Running
 
 pytestmark = pytest.mark.ray
@@ -47,7 +47,7 @@ class Fabric:
             "RAY_raylet_report_resources_period_milliseconds": "1000",
         }
         self.restore()
-        group = {"replicas": 2, "gpus": 2, "memory": "1Gi", "objectStore": {"size": "100Mi"}}
+        group = {"replicas": 2, "gpus": 2, **SMALL}
         self.ray = running.start(json.dumps({"env": env, "workers": {"gpu": group}}))
 
     def restore(self):

@@ -1,3 +1,4 @@
+import copy
 import sys
 from unittest import mock
 
@@ -8,9 +9,8 @@ from rayform.verify.payload import gpu_probe
 from rayform.verify.payload.all_reduce import Trial, verdict
 from rayform.verify.payload.efas import active_efas
 from rayform.verify.payload.nccl import nccl_network
+from tests.harness import QUICK, SMALL_YAML
 from tools import toolchain
-
-SMALL = "replicas: 2, memory: 1Gi, objectStore: {size: 100Mi}, allReduce: true"
 
 
 @pytest.mark.ray
@@ -25,8 +25,8 @@ def test_an_all_reduce_over_gloo_and_its_faults(ray_cluster, tool, tmp_path):
         if not library.name.startswith("libpython"):
             (tmp_path / library.name).symlink_to(library)
     env = f"{{PYTHONPATH: {tmp_path}, LD_LIBRARY_PATH: {tmp_path}}}"
-    cluster = ray_cluster(f"workers: {{torch: {{{SMALL}, env: {env}}}}}")
-    quick = {"smoke": False, "thresholds": {"spillLimit": "10Mi"}}
+    cluster = ray_cluster(f"workers: {{torch: {{{SMALL_YAML}, replicas: 2, allReduce: true, env: {env}}}}}")
+    quick = copy.deepcopy(QUICK)
 
     check = cluster.verify(**quick)["all-reduce"]
     assert check.outcome == "pass", check

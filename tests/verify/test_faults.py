@@ -7,13 +7,12 @@ import pytest
 
 from rayform.plan.rules import ray as ray_rules
 from rayform.targets.local import node, processes
-from tests.harness import eventually, python_hook
+from tests.harness import SMALL_YAML, eventually, python_hook
 
 pytestmark = pytest.mark.ray
 
-SMALL = "memory: 1Gi, objectStore: {size: 100Mi}"
-# The checks then wait 30 s for what will not happen.
-QUICK = {"timeout": "3m", "smoke": False}
+# With this timeout, a check waits 30 s for what will not happen.
+SHORT_WAITS = {"timeout": "3m", "smoke": False}
 
 
 def failure(checks, name):
@@ -25,7 +24,7 @@ def failure(checks, name):
 def test_a_cluster_that_is_not_the_declared_one(ray_cluster, tmp_path, monkeypatch):
     typo = "RAY_memory_usage_treshold: 0.5"
     monkeypatch.setattr(ray_rules, "findings", lambda plan: ())  # As with a Ray that the catalog lacks.
-    cluster = ray_cluster(f"{{auth: false, workers: {{a: {{{SMALL}, env: {{{typo}, MODE: old}}}}}}}}")
+    cluster = ray_cluster(f"{{auth: false, workers: {{a: {{{SMALL_YAML}, env: {{{typo}, MODE: old}}}}}}}}")
     declared = f"""
         rayVersion: 2.58.0
         mounts: {{{tmp_path}/absent: {{claim: data}}}}
@@ -33,7 +32,7 @@ def test_a_cluster_that_is_not_the_declared_one(ray_cluster, tmp_path, monkeypat
           a: {{replicas: 2, cpu: 2, memory: 1Gi, resources: {{tpu: 1}}, env: {{{typo}, MODE: new}}}}
     """
 
-    checks = cluster.verify(declared, by_url=True, timeout="3m", smoke=False)
+    checks = cluster.verify(declared, by_url=True, **SHORT_WAITS)
 
     assert failure(checks, "auth") == "it was let in"
     assert failure(checks, "nodes") == "group a has 1 node, not 2"
@@ -48,7 +47,7 @@ def test_a_cluster_that_is_not_the_declared_one(ray_cluster, tmp_path, monkeypat
     declared = (
         f"{{auth: false, workers: {{a: {{memory: 1Gi, env: {{{typo}, MODE: new}}, labels: {{x: z}}}}}}}}"
     )
-    checks = cluster.verify(declared, **QUICK, thresholds={"minBandwidth": "1T"})
+    checks = cluster.verify(declared, **SHORT_WAITS, thresholds={"minBandwidth": "1T"})
 
     assert checks["auth"].outcome == "skipped"
     assert failure(checks, "settings").split("; ") == [
@@ -63,9 +62,9 @@ def test_a_cluster_that_is_not_the_declared_one(ray_cluster, tmp_path, monkeypat
 @pytest.mark.slow
 def test_a_node_whose_workers_die_and_then_one_that_is_gone(ray_cluster, tmp_path):
     hook = python_hook(tmp_path / "hook", "import os; os._exit(1)")
-    cluster = ray_cluster(f"workers: {{sick: {{{SMALL}, env: {{PYTHONPATH: {hook}}}}}}}")
+    cluster = ray_cluster(f"workers: {{sick: {{{SMALL_YAML}, env: {{PYTHONPATH: {hook}}}}}}}")
 
-    checks = cluster.verify(**QUICK)
+    checks = cluster.verify(**SHORT_WAITS)
 
     assert failure(checks, "tasks").startswith("group sick")
     assert (checks["spilling"].outcome, checks["spilling"].seen) == ("skipped", "the tasks check failed")
@@ -78,7 +77,7 @@ def test_a_node_whose_workers_die_and_then_one_that_is_gone(ray_cluster, tmp_pat
 
 @pytest.mark.slow
 def test_a_cluster_that_something_else_has_filled(ray_cluster):
-    cluster = ray_cluster(f"workers: {{a: {{{SMALL}}}}}")
+    cluster = ray_cluster(f"workers: {{a: {{{SMALL_YAML}}}}}")
     cluster.python("""
 import numpy
 @ray.remote
@@ -133,7 +132,7 @@ def test_a_lost_spill_directory_and_a_gpu_that_is_not_there(ray_cluster, tmp_pat
 )
 def test_the_smoke_pipeline_fails_when(ray_cluster, tmp_path, fault, seen):
     hook = python_hook(tmp_path / "hook", fault)
-    cluster = ray_cluster(f"workers: {{a: {{{SMALL}, env: {{PYTHONPATH: {hook}}}}}}}")
+    cluster = ray_cluster(f"workers: {{a: {{{SMALL_YAML}, env: {{PYTHONPATH: {hook}}}}}}}")
 
     assert seen in failure(cluster.verify(), "smoke")
     assert cluster.job_records() == []

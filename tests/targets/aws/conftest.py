@@ -1,9 +1,20 @@
+import contextlib
 import socket
 import subprocess
 
 import pytest
 
 from tests.harness import BIN, eventually
+from tests.targets.aws.deployed import SharedAccount, on_new_account
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory, tool, new_project, values):
+    """An account on the stand-in AWS for the stack in the module's own fixture `values`."""
+    with contextlib.ExitStack() as exits:
+        yield SharedAccount(
+            exits, lambda: on_new_account(tmp_path_factory.mktemp("aws"), tool, new_project, values)
+        )
 
 
 @pytest.fixture(scope="module")

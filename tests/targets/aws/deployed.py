@@ -7,8 +7,8 @@ from tests.targets.aws.recording import shipped
 from tests.targets.kubernetes.stack import Stack
 
 # Two cores cannot start a worker process for each of a node's CPUs, nor fill its object store.
-SMALL = {"objectStore": {"size": "200Mi"}}
-FEW_CPUS = {**SMALL, "rayStartParams": {"num-cpus": "2"}}
+SMALL_STORE = {"objectStore": {"size": "200Mi"}}
+FEW_CPUS = {**SMALL_STORE, "rayStartParams": {"num-cpus": "2"}}
 
 
 def prod():
@@ -16,7 +16,7 @@ def prod():
     values = shipped("prod")
     values["target"]["filesystems"]["checkpoints"]["retain"] = False
     train = values["clusters"]["train"]
-    train["head"] = train.get("head", {}) | SMALL
+    train["head"] = train.get("head", {}) | SMALL_STORE
     train["workers"]["gpu"] |= FEW_CPUS
     return values
 
@@ -29,6 +29,16 @@ class AwsStack(Stack):
     @property
     def target(self):
         return self.values["target"]
+
+    def ensure_baseline(self):
+        self.project.ensure(**self.reset().values)
+        return self
+
+    def ensure_running(self):
+        if not (deployed := self.project.deployed):
+            return self.ensure_baseline()
+        self.values = deployed
+        return self
 
     def configure(self):
         self.project.configure(**self.values)
@@ -48,15 +58,30 @@ class AwsStack(Stack):
 
 @contextlib.contextmanager
 def on_new_account(folder, tool, new_project, values, name="test"):
-    """Yields the stack before its first `up`, and destroys it while its cluster still answers."""
+    """Yields the stack before its first `up`. Afterwards the account is thrown away with its contents."""
     with contextlib.ExitStack() as exits:
 
         def stand_in_aws():
             return exits.enter_context(rig.running(folder))
 
         aws = tool(stand_in_aws)
-        stack = AwsStack(new_project("newest", aws.programs, name), aws, values)
-        try:
-            yield stack
-        finally:
-            stack.project.destroy().ok()
+        yield AwsStack(new_project("newest", aws.programs, name, destroy=False), aws, values)
+
+
+class SharedAccount:
+    """The account of a module's tests. It serves only one EKS cluster, so a test may need a new one."""
+
+    def __init__(self, exits, new_account):
+        self._exits, self._new_account, self._stack = exits, new_account, None
+
+    def new_stack(self):
+        self.discard()
+        self._stack = self._exits.enter_context(self._new_account())
+        return self._stack
+
+    def stack(self):
+        return (self._stack or self.new_stack()).reset()
+
+    def discard(self):
+        self._exits.close()
+        self._stack = None

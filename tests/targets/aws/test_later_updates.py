@@ -1,9 +1,9 @@
-"""Updates of a stack whose pool the autoscaler has grown, under a running job. The tests run in order."""
+"""Updates of a stack whose pool the autoscaler has grown, under a running job."""
 
 import pytest
 
-from tests.harness import QUICK, eventually
-from tests.targets.aws.deployed import FEW_CPUS, SMALL, on_new_account
+from tests.harness import FAST_STOP, QUICK, eventually
+from tests.targets.aws.deployed import FEW_CPUS, SMALL_STORE
 
 pytestmark = [pytest.mark.eks, pytest.mark.slow]
 
@@ -21,7 +21,8 @@ VALUES = {
             "rayVersion": "2.61.0",
             "whenBusy": "refuse",
             "mounts": {"/data": {"claim": "data"}},
-            "head": SMALL,
+            "head": SMALL_STORE,
+            **FAST_STOP,
             "workers": {"work": {"pool": "work", "replicas": {"min": 1, "max": 3}, **FEW_CPUS}},
         }
     },
@@ -49,9 +50,19 @@ while not pathlib.Path("/data/stop").exists():
 
 
 @pytest.fixture(scope="module")
-def stack(tmp_path_factory, tool, new_project):
-    with on_new_account(tmp_path_factory.mktemp("aws"), tool, new_project, VALUES) as stack:
-        yield stack
+def values():
+    return VALUES
+
+
+@pytest.fixture
+def stack(shared):
+    """The autoscaler has grown the pool to three nodes, and a job runs on all of them."""
+    stack = shared.stack().ensure_running()
+    if not on_head(stack, "cat", "/data/beats"):
+        stack.account.scale("work", 3)
+        stack.project.job(JOB, "--no-wait").ok()
+    assert job_goes_on(stack)
+    return stack
 
 
 def on_head(stack, *command):
@@ -64,7 +75,8 @@ def job_goes_on(stack):
     return eventually(lambda: len(on_head(stack, "cat", "/data/beats")) > len(before), 400, every=2)
 
 
-def test_a_node_group_that_found_no_capacity_is_made_again_by_the_next_up(stack):
+def test_a_node_group_that_found_no_capacity_is_made_again_by_the_next_up(shared):
+    stack = shared.new_stack()
     stack.account.set(capacity={"g6.12xlarge": 0})
     stack.up().failed("InsufficientInstanceCapacity")
     assert stack.account.node_group("work")["status"] == "CREATE_FAILED"
@@ -78,10 +90,6 @@ def test_a_node_group_that_found_no_capacity_is_made_again_by_the_next_up(stack)
 
 
 def test_a_job_runs_on_the_nodes_that_the_autoscaler_added(stack):
-    stack.account.scale("work", 3)
-    stack.project.job(JOB, "--no-wait").ok()
-
-    assert job_goes_on(stack)
     workers = stack.get("pods", "-l", "ray.io/group=work")
     assert {pod["spec"]["nodeName"] for pod in workers} == stack.account.instances("work")
 
@@ -91,48 +99,35 @@ def sizes(stack, key):
     return [group["scalingConfig"][key] for group in groups if group["nodeGroupName"].startswith("work")]
 
 
-def change_max(stack):
-    stack.target["pools"]["work"]["nodes"]["max"] = 4
-    return lambda: sizes(stack, "maxSize") == [4]
-
-
-def change_min(stack):
-    stack.target["pools"]["work"]["nodes"]["min"] = 2
-    return lambda: sizes(stack, "minSize") == [2]
-
-
-def change_tags(stack):
-    stack.target["tags"] = {"team": "search"}
-    return lambda: stack.account.node_group("work")["tagsAll"]["team"] == "search"
-
-
-def add_a_zone(stack):
-    """Half of the pool's `max` is then less than the three nodes that run in the first zone."""
-    stack.target["pools"]["work"]["zone"] = stack.target["network"]["zones"] = ["use1-az6", "use1-az4"]
-    return lambda: len(sizes(stack, "maxSize")) == 2
-
-
-def grow_lustre(stack):
-    (before,) = stack.account.read().all("LustreFileSystem")
-    stack.target["filesystems"]["data"]["size"] = "2400Gi"
-    return lambda: stack.account.read().get("LustreFileSystem", before["id"])["storageCapacity"] == 2400
-
-
-@pytest.mark.parametrize("change", [change_max, change_min, change_tags, add_a_zone, grow_lustre])
-def test_a_change_stops_no_node_and_the_job_lives(stack, change):
+def update_without_stopping_a_node(stack):
     instances, running, stopped = stack.account.instances(), stack.running(), stack.account.stopped
-    is_applied = change(stack)
 
     stack.up().ok()
 
-    assert is_applied()
     assert stack.account.stopped == stopped
     assert instances <= stack.account.instances()
     assert running <= stack.running()
     assert job_goes_on(stack)
 
 
-def test_a_change_that_stops_nodes_is_warned_of_and_waits_for_the_job_to_end(stack):
+def test_new_bounds_tags_a_larger_lustre_and_another_zone_stop_no_node_and_the_job_lives(stack):
+    pool, (lustre,) = stack.target["pools"]["work"], stack.account.read().all("LustreFileSystem")
+    pool["nodes"] = {"min": 2, "max": 4}
+    stack.target["tags"] = {"team": "search"}
+    stack.target["filesystems"]["data"]["size"] = "2400Gi"
+    update_without_stopping_a_node(stack)
+    assert (sizes(stack, "minSize"), sizes(stack, "maxSize")) == ([2], [4])
+    assert stack.account.node_group("work")["tagsAll"]["team"] == "search"
+    assert stack.account.read().get("LustreFileSystem", lustre["id"])["storageCapacity"] == 2400
+
+    # Half of the pool's `max` is then less than the three nodes that run in the first zone.
+    pool["zone"] = stack.target["network"]["zones"] = ["use1-az6", "use1-az4"]
+    update_without_stopping_a_node(stack)
+    assert len(sizes(stack, "maxSize")) == 2
+
+
+def test_a_change_that_stops_nodes_is_warned_of_and_waits_for_the_job_to_end(stack, shared, request):
+    request.addfinalizer(shared.discard)
     instances, stopped = stack.account.instances("work"), stack.account.stopped
     stack.target["pools"]["work"]["disk"] = "300Gi"
 
@@ -153,3 +148,5 @@ def test_a_change_that_stops_nodes_is_warned_of_and_waits_for_the_job_to_end(sta
 
     assert not instances & stack.account.instances()
     assert stack.checks()["gpus"]["outcome"] == "pass"
+
+    stack.project.destroy().ok()

@@ -1,9 +1,9 @@
-"""A pool whose node group is exchanged for another, with real pods on it. The tests run in order."""
+"""A pool whose node group is exchanged for another, with real pods on it."""
 
 import pytest
 
-from tests.harness import QUICK
-from tests.targets.aws.deployed import FEW_CPUS, SMALL, on_new_account
+from tests.harness import FAST_STOP, QUICK
+from tests.targets.aws.deployed import FEW_CPUS, SMALL_STORE
 
 pytestmark = [pytest.mark.eks, pytest.mark.slow]
 
@@ -11,14 +11,14 @@ VALUES = {
     "target": {
         "kind": "aws",
         "region": "us-east-1",
-        "pools": {"work": {"instanceType": "m7i.xlarge", "zone": "use1-az6"}},
+        "pools": {"work": {"instanceType": "m7i.xlarge", "zone": "use1-az6", "capacity": "on-demand"}},
     },
     "clusters": {
         "main": {
             "image": "registry.example.com/train:1.4",
             "rayVersion": "2.61.0",
-            "gracefulStop": "4s",
-            "head": SMALL,
+            **FAST_STOP,
+            "head": SMALL_STORE,
             "workers": {"work": {"pool": "work", **FEW_CPUS}},
         }
     },
@@ -27,19 +27,26 @@ VALUES = {
 
 
 @pytest.fixture(scope="module")
-def stack(tmp_path_factory, tool, new_project):
-    with on_new_account(tmp_path_factory.mktemp("aws"), tool, new_project, VALUES) as stack:
-        stack.up().ok()
-        yield stack
+def values():
+    return VALUES
 
 
-@pytest.mark.parametrize(
-    ("change", "group"),
-    [({"zone": "use1-az4"}, "work-az4-on-demand"), ({"capacity": "spot"}, "work-az4-spot")],
-)
-def test_the_gate_proves_the_new_nodes_before_the_old_ones_go(stack, change, group):
+@pytest.fixture
+def stack(shared):
+    return shared.stack().ensure_running()
+
+
+def switch(stack, key):
+    """Gives the pool the other zone or capacity, and returns the name that its node group will have."""
+    pool = stack.target["pools"]["work"]
+    (pool[key],) = {"zone": {"use1-az4", "use1-az6"}, "capacity": {"on-demand", "spot"}}[key] - {pool[key]}
+    return f"work-{pool['zone'].removeprefix('use1-')}-{pool['capacity']}"
+
+
+@pytest.mark.parametrize("key", ["zone", "capacity"])
+def test_the_gate_proves_the_new_nodes_before_the_old_ones_go(stack, key):
     old, head = stack.account.instances("work"), stack.pods("headgroup")
-    stack.target["pools"]["work"] |= change
+    group = switch(stack, key)
 
     output = stack.up().ok().output
 
@@ -51,14 +58,15 @@ def test_the_gate_proves_the_new_nodes_before_the_old_ones_go(stack, change, gro
     stack.preview("--expect-no-changes").ok()
 
 
-def test_undoing_a_change_whose_gate_failed_opens_the_old_nodes_again(stack):
+def test_undoing_a_change_whose_gate_failed_uncordons_the_old_nodes(stack):
     old = stack.account.instances("work")
-    stack.target["pools"]["work"]["zone"] = "use1-az6"
+    switch(stack, "zone")
     stack.values["verify"] = QUICK | {"pipelines": {"broken": {"entrypoint": "false"}}}
     stack.up().failed("pipeline:broken")
     assert old < stack.account.instances("work")
 
-    stack.target["pools"]["work"]["zone"], stack.values["verify"] = "use1-az4", QUICK
+    switch(stack, "zone")
+    stack.values["verify"] = QUICK
     stack.up().ok()
 
     (worker,) = stack.get("pods", "-l", "ray.io/group=work")

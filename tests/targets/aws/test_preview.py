@@ -23,12 +23,11 @@ def account(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=["oldest", "newest"])
 def project(request, new_project, tool, account):
-    project = new_project(request.param, [account.folder, tool(toolchain.kubernetes_provider)])
-    project.write(EXAMPLE)
-    return project
+    return new_project(request.param, [account.folder, tool(toolchain.kubernetes_provider)])
 
 
 def test_the_preview_shows_every_resource(project, account):
+    project.write(EXAMPLE)
     account.set(quotas={"*": 1000})
 
     steps = project.pulumi("preview", "--json").ok().json()["steps"]
@@ -44,6 +43,7 @@ def test_the_preview_shows_every_resource(project, account):
 
 @pytest.mark.parametrize("project", ["newest"], indirect=True)
 def test_a_quota_or_a_budget_fails_the_preview(project, account):
+    project.write(EXAMPLE)
     account.set(quotas={"*": 100})
     project.pulumi("preview").failed(
         "target.pools.h100\n",

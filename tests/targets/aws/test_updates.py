@@ -13,7 +13,7 @@ COLLEAGUE = "arn:aws:iam::111122223333:role/colleague"
 class Stack:
     def __init__(self, new_project, folder, cli="oldest"):
         self.account = Account(stand_in.install(folder, "aws", "kubernetes", "pulumi-python"))
-        self.project = new_project(cli, [folder])
+        self.project = new_project(cli, [folder], destroy=False)
         # Before the CLI's own folder, which has the real host for dynamic providers.
         self.project.env["PATH"] = f"{folder}:{self.project.env['PATH']}"
         self.target = {"kind": "aws", "region": "us-east-1", "eks": {"allow": ["10.0.0.0/8"]}}
@@ -59,6 +59,7 @@ def test_bounds_zones_and_tags_stop_no_node_and_a_disk_rolls_them_with_a_warning
     assert not account.instances("p-") & running
     assert (len(account.instances("p-")), account.instances("main") <= running) == (32, True)
     stack.is_unchanged()
+    stack.project.destroy().ok()
 
 
 def test_a_failed_group_is_made_again_and_a_capacity_block_can_be_updated(new_project, tmp_path):

@@ -1,10 +1,11 @@
-"""The shipped GPU and EFA stack, from an empty state to a green gate and back. The tests run in order."""
+"""The shipped GPU and EFA stack, from an empty state to a green gate and back."""
 
 import pytest
 from kubernetes.utils import parse_quantity
 
 from tests.aws_rig.bootstrap import Bootstrap
-from tests.targets.aws.deployed import on_new_account, prod
+from tests.harness import QUICK
+from tests.targets.aws.deployed import prod
 
 pytestmark = pytest.mark.eks
 
@@ -12,9 +13,13 @@ ALL_REDUCE = "over libfabric efa on 16 ranks"
 
 
 @pytest.fixture(scope="module")
-def stack(tmp_path_factory, tool, new_project):
-    with on_new_account(tmp_path_factory.mktemp("aws"), tool, new_project, prod()) as stack:
-        yield stack
+def values():
+    return prod()
+
+
+@pytest.fixture
+def stack(shared):
+    return shared.stack().ensure_baseline()
 
 
 def assert_proven(checks):
@@ -23,7 +28,8 @@ def assert_proven(checks):
     assert ALL_REDUCE in checks["all-reduce"]["seen"]
 
 
-def test_one_up_ends_in_a_green_gate_in_which_the_all_reduce_ran(stack):
+def test_one_up_ends_in_a_green_gate_in_which_the_all_reduce_ran(shared):
+    stack = shared.new_stack()
     assert stack.account.leftovers() == []
 
     stack.up().ok()
@@ -59,6 +65,9 @@ def test_two_more_ups_change_nothing(stack):
 @pytest.mark.slow
 @pytest.mark.timeout(2400)
 def test_the_gate_runs_the_all_reduce_ten_times_of_ten(stack):
+    stack.values["verify"]["smoke"] = False
+    stack.values["verify"]["thresholds"] |= QUICK["thresholds"]
+    stack.configure()
     for _ in range(10):
         assert_proven(stack.project.verify().ok().checks())
 
@@ -70,9 +79,9 @@ def test_a_refresh_finds_no_drift(stack):
 
 
 @pytest.mark.slow
-def test_a_change_that_would_replace_the_cluster_is_refused(stack, monkeypatch):
+def test_a_change_that_would_replace_the_cluster_is_refused(stack):
     calls = stack.account.calls
-    monkeypatch.setitem(stack.target["network"], "cidr", "10.1.0.0/16")
+    stack.target["network"]["cidr"] = "10.1.0.0/16"
 
     stack.up().failed("This change would replace the EKS cluster", "10.0.0.0/16 becomes 10.1.0.0/16")
 
@@ -80,12 +89,15 @@ def test_a_change_that_would_replace_the_cluster_is_refused(stack, monkeypatch):
 
 
 @pytest.mark.slow
-def test_an_all_reduce_that_falls_back_to_tcp_fails_the_deploy(stack, monkeypatch):
-    monkeypatch.setitem(stack.values["clusters"]["train"]["workers"]["gpu"], "env", {"NCCL_NET_PLUGIN": "no"})
+def test_an_all_reduce_that_falls_back_to_tcp_fails_the_deploy(shared):
+    stack = shared.stack()
+    stack.values["clusters"]["train"]["workers"]["gpu"]["env"] = {"NCCL_NET_PLUGIN": "no"}
     stack.up().failed("fail    train/all-reduce", "Socket")
 
 
-def test_destroy_leaves_nothing(stack):
+def test_destroy_leaves_nothing(stack, shared, request):
+    request.addfinalizer(shared.discard)
+
     stack.project.destroy().ok()
 
     assert stack.account.leftovers() == []

@@ -1,6 +1,10 @@
 """A stack in a namespace of its own on the testbed."""
 
-from tests.harness import QUICK
+import copy
+
+import psutil
+
+from tests.harness import QUICK, UNGATED, eventually
 from tools.images import RAY_IMAGE
 
 STANDARD = "pod-security.kubernetes.io/enforce"
@@ -10,13 +14,53 @@ class Stack:
     def __init__(self, project, testbed, namespace, **values):
         self.project, self.testbed, self.namespace = project, testbed, namespace
         self.values = {"clusters": {}, "target": {**testbed.target, "namespace": namespace}, **values}
+        self.save_baseline()
+
+    def save_baseline(self):
+        """Makes the present values the ones that each test of the module starts from."""
+        self._baseline = copy.deepcopy(self.values)
+
+    def reset(self):
+        """Takes back the edits of earlier tests. It deploys nothing."""
+        self.values = copy.deepcopy(self._baseline)
+        return self
+
+    def ensure_baseline(self):
+        """Deploys the baseline, unless that is what runs already."""
+        self.project.ensure(**self.reset().values, verify=UNGATED)
+        self.wait_for_pods()
+        return self
+
+    def ensure_running(self):
+        """Continues from the last update if it succeeded, and otherwise deploys the baseline."""
+        if not (deployed := self.project.deployed):
+            return self.ensure_baseline()
+        self.values = {key: value for key, value in deployed.items() if key != "verify"}
+        self.wait_for_pods()
+        return self
+
+    def wait_for_pods(self):
+        """An update without the gate ends before the pods are ready."""
+
+        def are_ready():
+            specs = [cluster["spec"] for cluster in self.get("rayclusters")]
+            groups = [group for spec in specs for group in spec.get("workerGroupSpecs", [])]
+            pods = self.get("pods", "-l", "ray.io/group")
+            return len(pods) == len(specs) + sum(group["replicas"] for group in groups) and all(
+                "deletionTimestamp" not in pod["metadata"]
+                and ("Ready", "True")
+                in [(c["type"], c["status"]) for c in pod["status"].get("conditions", [])]
+                for pod in pods
+            )
+
+        eventually(are_ready, 300, every=2)
 
     @property
     def main(self):
         return self.values["clusters"]["main"]
 
     def restrict(self):
-        """Has Kubernetes refuse every pod that is not `restricted`."""
+        """Makes Kubernetes refuse every pod here that does not meet the `restricted` security standard."""
         metadata = {"name": self.namespace, "labels": {STANDARD: "restricted"}}
         self.testbed.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
         return self
@@ -35,7 +79,7 @@ class Stack:
         return self.project.up(*arguments)
 
     def fails(self, *phrases, **verify):
-        """Had the gate only run out of time, it would name no cause. test_diagnosis.py holds its delays."""
+        """Runs an update that must fail with these words, which a mere timeout would not give."""
         result = self.up(**QUICK, timeout="4m", **verify).failed(*phrases)
         assert "Traceback (most recent call last):\n      File" not in result.output
         return result
@@ -53,6 +97,18 @@ class Stack:
         pods = self.get("pods", "-l", f"ray.io/group{f'={group}' if group else ''}")
         return {pod["metadata"]["name"] for pod in pods}
 
+    def job_uids(self):
+        return {job["metadata"]["name"]: job["metadata"]["uid"] for job in self.get("rayjobs")}
+
+    def raylet(self, pod):
+        """The raylet process of a pod, which the testbed runs on this machine."""
+        found = psutil.process_iter(["name", "environ"])
+        return next(
+            p
+            for p in found
+            if p.info["name"] == "raylet" and (p.info["environ"] or {}).get("HOSTNAME") == pod
+        )
+
     def python(self, script):
         """Runs a driver on the head, and returns the last line that it prints."""
         (head,) = self.pods("headgroup")
@@ -64,7 +120,7 @@ class Stack:
         )
 
     def start_pod(self, name, *command, labels=""):
-        """A pod beside the stack's, and no part of it."""
+        """Starts a pod that is in the stack's namespace but does not belong to the stack."""
         locked = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
         container = {"name": name, "image": RAY_IMAGE, "command": command, "securityContext": locked}
         pod = {

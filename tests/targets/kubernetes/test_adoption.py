@@ -19,8 +19,8 @@ def group(memory, **more):
     return {"rayStartParams": {"object-store-memory": "100000000"}, "template": {"spec": pod}, **more}
 
 
-def test_no_pod_restarts_until_adopt_is_removed(testbed, new_project, operator):
-    stack = Stack(new_project("newest", testbed.programs), testbed, "rayform-adopt")
+def test_no_pod_restarts_until_adopt_is_removed(kuberay, new_project):
+    stack = Stack(new_project("newest", kuberay.programs), kuberay, "rayform-adopt")
     body = {
         "rayVersion": "2.61.0",
         "authOptions": {"mode": "token"},
@@ -30,8 +30,8 @@ def test_no_pod_restarts_until_adopt_is_removed(testbed, new_project, operator):
         "workerGroupSpecs": [group("1Gi", groupName="a", replicas=1, minReplicas=0, maxReplicas=2)],
     }
     metadata = {"name": "theirs", "namespace": stack.namespace}
-    testbed.kubectl("create", "namespace", stack.namespace)
-    testbed.apply({"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": metadata, "spec": body})
+    kuberay.kubectl("create", "namespace", stack.namespace)
+    kuberay.apply({"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": metadata, "spec": body})
     pods = eventually(lambda: len(found := stack.pods()) == 2 and found)
     stack.kubectl("wait", "--for=condition=Ready", "pods", "--all", "--timeout=170s")
     (secret,) = stack.get("secrets")
@@ -41,7 +41,7 @@ def test_no_pod_restarts_until_adopt_is_removed(testbed, new_project, operator):
     )
     config = yaml.safe_load(stack.project.rayform("import", "--adopt", "live.yaml").ok().stdout)["config"]
     stack.values = {key.removeprefix("rayform:"): value for key, value in config.items()}
-    stack.values["target"]["kubeconfig"] = testbed.target["kubeconfig"]
+    stack.values["target"]["kubeconfig"] = kuberay.target["kubeconfig"]
     cluster = stack.values["clusters"]["theirs"]
 
     cluster["workers"]["a"]["memory"] = "2Gi"

@@ -6,7 +6,7 @@ import pytest
 
 from rayform import checking, stackfile
 from rayform.targets.aws import target as aws
-from rayform.targets.kubernetes.access import ZONE_LABEL, KubernetesAccess
+from rayform.targets.kubernetes.access import KubernetesAccess
 from tests.harness import BIN, ROOT, eventually, run
 from tests.targets.aws.nodes import node_of
 from tests.targets.aws.recording import of_kind, record, shipped
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.testbed
         ("staging", {"headgroup": ["main.head"], "base": ["base"], "burst": ["burst"] * 3}),
     ],
 )
-def test_every_pod_gets_a_node_of_its_pool_in_its_zone(testbed, operator, stack, intended):
+def test_every_pod_gets_a_node_of_its_pool_in_its_zone(kuberay, stack, intended):
     resources, rendered = (
         record(shipped(stack)),
         run([BIN / "rayform", "render", stack, "--json"], ROOT, None).json(),
@@ -33,7 +33,7 @@ def test_every_pod_gets_a_node_of_its_pool_in_its_zone(testbed, operator, stack,
     pools, nodes = {}, {}
 
     def placed():
-        pods = testbed.get("pods", "-n", "ray")
+        pods = kuberay.get("pods", "-n", "ray")
         return (
             len(pods) == sum(map(len, intended.values()))
             and all("nodeName" in p["spec"] for p in pods)
@@ -46,8 +46,8 @@ def test_every_pod_gets_a_node_of_its_pool_in_its_zone(testbed, operator, stack,
                 name = f"{group.inputs['nodeGroupName'].replace('_', '-')}-{number}"
                 pools[name] = group.inputs["labels"]["rayform.io/pool"]
                 nodes[name] = node_of(resources, group)
-        add_nodes(testbed, nodes)
-        testbed.kubectl("apply", "--server-side", "-f-", stdin=json.dumps(rendered))
+        add_nodes(kuberay, nodes)
+        kuberay.kubectl("apply", "--server-side", "-f-", stdin=json.dumps(rendered))
 
         found, pods = {}, eventually(placed)
         for pod in pods:
@@ -58,18 +58,18 @@ def test_every_pod_gets_a_node_of_its_pool_in_its_zone(testbed, operator, stack,
         assert len({pod["spec"]["nodeName"] for pod in pods}) == len(pods)
 
         (cluster,) = checking.valid_plan(stackfile.load(str(ROOT / f"stacks/Pulumi.{stack}.yaml"))).clusters
-        where = {"name": cluster.name, "namespace": "ray", "kubeconfig": testbed.target["kubeconfig"]}
+        where = {"name": cluster.name, "namespace": "ray", "kubeconfig": kuberay.target["kubeconfig"]}
         access = KubernetesAccess(**where, ports={}, dashboard=True)
         assert [check.outcome for check in access.inspect(aws.expectation(cluster))] == ["pass"]
-        testbed.kubectl(
-            "label", "--overwrite", "node", pods[-1]["spec"]["nodeName"], f"{ZONE_LABEL}=use1-az5"
+        kuberay.kubectl(
+            "label", "--overwrite", "node", pods[-1]["spec"]["nodeName"], "topology.k8s.aws/zone-id=use1-az5"
         )
         (check,) = access.inspect(aws.expectation(cluster))
         assert check.outcome == "fail"
         assert check.seen.endswith("has a node in use1-az5")
     finally:
         remove_machines(
-            testbed,
+            kuberay,
             "ray",
             *(item["metadata"]["name"] for item in rendered["items"] if item["kind"] == "PersistentVolume"),
         )

@@ -1,11 +1,13 @@
-"""Changes to a cluster that has work on it, with its state in a Redis of the user's. These run in order."""
+"""Changes to a cluster that has work on it, with its state in a Redis of the user's."""
 
+import contextlib
 import json
+import re
 
 import psutil
 import pytest
 
-from tests.harness import QUICK, SMALL, eventually
+from tests.harness import FAST_STOP, QUICK, SMALL, eventually
 from tests.targets.kubernetes.stack import Stack
 
 pytestmark = [pytest.mark.testbed, pytest.mark.slow]
@@ -14,30 +16,39 @@ PASSWORD = "it's a $(pass) wörd"
 
 
 @pytest.fixture(scope="module")
-def stack(testbed, new_project):
+def shared(kuberay, new_project):
     theirs = {"address": "redis:6379", "username": "ray"}
-    main = {"gracefulStop": "4s", "workers": {"a": dict(SMALL)}, "faultTolerance": theirs}
+    main = {**FAST_STOP, "workers": {"a": SMALL}, "faultTolerance": theirs}
     stack = Stack(
-        new_project("oldest", testbed.programs), testbed, "rayform-changes", clusters={"main": main}
+        new_project("oldest", kuberay.programs), kuberay, "rayform-changes", clusters={"main": main}
     )
+    stack.set_secret("clusters.main.faultTolerance.password", PASSWORD)
+    stack.save_baseline()
     stack.restrict().start_pod("redis", "redis-server", "--protected-mode", "no", labels={"app": "redis"})
     stack.kubectl("expose", "pod", "redis", "--port=6379")
     stack.kubectl(
         "exec", "redis", "--", "redis-cli", "acl", "setuser", "ray", "on", f">{PASSWORD}", "~*", "+@all"
     )
-    return stack
+    yield stack
+    stack.project.clean_up()  # The cluster's cleanup job needs Redis.
+    stack.kubectl("delete", "pod,service", "redis")
+
+
+@pytest.fixture
+def stack(shared):
+    return shared.ensure_running()
 
 
 def keys(stack):
     return int(stack.kubectl("exec", "redis", "--", "redis-cli", "dbsize"))
 
 
-def test_a_wrong_password_is_named_and_a_right_one_is_in_no_process_list(stack):
+def test_a_wrong_password_is_named_and_a_right_one_is_in_no_process_list(shared):
+    stack = shared.reset()
     stack.set_secret("clusters.main.faultTolerance.password", "not-the-password")
     stack.fails("container redis-relay keeps exiting", "WRONGPASS")
 
-    stack.set_secret("clusters.main.faultTolerance.password", PASSWORD)
-    stack.up(**QUICK).ok()
+    stack.reset().up(**QUICK).ok()
     assert keys(stack) > 0
     assert not [p for p in psutil.process_iter(["cmdline"]) if PASSWORD in " ".join(p.info["cmdline"] or ())]
 
@@ -47,13 +58,11 @@ def test_a_worker_is_evicted_during_the_smoke_pipeline(stack):
     stack.configure(thresholds=QUICK["thresholds"])
     update = stack.project.start_up()
 
+    raylet = stack.raylet(worker)
+
     def is_curating():
-        ours = (
-            p.info
-            for p in psutil.process_iter(["cmdline", "environ"])
-            if p.info["environ"] and p.info["cmdline"]
-        )
-        return any(p["cmdline"][0].startswith("ray::") and "Map" in p["cmdline"][0] for p in ours)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return any(re.match("ray::.*Map", " ".join(child.cmdline())) for child in raylet.children())
 
     eventually(lambda: "main/spilling" in update.output, 300)
     eventually(is_curating, 120, every=0.05)
@@ -91,7 +100,7 @@ def test_a_busy_cluster_refuses_a_new_token_or_waits(stack):
     assert "main-token" not in {secret["metadata"]["name"] for secret in stack.get("secrets")}
 
 
-def test_suspend_parks_the_cluster(stack):
+def test_suspend_stops_every_pod_until_it_is_removed(stack):
     stack.main["suspend"] = True
     assert "pass    main/suspended" in stack.up(**QUICK).ok().output
     assert stack.pods() == set()
@@ -104,5 +113,4 @@ def test_destroy_removes_the_keys(stack):
     assert keys(stack) > 0
     stack.project.destroy().ok()
     assert keys(stack) == 0
-    stack.kubectl("delete", "pod,service", "redis")
-    eventually(lambda: stack.leftovers() == set())
+    eventually(lambda: stack.leftovers() == {"Pod/redis", "Service/redis"})

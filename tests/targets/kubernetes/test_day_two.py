@@ -1,4 +1,4 @@
-"""A cluster with every safeguard on, grown, broken and watched. The tests of this module run in order."""
+"""A cluster with every safeguard on, grown, broken and watched."""
 
 import base64
 import json
@@ -7,7 +7,7 @@ from urllib.parse import quote
 import psutil
 import pytest
 
-from tests.harness import QUICK, SECRET, SMALL, eventually
+from tests.harness import FAST_STOP, QUICK, SECRET, SMALL, eventually
 from tests.targets.kubernetes.stack import Stack
 from tools import images
 
@@ -35,9 +35,9 @@ print(ray.get(counter.add.remote()))
 
 
 @pytest.fixture(scope="module")
-def stack(testbed, new_project):
+def shared(kuberay, new_project):
     main = {
-        "gracefulStop": "4s",
+        **FAST_STOP,
         "faultTolerance": {"image": images.VALKEY_IMAGE},
         "tls": True,
         "callers": [{"labels": {"role": "friend"}}],
@@ -51,11 +51,19 @@ def stack(testbed, new_project):
         "prometheus": {"image": images.PROMETHEUS_IMAGE},
         "grafana": {"image": images.GRAFANA_STAND_IN},
     }
-    project = new_project("newest", testbed.programs)
-    stack = Stack(project, testbed, "rayform-day-two", clusters={"main": main}, monitoring=monitoring)
+    project = new_project("newest", kuberay.programs)
+    stack = Stack(project, kuberay, "rayform-day-two", clusters={"main": main}, monitoring=monitoring)
     stack.set_secret("clusters.main.env.HF_TOKEN", SECRET)
+    stack.save_baseline()
     stack.first_up = stack.restrict().up("--diff", **QUICK).ok()
+    stack.first_checks = stack.checks()
     return stack
+
+
+@pytest.fixture
+def stack(shared):
+    """The running cluster. Tests may have changed the limits of its group `burst`, but leave it empty."""
+    return shared.ensure_running()
 
 
 def prometheus(stack, path):
@@ -68,7 +76,7 @@ def alerts(stack):
 
 
 def test_the_gate_sees_tls_and_prometheus_and_starts_no_node_unasked(stack):
-    checks = stack.checks()
+    checks = stack.first_checks
     assert (checks["tls"]["seen"], checks["metrics"]["seen"]) == ("on 2 nodes", "it scrapes 2 nodes of 2")
     assert checks["scale-up"]["seen"] == "group burst has no node, and no `proveScaleUp`"
     assert stack.pods("burst") == set()
@@ -92,7 +100,7 @@ def test_no_secret_is_in_the_state_the_output_the_render_or_a_process_list(stack
         assert base64.b64encode(secret.encode()).decode() not in shown, name
 
 
-def test_the_policy_admits_a_declared_caller_and_no_stranger(stack):
+def test_the_policy_admits_a_declared_caller_and_no_other_pod(stack):
     stack.start_pod("visitor", "sleep", "infinity")
     dashboard = "http://main-head-svc:8265/api/gcs_healthz"
     assert stack.fetch("visitor", dashboard) == ""
@@ -113,12 +121,17 @@ def test_the_dashboard_reaches_prometheus_and_grafana_has_its_panels(stack):
     (head,) = stack.pods("headgroup")
     assert json.loads(stack.kubectl("exec", head, "--", "sh", "-c", ask))["result"] is True
     assert "rayDefaultDashboard.json" in stack.fetch(head, "http://rayform-grafana:3000/dashboards/")
-    up = prometheus(stack, f"query?query={quote('up == 1')}")["result"]
-    assert {series["metric"]["endpoint"] for series in up} == {"metrics", "dash-metrics", "as-metrics"}
+
+    def scraped():
+        up = prometheus(stack, f"query?query={quote('up == 1')}")["result"]
+        return {series["metric"]["endpoint"] for series in up}
+
+    eventually(lambda: scraped() == {"metrics", "dash-metrics", "as-metrics"})
 
 
 @pytest.mark.slow
 def test_an_update_shows_no_drift_and_kills_no_worker_that_the_autoscaler_started(stack):
+    stack.ensure_baseline()
     stack.project.job(BUSY, "--no-wait", "--submission-id=busy").ok()
     (grown,) = eventually(lambda: stack.pods("burst"), 120)
     stack.kubectl("wait", "--for=condition=Ready", f"pod/{grown}", "--timeout=170s")
@@ -182,22 +195,26 @@ ray.get([hog("store", "steady").store.remote(), hog("memory", "headgroup").memor
 
 @pytest.mark.slow
 def test_the_gate_fails_when_prometheus_is_shut_out(stack):
-    stack.kubectl("wait", "--for=condition=Ready", "pods", "-l", "ray.io/group", "--timeout=170s")
     (policy,) = stack.get("networkpolicies", "--field-selector=metadata.name=main")
     rules = policy["spec"]["ingress"]
     stack.kubectl("patch", "networkpolicy/main", "-p", json.dumps({"spec": {"ingress": rules[:-1]}}))
-    stack.kubectl("delete", "pod", "-l", "rayform.io/server=rayform-prometheus")
-    stack.kubectl("rollout", "status", "deployment/rayform-prometheus")
+    try:
+        stack.kubectl("delete", "pod", "-l", "rayform.io/server=rayform-prometheus")
+        stack.kubectl("rollout", "status", "deployment/rayform-prometheus")
 
-    stack.configure(**QUICK, timeout="150s")
-    assert stack.project.verify().failed().checks()["metrics"]["seen"] == "it scrapes 0 nodes of 2"
-
-    stack.kubectl("patch", "networkpolicy/main", "-p", json.dumps({"spec": {"ingress": rules}}))
+        stack.configure(**QUICK, timeout="150s")
+        assert stack.project.verify().failed().checks()["metrics"]["seen"] == "it scrapes 0 nodes of 2"
+    finally:
+        stack.kubectl("patch", "networkpolicy/main", "-p", json.dumps({"spec": {"ingress": rules}}))
 
 
 @pytest.mark.slow
 def test_the_gate_proves_scaling_from_zero_or_says_what_prevents_it(stack):
-    stack.main["workers"]["burst"] |= {"proveScaleUp": True, "nodeSelector": {"no": "node"}}
+    stack.main["workers"]["burst"] |= {
+        "proveScaleUp": True,
+        "idleTimeout": "1s",
+        "nodeSelector": {"no": "node"},
+    }
     stack.fails("FAIL main/scale-up", "group burst: no node can hold it")
 
     del stack.main["workers"]["burst"]["nodeSelector"]
@@ -206,6 +223,7 @@ def test_the_gate_proves_scaling_from_zero_or_says_what_prevents_it(stack):
     stack.up(**QUICK).ok()
     assert stack.checks()["scale-up"]["seen"].startswith("burst went from 0 to 1")
     assert stack.checks()["nodes"]["seen"] == "burst: 1, head: 1, steady: 1"
+    eventually(lambda: stack.pods("burst") == set(), 180)
 
 
 def test_destroy_leaves_nothing(stack):

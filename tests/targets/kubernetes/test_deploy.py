@@ -1,13 +1,12 @@
-"""One stack's life on real Kubernetes, with the real operator. The tests of this module run in order."""
+"""The dev stack's cluster on real Kubernetes, with an operator that the stack installs itself."""
 
-import copy
 import json
 import subprocess
 
-import psutil
 import pytest
 
-from tests.harness import AWKWARD, DEV_CLUSTERS, QUICK, SECRET, SMALL, UNSEEN, eventually
+from tests import workloads
+from tests.harness import AWKWARD, DEV_CLUSTERS, FAST_STOP, QUICK, SECRET, SMALL, UNSEEN, eventually
 from tests.targets.kubernetes.stack import Stack
 from tests.testbed.node import EMPTY_REGISTRY
 
@@ -17,27 +16,38 @@ NAMESPACE = "rayform-deploy"
 
 
 @pytest.fixture(scope="module")
-def stack(testbed, new_project):
-    stack = Stack(
-        new_project("newest", testbed.programs), testbed, NAMESPACE, clusters=copy.deepcopy(DEV_CLUSTERS)
-    )
-    stack.first_up = stack.up().ok()
-    return stack
+def shared(testbed, new_project):
+    main = DEV_CLUSTERS["main"] | FAST_STOP | {"head": {"env": {"NOTE": AWKWARD}}}
+    project = new_project("newest", testbed.programs)
+    workloads.write_job(project)
+    return Stack(project, testbed, NAMESPACE, clusters={"main": main})
+
+
+@pytest.fixture
+def stack(shared):
+    """The stack with its first values. What runs is whatever the last test left, or nothing."""
+    return shared.reset()
+
+
+@pytest.fixture
+def deployed(shared):
+    return shared.ensure_baseline()
 
 
 def test_the_dev_clusters_deploy_and_verify(stack):
+    up = stack.up().ok()
+
     outputs = stack.project.outputs()
     checks = {check["name"]: check["outcome"] for check in outputs["verification"]["checks"]}
     assert {name for name, outcome in checks.items() if outcome != "pass"} == {"mounts", "gpus", "ports"}
     assert outputs["clusters"]["main"]["dashboardUrl"] == f"http://main-head-svc.{NAMESPACE}.svc:8265"
-    assert outputs["clusters"]["main"]["token"] not in stack.project.stored_text() + stack.first_up.output
+    assert outputs["clusters"]["main"]["token"] not in stack.project.stored_text() + up.output
     assert len(stack.project.pulumi("stack", "export").ok().stdout) < 1_000_000
     assert "42" in stack.project.job("print(6 * 7)").ok().stdout
     stack.project.up("--expect-no-changes").ok()
 
 
-@pytest.mark.slow
-def test_an_image_that_does_not_exist_costs_one_worker_and_fails_twice(stack):
+def test_an_image_that_does_not_exist_costs_one_worker_and_fails_twice(stack, deployed):
     before = stack.pods("cpu")
     stack.main["workers"]["cpu"]["image"] = f"{EMPTY_REGISTRY}/absent:1"
 
@@ -50,7 +60,26 @@ def test_an_image_that_does_not_exist_costs_one_worker_and_fails_twice(stack):
     assert len(before & stack.pods("cpu")) == 1
 
 
-def test_an_edit_replaces_the_pods_of_its_group_only(stack):
+def test_a_job_is_retried_and_gets_its_text_unchanged_and_a_failing_one_shows_its_log(stack, deployed):
+    flaky = {"entrypoint": "echo the last words; test -e /tmp/fixed", "wait": True}
+    stack.values["jobs"] = {"once": workloads.RETRIED_JOB, "flaky": flaky}
+
+    stack.up(when="never").failed("Job flaky failed", "| the last words")
+
+    log, before = stack.kubectl("logs", "job/once"), stack.job_uids()
+    assert "Attempt 1 of 2 exited with 3." in log
+    assert f"given {json.dumps([AWKWARD, AWKWARD, 'y'])}\n" in log
+
+    stack.kubectl("exec", *stack.pods("headgroup"), "--", "touch", "/tmp/fixed")
+    stack.up(when="never").ok()
+    assert stack.project.outputs()["jobs"] == {
+        "flaky": {"status": "succeeded"},
+        "once": {"status": "succeeded"},
+    }
+    assert [name for name, uid in stack.job_uids().items() if uid != before[name]] == ["flaky"]
+
+
+def test_an_edit_replaces_the_pods_of_its_group_only(stack, deployed):
     head, workers = stack.pods("headgroup"), stack.pods("cpu")
     stack.main["workers"]["cpu"] |= {
         "replicas": 1,
@@ -73,29 +102,41 @@ def test_an_edit_replaces_the_pods_of_its_group_only(stack):
     assert SECRET not in stack.project.stored_text() + up.output + rendered
 
 
+def test_a_worker_that_exits_at_start_fails_the_update_until_it_is_corrected(stack):
+    if not stack.pods("cpu"):
+        stack.ensure_baseline()
+    crash = {**SMALL, "rayStartParams": {"no-such-option": "1"}, "accept": UNSEEN}
+    stack.main["workers"] = {"crash": crash}
+
+    stack.fails("group crash: container ray-worker keeps exiting", "No such option", "`rayStartParams`")
+
+    assert stack.pods("cpu") == set(), "the group that the same update removed is still there"
+    stack.main["workers"]["crash"] = SMALL
+    stack.up(**QUICK).ok()
+
+
 @pytest.mark.slow
-def test_a_worker_that_no_node_can_hold(stack):
+def test_a_spec_that_the_operator_refuses_stops_no_pod(stack, deployed):
+    pods = stack.pods()
+    stack.main["overrides"] = {"headGroupSpec": {"rayStartParams": {"redis-username": "me"}}}
+
+    stack.fails("the operator refuses the RayCluster", "cannot set redis username")
+
+    assert stack.pods() == pods
+
+
+@pytest.mark.slow
+def test_a_worker_that_no_node_can_hold_fails_the_update_until_it_is_corrected(stack):
     stack.main["workers"]["extra"] = {**SMALL, "cpu": 999}
     stack.fails("group extra: no node can hold it", "Insufficient cpu", "Lower its cpu")
 
-    stack.main["workers"]["extra"] = dict(SMALL)
+    stack.main["workers"]["extra"] = SMALL
     stack.up(**QUICK).ok()
 
 
 @pytest.mark.slow
-def test_a_worker_that_exits_at_start(stack):
-    stack.main["workers"]["crash"] = {**SMALL, "rayStartParams": {"no-such-option": "1"}, "accept": UNSEEN}
-    del stack.main["workers"]["extra"]
-    stack.fails("group crash: container ray-worker keeps exiting", "No such option", "`rayStartParams`")
-    assert stack.pods("extra") == set()
-
-    stack.main["workers"]["crash"] = dict(SMALL)
-    stack.up(**QUICK).ok()
-
-
-@pytest.mark.slow
-def test_a_smoke_job_that_fails(stack):
-    del stack.main["workers"]["crash"]
+def test_a_users_pipeline_that_fails_fails_the_update_until_it_is_corrected(stack):
+    stack.main["workers"] = {"extra": {**SMALL, "resources": {"amd_cpu": 10}}}
     job = 'python -c \'import ray; ray.init(); assert ray.cluster_resources()["amd_cpu"] == %d, "too few"\''
 
     stack.fails(
@@ -109,32 +150,32 @@ def test_a_smoke_job_that_fails(stack):
     stack.up(**QUICK, pipelines={"mine": {"entrypoint": job % 10}}).ok()
 
 
-@pytest.mark.slow
-def test_a_spec_that_the_operator_refuses_stops_no_pod(stack):
-    pods = stack.pods()
-    stack.main["overrides"] = {"headGroupSpec": {"rayStartParams": {"redis-username": "me"}}}
-
-    stack.fails("the operator refuses the RayCluster", "cannot set redis username")
-
-    assert stack.pods() == pods
-    del stack.main["overrides"]
-
-
-@pytest.mark.slow
-def test_a_claim_that_does_not_exist(stack):
-    stack.main.update(mounts={"/models": {"claim": "models"}}, gracefulStop="4s", restricted=False)
-    stack.fails("group head: the claim models does not exist", "add `create`")
-
-    # The kubelet makes the folder for root, so the head runs as root to write there.
-    volume = {
+@pytest.fixture
+def volume(stack):
+    """A volume for the stack's claim. Afterwards the stack is destroyed, because a volume binds only once."""
+    spec = {
         "capacity": {"storage": "1Gi"},
         "accessModes": ["ReadWriteMany"],
         "storageClassName": "manual",
         "hostPath": {"path": "/var/lib/rayform-test-models", "type": "DirectoryOrCreate"},
     }
     stack.testbed.apply(
-        {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": NAMESPACE}, "spec": volume}
+        {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": NAMESPACE}, "spec": spec}
     )
+    yield
+    stack.project.clean_up()
+    stack.testbed.kubectl("delete", "pv", NAMESPACE)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1500)
+def test_a_missing_claim_and_then_faults_of_memory_mounts_ports_and_the_network(stack, volume):
+    worker = stack.main["workers"]["cpu"]
+    worker |= {"replicas": 1, "ports": {"objectManager": 8076}, "objectStore": {"size": "200Mi"}}
+    stack.main.update(mounts={"/models": {"claim": "models"}}, restricted=False)
+    stack.fails("group head: the claim models does not exist", "add `create`")
+
+    # The kubelet makes the volume's folder for root, so the head runs as root to write there.
     stack.main["head"] = {"podTemplate": {"spec": {"securityContext": {"runAsUser": 0}}}}
     stack.main["mounts"]["/models"]["create"] = {"size": "1Gi", "storageClass": "manual", "retain": False}
     stack.main["expose"] = {"dashboard": {"nodePort": 30265}, "serve": {"nodePort": 30800}, "client": {}}
@@ -146,10 +187,7 @@ def test_a_claim_that_does_not_exist(stack):
         "client 10001, dashboard 8265, dashboard on the node 30265, serve 8000, serve on the node 30800"
     )
 
-
-@pytest.mark.slow
-def test_faults_of_memory_mounts_ports_and_the_network(stack):
-    worker = stack.main["workers"]["cpu"]
+    # This worker gets a folder of its own at /models, and Ray does not watch its memory.
     worker["memoryMonitor"] = {"refresh": "0s"}
     own_folder = [{"name": "ray-worker", "volumeMounts": [{"mountPath": "/models", "name": "ray-logs"}]}]
     worker["podTemplate"] = {"spec": {"containers": own_folder}}
@@ -169,9 +207,7 @@ class Hog:
 ray.get(Hog.options(lifetime="detached").remote().fill.remote())
 """).ok()
     stack.kubectl("patch", "service", "main-serve", "-p", json.dumps({"spec": {"selector": {"no": "pod"}}}))
-    (pod,) = stack.pods("cpu")
-    found = psutil.process_iter(["name", "environ"])
-    raylet = next(p for p in found if p.info["name"] == "raylet" and p.info["environ"].get("HOSTNAME") == pod)
+    raylet = stack.raylet(*stack.pods("cpu"))
     rule = "table ip cut { chain in { type filter hook input priority 0; tcp dport 8076 drop; }; }"
     subprocess.run(["nsenter", "--net", f"--target={raylet.pid}", "nft", rule], check=True)
     stack.configure(smoke=False, timeout="210s", thresholds={"memory": 0.85})
@@ -187,10 +223,14 @@ ray.get(Hog.options(lifetime="detached").remote().fill.remote())
     assert "client" not in failed["ports"]
     assert failed["transfer"].startswith("fetching from group")
 
+    stack.project.destroy().ok()
+    assert stack.get("pods,services,secrets,pvc,rayclusters") == []
 
-def test_destroy_leaves_no_pod_service_or_secret(stack):
+
+def test_destroy_leaves_no_pod_service_or_secret(shared):
+    stack = shared.ensure_running()
+
     stack.project.destroy().ok()
 
-    assert stack.testbed.get("pods,services,secrets,pvc,rayclusters", "-n", NAMESPACE) == []
+    assert stack.get("pods,services,secrets,pvc,rayclusters") == []
     eventually(lambda: stack.testbed.get("pods,services,secrets", "-n", "kuberay-system") == [])
-    stack.testbed.kubectl("delete", "pv", NAMESPACE, "--ignore-not-found")

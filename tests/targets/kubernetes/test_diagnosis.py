@@ -1,4 +1,4 @@
-"""Waiting against failing, for what the testbed cannot stage: a node autoscaler, a slow volume."""
+"""How long the gate waits before a pod's symptom fails it, for cases that the testbed cannot stage."""
 
 import pytest
 
@@ -57,7 +57,7 @@ UNBOUND = unschedulable("pod has unbound immediate PersistentVolumeClaims")
         (waiting("ContainerCreating", ""), ["FailedMount"], 75),
     ],
 )
-def test_not_yet_is_told_from_never(monkeypatch, subject, events, certain_after):
+def test_a_symptom_fails_the_gate_only_after_its_grace_period(monkeypatch, subject, events, certain_after):
     doctor = diagnosis.Diagnosis(Api(*events))
 
     def is_certain(second):

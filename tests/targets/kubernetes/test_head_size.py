@@ -2,15 +2,15 @@
 
 import pytest
 
-from tests.harness import QUICK
+from tests.harness import FAST_STOP, QUICK
 from tests.targets.kubernetes.stack import Stack
 
 pytestmark = [pytest.mark.testbed, pytest.mark.slow]
 
 
-def test_a_running_head_keeps_its_size_until_the_stack_states_one(testbed, new_project):
-    main = {"gracefulStop": "4s", "head": {"runTasks": True, "objectStore": {"size": "100Mi"}}}
-    stack = Stack(new_project("oldest", testbed.programs), testbed, "rayform-head", clusters={"main": main})
+def test_a_running_head_keeps_its_size_until_the_stack_states_one(kuberay, new_project):
+    main = {**FAST_STOP, "head": {"runTasks": True, "objectStore": {"size": "100Mi"}}}
+    stack = Stack(new_project("oldest", kuberay.programs), kuberay, "rayform-head", clusters={"main": main})
     stack.up(when="never").ok()
     stack.kubectl("wait", "--for=condition=HeadPodReady", "raycluster/main", "--timeout=170s")
     head = stack.pods("headgroup")

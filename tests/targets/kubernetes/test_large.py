@@ -20,20 +20,20 @@ pytestmark = [pytest.mark.testbed, pytest.mark.slow]
 
 
 @pytest.mark.timeout(1800)
-def test_every_pod_gets_a_node_of_its_own_from_an_operator_of_the_planned_size(testbed, operator):
+def test_every_pod_gets_a_node_of_its_own_from_an_operator_of_the_planned_size(kuberay):
     values = large(1000, 20)
     resources, plan = record(values, quota=10**6), checking.valid_plan(from_values(values))
     nodes = {
-        f"{group.inputs['nodeGroupName'].replace('_', '-')}-{number}": shape
+        f"{group.inputs['nodeGroupName'].replace('_', '-')}-{number}": node
         for group in of_kind(resources, "NodeGroup")
-        for shape in [node_of(resources, group)]
+        for node in [node_of(resources, group)]
         for number in range(int(group.inputs["scalingConfig"]["minSize"]))
     }
     limits = of_kind(resources, "Release")[0].inputs["values"]["resources"]["limits"]
     deployment = ("-n", "kuberay-system", "deployment/kuberay-operator")
-    testbed.kubectl("set", "resources", *deployment, "--limits=cpu={cpu},memory={memory}".format(**limits))
-    testbed.kubectl("rollout", "status", *deployment)
-    where = {"name": "main", "namespace": "ray", "kubeconfig": testbed.target["kubeconfig"]}
+    kuberay.kubectl("set", "resources", *deployment, "--limits=cpu={cpu},memory={memory}".format(**limits))
+    kuberay.kubectl("rollout", "status", *deployment)
+    where = {"name": "main", "namespace": "ray", "kubeconfig": kuberay.target["kubeconfig"]}
     access = KubernetesAccess(**where, ports={}, dashboard=True)
 
     def placed():
@@ -41,18 +41,18 @@ def test_every_pod_gets_a_node_of_its_own_from_an_operator_of_the_planned_size(t
         return len(pods) == 1001 and pods
 
     try:
-        add_nodes(testbed, nodes)
-        testbed.apply(*aws.render(plan))
+        add_nodes(kuberay, nodes)
+        kuberay.apply(*aws.render(plan))
 
         pods = eventually(placed, 900, every=10)
 
         assert len({pod["spec"]["nodeName"] for pod in pods}) == 1001
-        homes = Counter(
+        placements = Counter(
             (pod["metadata"]["labels"]["ray.io/group"], nodes[pod["spec"]["nodeName"]][1]["rayform.io/pool"])
             for pod in pods
         )
-        assert homes == {("headgroup", "main.head"): 1, **{(f"g{n}", f"g{n}"): 50 for n in range(20)}}
-        (running,) = testbed.get("pods", "-n", "kuberay-system")
+        assert placements == {("headgroup", "main.head"): 1, **{(f"g{n}", f"g{n}"): 50 for n in range(20)}}
+        (running,) = kuberay.get("pods", "-n", "kuberay-system")
         assert running["status"]["containerStatuses"][0]["restartCount"] == 0
         for process in psutil.Process().children(recursive=True):
             if process.name() == "manager":
@@ -64,4 +64,4 @@ def test_every_pod_gets_a_node_of_its_own_from_an_operator_of_the_planned_size(t
         (zones,) = access.inspect(aws.expectation(plan.clusters[0]))
         assert (zones.outcome, len(zones.expected + zones.seen) < 300) == ("pass", True)
     finally:
-        remove_machines(testbed, "ray", "none")
+        remove_machines(kuberay, "ray", "none")

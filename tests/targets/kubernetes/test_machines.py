@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from rayform import targets
-from tests.harness import QUICK, eventually
+from tests.harness import FAST_STOP, QUICK, eventually
 from tests.plan.machines import limits, pod_spec
 from tests.stacks import plan_of
 from tests.targets.kubernetes.stack import Stack
@@ -33,22 +33,22 @@ MACHINES = {
 }
 
 
-def test_the_scheduler_places_each_pod_by_its_devices_and_ray_is_told_of_them(testbed, operator):
+def test_the_scheduler_places_each_pod_by_its_devices_and_ray_is_told_of_them(kuberay):
     namespace = "rayform-machines"
     rendered = targets.of("kubernetes").render(
         plan_of(CLUSTER, {"kind": "kubernetes", "namespace": namespace})
     )
 
-    def judged():
-        pods = testbed.get("pods", "-n", namespace)
+    def scheduled():
+        pods = kuberay.get("pods", "-n", namespace)
         return len(pods) == 9 and all(pod["status"].get("conditions") for pod in pods) and pods
 
     try:
         size = {"cpu": 64, "memory": "256Gi"}
-        add_nodes(testbed, {name: (size | has, labels, []) for name, (has, labels) in MACHINES.items()})
-        testbed.apply(*rendered)
+        add_nodes(kuberay, {name: (size | has, labels, []) for name, (has, labels) in MACHINES.items()})
+        kuberay.apply(*rendered)
         nodes, options = {}, {}
-        for pod in eventually(judged):
+        for pod in eventually(scheduled):
             group = pod["metadata"]["labels"]["ray.io/group"]
             nodes.setdefault(group, []).append(pod["spec"].get("nodeName", "none"))
             words = shlex.split(pod["spec"]["containers"][0]["args"][0])
@@ -57,19 +57,18 @@ def test_the_scheduler_places_each_pod_by_its_devices_and_ray_is_told_of_them(te
         assert sorted(nodes["host"]) == ["none", "rdma-1", "rdma-2"]
         assert options["slice"]["--num-gpus"] == "2"
         assert json.loads(options["chips"]["--resources"])["neuron_cores"] == 2
-        claims = eventually(lambda: len(found := testbed.get("pvc", "-n", namespace)) == 2 and found)
+        claims = eventually(lambda: len(found := kuberay.get("pvc", "-n", namespace)) == 2 and found)
         assert len({claim["metadata"]["ownerReferences"][0]["name"] for claim in claims}) == 2
     finally:
-        remove_machines(testbed, namespace, "rayform-none")
+        remove_machines(kuberay, namespace, "rayform-none")
 
 
-def test_a_worker_on_the_hosts_network_joins_and_the_dashboard_stays_closed(testbed, operator, new_project):
+def test_a_worker_on_the_hosts_network_joins_and_the_dashboard_stays_closed(kuberay, new_project):
     worker = {"memory": "1536Mi", "podTemplate": {"spec": {"hostNetwork": True}}}
-    cluster = {"workers": {"host": worker}, "gracefulStop": "4s"}
+    cluster = {"workers": {"host": worker}, **FAST_STOP}
     stack = Stack(
-        new_project("newest", testbed.programs), testbed, "rayform-host", clusters={"main": cluster}
+        new_project("newest", kuberay.programs), kuberay, "rayform-host", clusters={"main": cluster}
     )
-    stack.values["target"]["operator"] = {"install": False}
     stack.up(**QUICK, timeout="6m").ok()
     assert stack.checks()["nodes"]["seen"] == "head: 1, host: 1"
     (pod,) = stack.get("pods", "-l", "ray.io/group=host")

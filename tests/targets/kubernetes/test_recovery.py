@@ -3,15 +3,15 @@
 import pytest
 
 from tests import workloads
-from tests.harness import ONE_NODE, QUICK, SMALL, eventually
+from tests.harness import FAST_STOP, ONE_NODE, QUICK, SMALL, eventually
 from tests.targets.kubernetes.stack import Stack
 
 pytestmark = [pytest.mark.testbed, pytest.mark.slow]
 
 
 @pytest.mark.timeout(1800)
-def test_each_recovery_goes_further_and_destroy_leaves_nothing(testbed, new_project):
-    main = {"gracefulStop": "4s", "workers": {"a": dict(SMALL)}}
+def test_an_update_that_is_killed_at_any_stage_can_be_resumed_and_destroyed(testbed, new_project):
+    main = {**FAST_STOP, "workers": {"a": dict(SMALL)}}
     job = {"entrypoint": "echo once >> /tmp/ran; until test -e /tmp/finish; do sleep 1; done", "wait": True}
     project = new_project("newest", testbed.programs)
     stack = Stack(project, testbed, "rayform-recovery", clusters={"main": main})
@@ -41,7 +41,7 @@ def test_each_recovery_goes_further_and_destroy_leaves_nothing(testbed, new_proj
     (head,) = stack.pods("headgroup")
     stack.kubectl("exec", head, "--", "touch", "/tmp/finish")
     workloads.write_application(project, "v1")
-    stack.values["services"] = {"chat": workloads.service({**ONE_NODE, "gracefulStop": "4s"}, "head")}
+    stack.values["services"] = {"chat": workloads.service({**ONE_NODE, **FAST_STOP}, "head")}
     kill_at(lambda output: "chat: pods ready" in output)
 
     project.up().ok()

@@ -61,23 +61,23 @@ CLAIM = {
 
 
 @pytest.mark.parametrize("stack", MACHINES)
-def test_every_pod_lands_on_its_machine(testbed, operator, stack):
+def test_every_pod_lands_on_its_machine(kuberay, stack):
     rendered = run([BIN / "rayform", "render", stack, "--json"], ROOT, None).ok().json()["items"]
     namespace = rendered[0]["metadata"]["name"]
 
     def placed():
-        pods = testbed.get("pods", "-n", namespace)
+        pods = kuberay.get("pods", "-n", namespace)
         return len(pods) == 4 and all("nodeName" in pod["spec"] for pod in pods) and pods
 
     try:
         claim = {"metadata": {"name": "nfs-pvc", "namespace": namespace}, "spec": CLAIM}
-        testbed.apply(rendered[0], *NEEDED, {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **claim})
+        kuberay.apply(rendered[0], *NEEDED, {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **claim})
         nodes = {
             name: ({"cpu": cpu, "memory": memory, **devices}, labels, [])
             for name, (cpu, memory, devices, labels) in MACHINES[stack].items()
         }
-        add_nodes(testbed, nodes)
-        testbed.apply(*rendered)
+        add_nodes(kuberay, nodes)
+        kuberay.apply(*rendered)
 
         found = {}
         for pod in eventually(placed):
@@ -85,5 +85,5 @@ def test_every_pod_lands_on_its_machine(testbed, operator, stack):
             found.setdefault(pod["metadata"]["labels"]["ray.io/group"], []).append(machine)
         assert found == INTENDED[stack]
     finally:
-        remove_machines(testbed, namespace, "rayform-nfs")
-        testbed.kubectl("delete", "--ignore-not-found", "runtimeclass/nvidia")
+        remove_machines(kuberay, namespace, "rayform-nfs")
+        kuberay.kubectl("delete", "--ignore-not-found", "runtimeclass/nvidia")

@@ -1,16 +1,16 @@
-"""A service's life on the testbed, under steady load. The tests of this module run in order."""
+"""A service's life on the testbed, under steady load."""
 
 import json
 
 import pytest
 
 from tests import workloads
-from tests.harness import AWKWARD, QUICK, SMALL, eventually
+from tests.harness import AWKWARD, FAST_STOP, QUICK, SMALL, eventually
 from tests.targets.kubernetes.stack import Stack
 
 pytestmark = pytest.mark.testbed
 
-# A new connection for each request, and no retry. Its file holds how many of each outcome there were.
+# This client makes a new connection for each request and never retries. It counts the outcomes in a file.
 LOAD = """
 import collections, json, os, sys, time, urllib.request
 seen = collections.Counter()
@@ -27,18 +27,39 @@ while True:
 
 
 @pytest.fixture(scope="module")
-def stack(testbed, new_project):
-    cluster = {"workers": {"a": SMALL}, "gracefulStop": "4s"}
+def shared(kuberay, new_project):
     expose = {"nodePort": 30801, "ingress": {"host": "chat.example.com", "className": "nginx"}}
-    chat = workloads.service(cluster, "a") | {"drain": "10s", "expose": expose}
-    stack = Stack(new_project("newest", testbed.programs), testbed, "rayform-serve", services={"chat": chat})
-    workloads.write_application(stack.project, "v1")
-    stack.restrict().up(**QUICK).ok()
-    stack.url = (
-        stack.project.outputs()["services"]["chat"]["url"].replace(".svc:", ".svc.cluster.local:") + "/greet"
-    )
-    stack.start_pod("load", "python", "-c", LOAD, stack.url)
+    chat = workloads.service({"workers": {"a": SMALL}, **FAST_STOP}, "a") | {"drain": "10s", "expose": expose}
+    stack = Stack(new_project("newest", kuberay.programs), kuberay, "rayform-serve", services={"chat": chat})
+    stack.version = 1
+    return stack.restrict()
+
+
+@pytest.fixture
+def serving(shared):
+    """The service answers with the version `stack.version`. The last update may have failed."""
+    stack = shared.reset()
+    workloads.write_application(stack.project, f"v{stack.version}")
+    if not stack.get("rayservices"):
+        stack.up(**QUICK).ok()
+        stack.first_checks, url = stack.checks(), stack.project.outputs()["services"]["chat"]["url"]
+        stack.url = url.replace(".svc:", ".svc.cluster.local:") + "/greet"
     return stack
+
+
+@pytest.fixture
+def stack(serving):
+    """The same, with a client that sends requests for as long as the test runs."""
+    serving.start_pod("load", "python", "-c", LOAD, serving.url)
+    eventually(lambda: answers(serving))
+    yield serving
+    serving.kubectl("delete", "pod", "load")
+
+
+def upgrade(stack):
+    workloads.write_application(stack.project, f"v{stack.version + 1}")
+    stack.up(**QUICK).ok()
+    stack.version += 1
 
 
 def answers(stack):
@@ -50,8 +71,9 @@ def clusters(stack):
 
 
 def test_a_service_answers_from_its_group_and_is_probed(stack):
-    assert json.loads(stack.fetch("load", stack.url)) == {"version": "v1", "note": AWKWARD, "group": "a"}
-    checks = stack.checks()
+    answer = json.loads(stack.fetch("load", stack.url))
+    assert answer == {"version": f"v{stack.version}", "note": AWKWARD, "group": "a"}
+    checks = stack.first_checks
     assert checks["ports"]["seen"] == "serve 8000, serve on the node 30801"
     assert (checks["probes"]["outcome"], checks["applications"]["seen"]) == ("pass", "greet is running")
     (ingress,) = stack.get("ingresses")
@@ -67,8 +89,8 @@ def test_a_version_that_answers_wrongly_fails_the_update_and_gets_no_request(sta
 
     eventually(lambda: len(stack.pods()) == 2)  # The broken cluster holds no machine.
     before = answers(stack)
-    eventually(lambda: answers(stack)["v1"] > before["v1"])
-    assert answers(stack).keys() == {"v1"}
+    eventually(lambda: answers(stack) != before)
+    assert answers(stack).keys() == {f"v{stack.version}"}
 
 
 @pytest.mark.slow
@@ -77,33 +99,36 @@ def test_a_version_that_does_not_start_fails_the_update(stack):
 
     stack.fails("The old one keeps it", "application greet does not start", "OSError: no weights")
 
-    assert answers(stack).keys() == {"v1"}
+    assert answers(stack).keys() == {f"v{stack.version}"}
 
 
 @pytest.mark.slow
-def test_a_configuration_that_serve_refuses_fails_the_update(stack):
+def test_a_configuration_that_serve_refuses_fails_the_update_and_the_next_version_deploys(stack):
     application = stack.values["services"]["chat"]["applications"]["greet"]
     application["options"] = {"logging_config": {"encoding": "Morse"}}
-    try:
-        stack.fails("The old one keeps it", "Correct the key that Serve names")
-    finally:
-        del application["options"]
+    stack.fails("The old one keeps it", "Correct the key that Serve names")
+
+    del application["options"]
+    upgrade(stack)
+    assert answers(stack).keys() <= {f"v{stack.version - 1}", f"v{stack.version}"}
+    eventually(lambda: f"v{stack.version}" in answers(stack))
 
 
 def test_an_upgrade_drops_no_request(stack):
-    old, before = stack.pods(), answers(stack)["v1"]
-    workloads.write_application(stack.project, "v2")
+    old, before = stack.pods(), sum(answers(stack).values())
 
-    stack.up(**QUICK).ok()
+    upgrade(stack)
 
     eventually(lambda: not old & stack.pods() and len(stack.pods()) == 2 and len(clusters(stack)) == 1, 120)
     eventually(lambda: sum(answers(stack).values()) - before >= 1000, 120)
     print(seen := answers(stack), f"of which {before} before the upgrade")
-    assert seen.keys() == {"v1", "v2"}
+    assert seen.keys() == {f"v{stack.version - 1}", f"v{stack.version}"}
 
 
 @pytest.mark.slow
 def test_scale_and_exposure_change_in_place(stack):
+    stack.project.ensure(**stack.values, verify=QUICK)
+    eventually(lambda: len(stack.pods()) == 2 and len(clusters(stack)) == 1, 120)
     pods, chat = stack.pods(), stack.values["services"]["chat"]
     (deployment,) = chat["applications"]["greet"]["deployments"].values()
     deployment |= {"replicas": {"min": 2, "max": 3}, "targetOngoingRequests": 5}
@@ -115,11 +140,10 @@ def test_scale_and_exposure_change_in_place(stack):
     assert stack.checks()["ports"]["seen"].endswith("serve on the node 30802")
     status = stack.project.rayform("connect", stack.project.stack, "--", "serve", "status")
     assert "RUNNING: 2" in status.ok().stdout
-    assert answers(stack).keys() == {"v1", "v2"}
+    assert answers(stack).keys() == {f"v{stack.version}"}
     stack.project.up("--refresh", "--expect-no-changes").ok()
 
 
-def test_destroy_leaves_nothing(stack):
-    stack.kubectl("delete", "pod", "load")
-    stack.project.destroy().ok()
-    eventually(lambda: stack.leftovers() == set())
+def test_destroy_leaves_nothing(serving):
+    serving.project.destroy().ok()
+    eventually(lambda: serving.leftovers() == set())

@@ -1,6 +1,5 @@
-"""The local target under the real Pulumi engine. The tests of this module share a stack, in order."""
+"""The local target under the real Pulumi engine."""
 
-import copy
 import subprocess
 import sys
 
@@ -9,24 +8,36 @@ import pytest
 
 from rayform.targets.local import processes
 from rayform.targets.local.home import home_folder
-from tests.harness import AWKWARD, ONE_NODE, QUICK, SECRET, SMALL, UNSEEN, eventually, slow_agents
+from tests.harness import AWKWARD, ONE_NODE, QUICK, SECRET, SMALL, UNGATED, UNSEEN, eventually, slow_agents
+from tests.leaks import FAILING, assert_masked, configure_with_secrets
 
 pytestmark = pytest.mark.engine
 
 
 @pytest.fixture(scope="module")
-def clusters():
-    return {"main": {"workers": {"a": {**SMALL, "env": {"NOTE": AWKWARD}}, "b": copy.deepcopy(SMALL)}}}
-
-
-@pytest.fixture(scope="module")
-def project(new_project, clusters):
+def shared(new_project):
     project = new_project("newest")
-    project.configure(clusters, verify=QUICK)
+    project.configure(
+        {"main": {"workers": {"a": {**SMALL, "env": {"NOTE": AWKWARD}}, "b": SMALL}}}, verify=QUICK
+    )
     project.pulumi("config", "set", "--secret", "--path", "clusters.main.workers.b.env.HF_TOKEN", SECRET).ok()
-    clusters["main"]["workers"]["b"] = project.config()["rayform:clusters"]["main"]["workers"]["b"]
     project.first_up = project.up().ok()
+    project.first_outputs, project.first_clusters = project.outputs(), project.deployed["clusters"]
     return project
+
+
+@pytest.fixture
+def clusters(shared):
+    """The clusters that are running now, for the test to edit."""
+    if not shared.deployed:
+        shared.ensure(shared.first_clusters, verify=UNGATED)
+    return shared.deployed["clusters"]
+
+
+@pytest.fixture
+def project(shared, clusters):
+    shared.configure(**shared.deployed)
+    return shared
 
 
 def home(project):
@@ -38,8 +49,8 @@ def raylets(project):
     return {raylet.info["environ"][processes.MARK].split("/", 1)[1]: raylet.pid for raylet in found}
 
 
-def test_the_outputs_are_those_of_the_contract(project):
-    outputs = project.outputs()
+def test_the_outputs_have_the_address_the_dashboard_the_token_and_the_report(project):
+    outputs = project.first_outputs
     main = outputs["clusters"]["main"]
     assert main.keys() == {"address", "dashboardUrl", "token"}
     assert main["address"].startswith("127.0.0.1:")
@@ -49,7 +60,7 @@ def test_the_outputs_are_those_of_the_contract(project):
     assert raylets(project).keys() == {"head/0", "a/0", "b/0"}
 
 
-def test_text_arrives_unchanged_and_secrets_arrive_unseen(project):
+def test_nodes_get_text_unchanged_and_secrets_that_are_shown_nowhere(project):
     environments = {name: psutil.Process(pid).environ() for name, pid in raylets(project).items()}
     assert environments["a/0"]["NOTE"] == AWKWARD
     assert environments["b/0"]["HF_TOKEN"] == SECRET
@@ -67,7 +78,7 @@ def test_a_second_up_changes_nothing(project):
 
 def test_a_changed_group_restarts_alone(project, clusters):
     before = raylets(project)
-    clusters["main"]["workers"]["a"]["env"]["NOTE"] = "changed"
+    clusters["main"]["workers"]["a"]["env"]["CHANGED"] = "yes"
     project.configure(clusters, verify=QUICK)
 
     project.up().ok()
@@ -77,7 +88,8 @@ def test_a_changed_group_restarts_alone(project, clusters):
 
 
 @pytest.mark.slow
-def test_refresh_notices_a_dead_node_and_up_brings_it_back(project):
+def test_refresh_notices_a_dead_node_and_up_brings_it_back(project, clusters):
+    project.configure(clusters, verify=QUICK)
     before = raylets(project)
     psutil.Process(before["b/0"]).terminate()
     eventually(lambda: "b/0" not in raylets(project))
@@ -113,32 +125,36 @@ def test_when_decides_whether_the_gate_runs(project, clusters):
     project.up().ok()
     assert "Gate ray-main update" in project.pulumi("preview").ok().output
 
-    project.configure(clusters, verify={"when": "never"})
+    project.configure(clusters, verify=UNGATED)
     project.up().ok()
     assert project.outputs()["verification"]["outcome"] == "skipped"
 
 
 def test_a_worker_that_exits_at_start_is_named_with_its_log(project, clusters):
-    broken = copy.deepcopy(clusters)
-    broken["main"]["workers"]["c"] = {**SMALL, "rayStartParams": {"no-such-option": "1"}, "accept": UNSEEN}
-    project.configure(broken, verify={"when": "never"})
+    clusters["main"]["workers"]["c"] = {**SMALL, "rayStartParams": {"no-such-option": "1"}, "accept": UNSEEN}
+    project.configure(clusters, verify=UNGATED)
 
     project.up().failed("Group c of cluster main exited at start", "No such option", "rayStartParams")
 
 
 @pytest.fixture(scope="module")
 def other(new_project):
+    """A second stack on the same machine."""
     other = new_project()
-    other.configure({"main": ONE_NODE}, verify=QUICK)
+    configure_with_secrets(other, "clusters.main", clusters={"main": ONE_NODE}, verify=QUICK)
     other.up().ok()
     return other
 
 
-def test_reverting_the_stack_after_a_failure_runs_the_gate_again(other):
-    other.configure({"main": ONE_NODE}, verify={**QUICK, "pipelines": {"mine": {"entrypoint": "false"}}})
-    other.up().failed("FAIL main/pipeline:mine")
+def test_a_failed_pipeline_is_quoted_without_secrets_and_reverting_the_stack_runs_the_gate_again(other):
+    before = other.deployed
+    other.configure(before["clusters"], verify=QUICK | {"pipelines": {"leaks": {"entrypoint": FAILING}}})
 
-    other.configure({"main": ONE_NODE}, verify=QUICK)
+    up = other.up().failed("FAIL main/pipeline:leaks", "it is")
+    verified = other.verify("--junit", "report.xml").failed("it is")
+    assert_masked(other, up.output, verified.output, (other.folder / "report.xml").read_text())
+
+    other.configure(**before)
     assert "pass    main/tasks" in other.up().ok().output
 
 
@@ -146,7 +162,7 @@ def test_destroy_ends_its_own_processes_and_no_other(project, other):
     mine, theirs = home(project), raylets(other)
     started = processes.marked(mine)
     project.job("import time; time.sleep(6000)", "--no-wait").ok()
-    # A stranger's process, with the name and the arguments of one of ours.
+    # This process has the name and the arguments of one of ours, but rayform did not start it.
     bystander = subprocess.Popen([sys.executable, "-c", "input()", "raylet", mine], stdin=subprocess.PIPE)
     project.write("")  # Destroy needs the state alone.
 

@@ -1,10 +1,10 @@
-"""One cluster over two network namespaces, each with a stack. The tests of this module run in order."""
+"""One cluster over two network namespaces, each with a stack."""
 
 import contextlib
 
 import pytest
 
-from tests.harness import ONE_NODE, QUICK, SMALL, eventually
+from tests.harness import ONE_NODE, QUICK, SMALL, UNGATED, eventually
 from tests.testbed import lab
 
 pytestmark = [pytest.mark.engine, pytest.mark.lab]
@@ -23,7 +23,7 @@ def stacks(machines, new_project):
     for project, machine in zip((home, far), machines, strict=True):
         project.enter, project.target = machine.enter, {"kind": "local", "address": machine.address}
     yield home, far
-    far.destroy().ok()
+    far.clean_up()
 
 
 def join(far, verify=QUICK, **how):
@@ -32,17 +32,31 @@ def join(far, verify=QUICK, **how):
     )
 
 
+@pytest.fixture
+def head(stacks):
+    home = stacks[0]
+    home.ensure({"main": ONE_NODE}, home.target, verify=UNGATED)
+
+
+@pytest.fixture
+def joined(stacks, head):
+    far = stacks[1]
+    if not far.deployed:
+        join(far, verify=UNGATED)
+        far.up().ok()
+
+
 def test_a_stack_that_is_not_deployed_cannot_be_joined(stacks):
+    for project in reversed(stacks):
+        project.clean_up()
     join(stacks[1])
     refused = stacks[1].pulumi("preview").failed("clusters.main.join", "Stack home has no output `fleet`")
     assert "Traceback" not in refused.output
 
 
 @pytest.mark.slow
-def test_workers_join_and_are_verified(stacks, machines):
+def test_workers_join_and_are_verified(stacks, machines, head):
     home, far = stacks
-    home.configure({"main": ONE_NODE}, home.target, verify={"when": "never"})
-    home.up().ok()
     join(far)
     assert "a GB costs about $0.02" in far.up().ok().output
     checks = {check["name"]: check for check in far.outputs()["verification"]["checks"]}
@@ -53,7 +67,7 @@ def test_workers_join_and_are_verified(stacks, machines):
 
 
 @pytest.mark.slow
-def test_the_head_does_not_count_them_and_the_smoke_pipeline_runs_on_them(stacks):
+def test_the_heads_gate_does_not_count_joined_workers_and_their_own_runs_the_smoke_pipeline(stacks, joined):
     home, far = stacks
     home.configure({"main": ONE_NODE}, home.target, verify=QUICK)
     assert home.verify().ok().checks()["nodes"]["seen"] == "head: 1"
@@ -62,14 +76,16 @@ def test_the_head_does_not_count_them_and_the_smoke_pipeline_runs_on_them(stacks
 
 
 @pytest.mark.slow
-def test_the_gate_fails_over_the_limit_and_when_the_link_is_cut(stacks, machines):
+def test_the_gate_fails_over_the_limit_and_when_the_link_is_cut(stacks, machines, joined):
     far = stacks[1]
     join(far, maxRoundTrip="0.001ms")
     assert far.verify().failed().checks()["sites"]["outcome"] == "fail"
 
     machines[1].run("ip", "link", "set", "eth0", "down")
     join(far, verify=QUICK | {"when": "always"})
-    far.up().failed("FAIL main/reachable")
-    machines[1].run("ip", "link", "set", "eth0", "up")
+    try:
+        far.up().failed("FAIL main/reachable")
+    finally:
+        machines[1].run("ip", "link", "set", "eth0", "up")
     far.destroy().ok()
     eventually(lambda: [p for p in machines[1].processes() if p.name() != "cat"] == [])

@@ -27,7 +27,7 @@ def runs(project, name, node):
 
 
 @pytest.mark.timeout(1500)
-def test_each_recovery_goes_further_and_destroy_leaves_nothing(new_project):
+def test_an_update_that_is_killed_at_any_stage_can_be_resumed_and_destroyed(new_project):
     project = new_project("newest")
     ran, flag = project.folder / "ran", project.folder / "finish"
     job = {"entrypoint": f"echo once >> {ran}; until test -e {flag}; do sleep 1; done", "wait": True}

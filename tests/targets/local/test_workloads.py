@@ -1,4 +1,4 @@
-"""Services and jobs on the local target, under the real engine. The tests of this module run in order."""
+"""Services and jobs on the local target, under the real engine."""
 
 import json
 import shlex
@@ -9,24 +9,24 @@ import requests
 
 from rayform.targets.local import processes
 from tests import workloads
-from tests.harness import AWKWARD, ONE_NODE, QUICK, SMALL, eventually
+from tests.harness import AWKWARD, ONE_NODE, QUICK, SMALL, UNGATED, eventually
 
-pytestmark = pytest.mark.engine
-
-UNGATED = {"when": "never"}
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")
-def serving(new_project):
-    project = new_project()
+def project(new_project):
+    return new_project()
+
+
+@pytest.fixture
+def serving(project):
     workloads.write_application(project, "v1")
-    project.configure({}, services={"chat": workloads.service(ONE_NODE, "head")}, verify=QUICK)
-    project.up().ok()
+    project.ensure({}, services={"chat": workloads.service(ONE_NODE, "head")}, verify=QUICK)
     project.url = project.outputs()["services"]["chat"]["url"] + "/greet"
     return project
 
 
-@pytest.mark.slow
 def test_a_service_answers_and_is_probed(serving):
     assert requests.get(serving.url).json() == {"version": "v1", "note": AWKWARD, "group": "head"}
     checks = {check["name"]: check for check in serving.outputs()["verification"]["checks"]}
@@ -34,7 +34,6 @@ def test_a_service_answers_and_is_probed(serving):
     serving.up("--expect-no-changes").ok()
 
 
-@pytest.mark.slow
 def test_a_wrong_version_fails_the_update_and_the_gate_and_a_right_one_takes_its_place(serving):
     workloads.write_application(serving, "wrong")
     serving.up().failed("the probe of application greet: POST /greet answered", "wrong")
@@ -49,7 +48,7 @@ def test_a_wrong_version_fails_the_update_and_the_gate_and_a_right_one_takes_its
     serving.destroy().ok()
 
 
-class DashboardClient:
+class StackOfJobs:
     def __init__(self, project):
         self.project, self.jobs = project, {}
 
@@ -71,12 +70,11 @@ class DashboardClient:
 
 @pytest.fixture(scope="module")
 def stack(new_project):
-    stack = DashboardClient(new_project())
+    stack = StackOfJobs(new_project())
     workloads.write_job(stack.project)
     return stack
 
 
-@pytest.mark.slow
 def test_a_job_is_retried_and_gets_its_text_unchanged_and_a_failing_one_shows_its_log(stack):
     flag = stack.project.folder / "fixed"
     stack.jobs = {
@@ -98,8 +96,7 @@ def test_a_job_is_retried_and_gets_its_text_unchanged_and_a_failing_one_shows_it
     assert stack.log("once").read_text() == log
 
 
-@pytest.mark.slow
-def test_a_deadline_a_schedule_and_a_cluster_of_its_own(stack):
+def test_jobs_with_a_deadline_a_schedule_or_their_own_cluster_run_and_stop_when_removed(stack):
     ticks = stack.project.folder / "ticks"
     count = shlex.quote("import ray; ray.init(); print('nodes:', len(ray.nodes()))")
     stack.jobs = {

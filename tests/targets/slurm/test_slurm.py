@@ -1,4 +1,4 @@
-"""Clusters on a real Slurm, under the real engine. The tests of this module run in order."""
+"""Clusters on a real Slurm, under the real engine."""
 
 import contextlib
 import json
@@ -8,12 +8,20 @@ from pathlib import Path
 import pytest
 
 from tests import workloads
-from tests.harness import AWKWARD, DEV_CLUSTERS, ONE_NODE, QUICK, SECRET, SMALL, eventually, slow_agents
+from tests.harness import (
+    AWKWARD,
+    DEV_CLUSTERS,
+    ONE_NODE,
+    QUICK,
+    SECRET,
+    SMALL,
+    UNGATED,
+    eventually,
+    slow_agents,
+)
 from tests.testbed import slurm
 
 pytestmark = [pytest.mark.engine, pytest.mark.lab]
-
-UNGATED = {"when": "never"}
 
 
 @pytest.fixture(scope="module")
@@ -23,9 +31,30 @@ def site(tool, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def project(site, new_project):
-    """Outside the site, with a way in over SSH."""
+def over_ssh(site, new_project):
+    """A project outside the Slurm cluster, which reaches its login node over SSH."""
     return new_project(programs=[site.openssh])
+
+
+@pytest.fixture(scope="module")
+def on_login(site, new_project):
+    """A project on the login node itself."""
+    project = new_project(programs=[site.openssh])
+    project.enter, project.env = site.login.enter, project.env | site.env
+    project.target = {"kind": "slurm", "directory": str(site.home / "it's a folder")}
+    return project
+
+
+@pytest.fixture
+def empty_queue(site, over_ssh, on_login):
+    if site.queue():
+        over_ssh.clean_up()
+        on_login.clean_up()
+
+
+@pytest.fixture
+def project(over_ssh, empty_queue):
+    return over_ssh
 
 
 def test_the_dev_clusters_deploy_and_verify_over_ssh(site, project):
@@ -48,7 +77,12 @@ def test_the_dev_clusters_deploy_and_verify_over_ssh(site, project):
     assert (stored.stat().st_mode & 0o77, stored.parent.stat().st_mode & 0o77) == (0, 0)
 
 
-def test_refresh_notices_an_allocation_that_ended(site, project):
+def test_refresh_notices_an_allocation_that_ended(site, over_ssh, on_login):
+    project = over_ssh
+    on_login.clean_up()
+    if not project.deployed:
+        project.ensure({"main": ONE_NODE}, site.over_ssh, verify=UNGATED)
+    project.mark_broken()
     site.run("scancel", min(site.queue("%A")))
     eventually(lambda: not site.queue())
     assert "has ended as CANCELLED" in project.verify().failed().checks()["started"]["seen"]
@@ -68,7 +102,7 @@ def test_a_request_that_can_never_run_fails_at_once(site, project):
     assert site.queue() == []
 
 
-def test_a_set_up_line_that_fails_shows_its_words_and_holds_no_node(site, project):
+def test_a_set_up_line_that_fails_is_quoted_and_holds_no_node(site, project):
     pools = {"p": {"cpu": 4, "memory": "15Gi", "setup": "module load no-such-thing"}}
     cluster = {"head": SMALL, "workers": {"a": {"pool": "p", "cpu": 1, **SMALL}}}
     project.configure({"main": cluster}, site.over_ssh | {"pools": pools}, verify=UNGATED)
@@ -101,27 +135,18 @@ def test_nodes_that_time_out_once_keep_their_job_and_verify(site, project, tmp_p
 
 
 @pytest.mark.slow
-def test_a_node_that_always_times_out_ends_the_job_with_the_raylets_words(site, project, tmp_path):
+def test_a_node_that_always_times_out_ends_the_job_with_the_raylets_error(site, project, tmp_path):
     project.configure({"main": {**ONE_NODE, "env": slow_agents(tmp_path, 9)}}, site.over_ssh, verify=UNGATED)
     project.up().failed("Ray timed out at start 3 times in group head", "Timed out waiting for file")
     eventually(lambda: not site.queue() and site.raylets() == [0, 0])
 
 
-@pytest.fixture(scope="module")
-def on_login(site, new_project):
-    """On the login node itself."""
-    project = new_project(programs=[site.openssh])
-    project.enter, project.env = site.login.enter, project.env | site.env
-    project.target = {"kind": "slurm", "directory": str(site.home / "it's a folder")}
-    return project
-
-
 @pytest.mark.slow
-def test_two_heads_share_a_node_and_workers_get_their_pools_gpus_and_text(site, on_login):
-    shape = {"cpu": 4, "memory": "15Gi"}
+def test_two_heads_share_a_node_and_workers_get_their_pools_gpus_and_text(site, on_login, empty_queue):
+    size = {"cpu": 4, "memory": "15Gi"}
     pools = {
-        "one": {"partition": "first", **shape},
-        "gpu": {"partition": "second", **shape, "gpus": 2, "gres": "gpu:a100", "setup": "export FROM=pool"},
+        "one": {"partition": "first", **size},
+        "gpu": {"partition": "second", **size, "gpus": 2, "gres": "gpu:a100", "setup": "export FROM=pool"},
     }
     head = {"pool": "one", "cpu": 1, **ONE_NODE["head"], "memory": "2Gi"}
     gpu = {"pool": "gpu", "replicas": 2, "cpu": 1, "gpus": 1, "env": {"NOTE": AWKWARD}, **SMALL}
@@ -147,10 +172,14 @@ def test_two_heads_share_a_node_and_workers_get_their_pools_gpus_and_text(site, 
 
 
 @pytest.mark.slow
-def test_a_busy_cluster_refuses_a_change_and_suspend_gives_its_nodes_back(site, on_login):
+def test_a_busy_cluster_refuses_a_change_and_suspend_gives_its_nodes_back(site, over_ssh, on_login):
     def configure(**more):
         on_login.configure({"a": {**ONE_NODE, **more}}, on_login.target, verify=UNGATED)
 
+    over_ssh.clean_up()
+    if not site.queue():
+        configure(env={"AN": "earlier version"})
+        on_login.up().ok()
     configure()
     assert "the cluster queues anew" in on_login.up().ok().output
     on_login.job("import time; time.sleep(900)", "--no-wait", "--submission-id=long").ok()
@@ -168,10 +197,10 @@ def test_a_busy_cluster_refuses_a_change_and_suspend_gives_its_nodes_back(site, 
 def test_a_service_and_jobs(site, project):
     workloads.write_application(project, "v1")
     workloads.write_job(project)
-    flag, said = project.folder / "fixed", project.folder / "said"
+    flag, printed = project.folder / "fixed", project.folder / "printed"
     retried = workloads.RETRIED_JOB
     jobs = {
-        "once": retried | {"entrypoint": f"{retried['entrypoint']} >> {shlex.quote(str(said))}"},
+        "once": retried | {"entrypoint": f"{retried['entrypoint']} >> {shlex.quote(str(printed))}"},
         "own": {"entrypoint": f"echo last words; test -e {flag}", "wait": True, "cluster": ONE_NODE},
     }
     services = {"chat": workloads.service(ONE_NODE, "head")}
@@ -184,7 +213,7 @@ def test_a_service_and_jobs(site, project):
     project.up().ok()
     outputs = project.outputs()
     assert outputs["jobs"] == {"once": {"status": "succeeded"}, "own": {"status": "succeeded"}}
-    assert said.read_text() == f"given {json.dumps([AWKWARD, AWKWARD, 'y'])}\n"
+    assert printed.read_text() == f"given {json.dumps([AWKWARD, AWKWARD, 'y'])}\n"
     assert {c["name"]: c["outcome"] for c in outputs["verification"]["checks"]}["probes"] == "pass"
     project.destroy().ok()
     assert (site.queue(), site.raylets()) == ([], [0, 0])

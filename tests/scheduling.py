@@ -1,0 +1,55 @@
+"""A pytest plugin that selects shards, and shares the tests out among pytest-xdist's workers."""
+
+import os
+
+import pytest
+
+from tools.shards import SHARDS, shard_of
+
+# The tiers with the longest modules start first, and the pure tests fill the time at the end.
+_TIERS = ("testbed", "eks", "lab", "engine", "aws", "ray")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--shard", action="append", choices=SHARDS, help="run only this shard; may be given several times"
+    )
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """Three workers keep two cores busy. Each EKS test runs several kubelets, so that shard gets two."""
+    return 2 if config.getoption("shard") == ["eks"] else 3
+
+
+def markers(item):
+    return {marker.name for marker in item.iter_markers()}
+
+
+def shard(item):
+    return shard_of(markers(item), item.fixturenames, item.path)
+
+
+def _group(item):
+    """Tests of one group run on one worker. Most groups are a module, whose tests share a deployment."""
+    if "lab" in markers(item):
+        return "lab"  # Two Slurm controllers would give out the same job IDs, which name folders in /tmp.
+    if "testbed" in markers(item) and (shard(item) == "quick" or os.environ.get("RAYFORM_TEST_KUBECONFIG")):
+        return "testbed"  # A second worker would start a second testbed, or get in this one's way.
+    tier = next((tier for tier in _TIERS if tier in markers(item)), "pure")
+    return f"{tier}-{item.module.__name__}"
+
+
+def _order(item):
+    """The shared operator is installed once, so the tests that need a cluster without one run before it."""
+    return [tier not in markers(item) for tier in _TIERS], "kuberay" in item.fixturenames
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    if chosen := config.getoption("shard"):
+        config.hook.pytest_deselected(items=[item for item in items if shard(item) not in chosen])
+        items[:] = [item for item in items if shard(item) in chosen]
+    items.sort(key=_order)
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(_group(item)))

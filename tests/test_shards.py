@@ -1,0 +1,79 @@
+"""Every test is in a shard that a workflow runs, on a runner that can run it."""
+
+import json
+import re
+import sys
+
+import pytest
+import yaml
+
+from tests.harness import ROOT, run
+
+NEED_ROOT = {"testbed", "eks", "lab"}
+LIST_TESTS = """
+import json, sys, pytest
+from tests.scheduling import markers, shard
+
+class Listing:
+    def pytest_collection_finish(self, session):
+        tests = [
+            dict(id=t.nodeid, shard=shard(t), markers=[*markers(t)], uses=t.fixturenames)
+            for t in session.items
+        ]
+        with open(sys.argv[1], "w") as file:
+            json.dump(tests, file)
+
+sys.exit(pytest.main(["--collect-only", "-qq", "-p", "no:cacheprovider"], [Listing()]))
+"""
+
+
+def jobs(workflow):
+    return yaml.safe_load((ROOT / f".github/workflows/{workflow}.yml").read_text())["jobs"]
+
+
+def shards_of(job):
+    return job["strategy"]["matrix"]["shard"]
+
+
+def needing_root(tests):
+    return [test["id"] for test in tests if NEED_ROOT.intersection(test["markers"])]
+
+
+@pytest.fixture(scope="module")
+def tests(tmp_path_factory):
+    """The whole suite, whichever tests were selected for this run."""
+    file = tmp_path_factory.mktemp("listing") / "tests.json"
+    run([sys.executable, "-c", LIST_TESTS, file], ROOT, None).ok()
+    return json.loads(file.read_text())
+
+
+def test_make_and_the_nightly_workflow_run_each_shard_once(tests):
+    with_tests = sorted({test["shard"] for test in tests})
+    of_make = run([sys.executable, "-m", "tools.shards"], ROOT, None).ok().stdout.split()
+    nightly = [shard for job in jobs("test-all").values() for shard in shards_of(job)]
+
+    assert sorted(of_make) == sorted(nightly) == with_tests
+
+
+def test_the_nightly_shards_on_githubs_runners_need_no_root(tests):
+    hosted = [job for job in jobs("test-all").values() if job["runs-on"].startswith("ubuntu")]
+    selected = [test for test in tests if any(test["shard"] in shards_of(job) for job in hosted)]
+
+    assert selected
+    assert needing_root(selected) == []
+
+
+def test_a_pull_request_runs_exactly_the_quick_tests_that_need_no_root(tests):
+    command = jobs("test")["test"]["steps"][-1]["run"]
+    expression = re.fullmatch("make test ARGS=\"-m '(.*)'\"", command)[1]
+    left_out = {re.fullmatch(r"not (\w+)", term)[1] for term in expression.split(" and ")}
+    quick = [test for test in tests if test["shard"] == "quick"]
+
+    assert needing_root(quick)
+    assert [test["id"] for test in quick if left_out.intersection(test["markers"])] == needing_root(quick)
+
+
+def test_every_test_that_uses_the_testbed_is_marked_so(tests):
+    using = [test["id"] for test in tests if {"testbed", "kuberay"}.intersection(test["uses"])]
+
+    assert using == [test["id"] for test in tests if "testbed" in test["markers"]] != []

@@ -1,0 +1,26 @@
+"""The shards of the test suite. `python -m tools.shards` prints their names."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+
+# `make test` runs the first, which holds every test that is not marked `slow`.
+SHARDS = ("quick", "local", "aws", "slurm", "kubernetes-install", "kubernetes-shared", "eks")
+
+
+def shard_of(markers: Collection[str], fixtures: Collection[str], file: Path) -> str:
+    """The one shard that a test belongs to."""
+    if "slow" not in markers:
+        return "quick"
+    if "testbed" in markers:
+        return "kubernetes-shared" if "kuberay" in fixtures else "kubernetes-install"
+    if "eks" in markers:
+        return "eks"
+    if "lab" in markers:
+        return "slurm"
+    return "aws" if file.parent.name in ("aws", "pull_request") else "local"
+
+
+if __name__ == "__main__":
+    print(*SHARDS)
