@@ -1,4 +1,4 @@
-"""From a stack's values to its plan, with every finding at its file and line."""
+"""Turns a stack's values into its plan, and gives every finding its file and line."""
 
 from collections.abc import Collection
 
@@ -12,7 +12,10 @@ from rayform.stackfile.project import StackSource
 
 
 def review(source: StackSource, tolerate: Collection[str] = ()) -> tuple[Plan | None, list[Finding]]:
-    """Every error and warning, and the plan if there is no error but of the rules to `tolerate`."""
+    """Returns the plan and every finding.
+
+    The plan is None if there is an error whose rule is not in `tolerate`.
+    """
     stack, mistakes = parse(source.values)
     try:
         plan = targets.of(stack.target.kind).resolve(stack, source.root) if stack else None

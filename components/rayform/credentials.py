@@ -1,4 +1,4 @@
-"""A cluster's secrets, each made once and kept in the state."""
+"""Declares a cluster's token and certificate authority, which are made once and kept in the state."""
 
 import ipaddress
 import secrets
@@ -19,7 +19,7 @@ class AuthorityProvider(Provider):
 
         key, now = rsa.generate_private_key(65537, 2048), datetime.now(UTC)
         name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"rayform {secrets.token_hex(4)}")])
-        # With these names it is also the certificate of every node of a local cluster.
+        # These names let the authority's certificate also serve as that of every node of a local cluster.
         loopback = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("localhost")]
         span = (now - timedelta(days=1), now + timedelta(days=3650))
         certificate = (
@@ -47,7 +47,10 @@ class Authority(dynamic.Resource, module="rayform", name="Authority"):
 def credentials(
     name: str, plan: ClusterPlan, parent: pulumi.Resource, seed: pulumi.Output[str | None] | None = None
 ) -> tuple[pulumi.Output[str] | None, Authority | None]:
-    """A new `tokenVersion` makes new resources, so the old ones last until the update has succeeded."""
+    """Declares the token and the authority, if the cluster has them.
+
+    A new `tokenVersion` makes new resources, so the old ones last until the update has succeeded.
+    """
     if plan.host:
         return pulumi.Output.secret(plan.host.token.get_secret_value()) if plan.host.token else None, None
     name += f".{plan.spec.token_version}" if plan.spec.token_version != 1 else ""
@@ -56,7 +59,7 @@ def credentials(
 
 
 class Secrets:
-    """What a cluster's nodes are told in private, where no Kubernetes Secret holds it."""
+    """Holds the secret variables of a cluster's nodes, on a target that has no Kubernetes Secrets."""
 
     def __init__(self, name: str, plan: ClusterPlan, parent: pulumi.Resource) -> None:
         self.token, authority = credentials(name, plan, parent)

@@ -22,12 +22,12 @@ Props = dict[str, Any]
 
 
 def encode(value: object) -> str:
-    """Inputs travel as JSON text, because the engine turns every number into a float."""
+    """Encodes an input as JSON text, because the engine would turn every number into a float."""
     return json.dumps(value, sort_keys=True, default=str)
 
 
 def log(text: str) -> None:
-    """Pulumi shows a provider's standard error as it comes."""
+    """Writes a masked line to standard error, which Pulumi shows while the provider works."""
     print(mask(text), file=sys.stderr, flush=True)
 
 
@@ -41,11 +41,11 @@ def quietly() -> Iterator[None]:
 
 
 class Provider(dynamic.ResourceProvider):
-    """A resource whose update does its work anew. Its output `run` is new each time.
+    """Provides a resource that does its work again on every update, and then has a new output `run`.
 
-    It is never replaced: after a replacement has failed, Pulumi 3.125 corrupts the state on the next try.
-    The optional property `secrets` lists what to mask in its messages. It is not among the `inputs`, so a
-    change in it repeats no work.
+    The resource is never replaced, because Pulumi 3.125 corrupts the state when it retries a failed
+    replacement. The optional property `secrets` lists values to mask in messages. It is not among the
+    `inputs`, so a change to it repeats no work.
     """
 
     serialize_as_secret_always = False
@@ -86,10 +86,11 @@ class _Attempt(dynamic.Resource, module="rayform", name="Attempt"):
 
 
 class Step(dynamic.Resource):
-    """Work that every `pulumi up` repeats until it has succeeded, also when the stack has been reverted.
+    """A step of the deploy, which every `pulumi up` repeats until it has succeeded.
 
-    A failed update leaves its old inputs in the state. So an `Attempt`, which cannot fail, notes the new ones
-    first, and the step is behind for as long as it does not hold that attempt's `run`.
+    A failed update leaves the old inputs in the state, so reverting the stack would skip the step. To prevent
+    that, an `Attempt` resource, which cannot fail, records the new inputs first. The step runs whenever it
+    does not hold that attempt's `run`.
     """
 
     run: pulumi.Output[str]
@@ -97,7 +98,8 @@ class Step(dynamic.Resource):
     def __init__(
         self, provider: Provider, name: str, props: Props, opts: pulumi.ResourceOptions, always: bool = False
     ) -> None:
-        opts = opts.merge(pulumi.ResourceOptions(protect=False))  # It holds nothing.
+        # A step holds no infrastructure, so `protect` does not apply to it.
+        opts = opts.merge(pulumi.ResourceOptions(protect=False))
         inputs = pulumi.Output.from_input([props.get(key) for key in provider.inputs]).apply(digest)
         attempt = _Attempt(AttemptProvider(), name, {"of": inputs, "always": always, "run": None}, opts)
         super().__init__(provider, name, {**props, "attempt": attempt.run, "run": None}, opts)
@@ -109,7 +111,7 @@ class TokenProvider(Provider):
 
 
 class Token(dynamic.Resource, module="rayform", name="Token"):
-    """A token or a password, made once. It is the `seed`, if there is one by then."""
+    """A token or password that is made once. If `seed` has a value at that time, the token takes it."""
 
     value: pulumi.Output[str]
 

@@ -17,7 +17,7 @@ from rayform.verification import Verification
 
 
 class Environment(pulumi.ComponentResource):
-    """The target's infrastructure, the clusters and services on it, the gate, and then the jobs.
+    """Declares the target's infrastructure, the clusters and services on it, the gate, and then the jobs.
 
     Without `stack`, it reads the `rayform:` keys of the Pulumi stack's configuration. A mapping has the keys
     of a stack file, without that prefix. Every mistake is reported before any resource is registered.
@@ -48,7 +48,7 @@ class Environment(pulumi.ComponentResource):
             try:
                 plan = with_remote_heads(name, plan, self)
                 self._deployment = deployed = target.declare(name, plan, source.root, self)
-            except InvalidStack as error:  # What only the account, or another stack, can show.
+            except InvalidStack as error:  # These mistakes show only in the account, or in another stack.
                 raise InvalidStack(map(source.locate, error.findings)) from None
             plan = deployed.plan or plan
             self.clusters, self.services = deployed.clusters, deployed.services

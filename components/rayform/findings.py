@@ -42,7 +42,7 @@ class InvalidStack(RayformError):
 
 
 def failure(title: str, seen: str, fix: str) -> RayformError:
-    """For something that went wrong in a deploy. `seen` may go on with lines from a log."""
+    """Builds the error for a failed deploy. Further lines of `seen` are quoted as a log."""
     quoted = mask(seen).replace("\n", "\n    | ")
     return RayformError(printable(f"{title}\n  seen: {quoted}\n  fix: {fix}"))
 
@@ -60,5 +60,5 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def printable(text: str) -> str:
-    """`text` with control characters spelt out, so that a file or a log cannot steer the terminal."""
+    """Escapes the control characters in `text`, so that a file or a log cannot steer the terminal."""
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)

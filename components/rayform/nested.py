@@ -10,12 +10,12 @@ def compact(**fields: Any) -> Json:
 
 
 def dig(node: Any, *keys: str) -> Any:
-    """The value under these keys, or None if what users wrote has another shape."""
+    """Returns the value under these keys, or None if the user's value is not nested that way."""
     for key in keys:
         node = node.get(key) if isinstance(node, dict) else None
     return node
 
 
 def maps_in(node: Any) -> list[Json]:
-    """The maps in a list, or none if what users wrote has another shape."""
+    """Returns the maps in a list, or nothing if the user's value is not a list."""
     return [item for item in node if isinstance(item, dict)] if isinstance(node, list) else []

@@ -41,7 +41,7 @@ class WorkloadArgs(TypedDict):
 
 
 def _whole(value: Any) -> Any:
-    """Numbers cross the engine as floats, and 3.0 would be another text than 3."""
+    """Restores whole numbers, which cross the engine as floats. As text, 3.0 would differ from 3."""
     if isinstance(value, dict):
         return {key: _whole(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -50,7 +50,7 @@ def _whole(value: Any) -> Any:
 
 
 async def _settled(value: Any, is_secret: bool = False) -> Any:
-    """The engine hands over secrets, and what other resources gave, as Outputs that have their values."""
+    """Replaces Outputs by their values. The engine passes secrets and other resources' outputs that way."""
     if isinstance(value, Output):
         if not await value.is_known():
             raise pulumi.RunError(

@@ -1,4 +1,4 @@
-"""Reads from other stacks the heads that this one's workers join."""
+"""Reads, from the outputs of other stacks, the heads that this stack's workers join."""
 
 import re
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ from rayform.text import digest
 
 
 def with_remote_heads(name: str, plan: Plan, parent: pulumi.Resource) -> Plan:
-    """It waits for the outputs, because they decide which resources there are: a route for each table."""
+    """Waits for those outputs, because they decide which resources there are, such as a peering's routes."""
     stacks = sorted({cluster.spec.join.stack for cluster in plan.clusters if cluster.spec.join})
     outputs = {stack: _output(name, stack, parent) for stack in stacks}
     clusters = (

@@ -1,6 +1,7 @@
-"""A stack in brief. The last update that succeeded leaves one in the state, so a preview's JSON holds two.
+"""Summarises a stack, so that a pull request's comment can say what a change does.
 
-It is a stored format: every field has a default.
+Each successful update stores a summary in the state, so a preview's JSON holds the old one and the new one.
+It is a stored format, and so every field has a default.
 """
 
 from collections.abc import Iterator
@@ -47,7 +48,7 @@ class Cluster(BaseModel):
     groups: dict[str, Group] = {}
     suspend: bool = False
     version: str | None = None
-    """Of the applications, if it is a service's."""
+    """The version of the applications, if the cluster belongs to a service."""
 
 
 class Summary(BaseModel):
@@ -55,7 +56,7 @@ class Summary(BaseModel):
     jobs: dict[str, str] = {}
     pools: dict[str, Pool] = {}
     cost: dict[str, tuple[float, float]] = {}
-    """By line: the floor and the ceiling, in dollars an hour."""
+    """The floor and the ceiling of each line of the cost, in dollars an hour."""
 
     @classmethod
     def of(cls, plan: Plan, root: Path) -> "Summary":
@@ -84,7 +85,7 @@ class Summary(BaseModel):
         )
 
     def changes_to(self, new: "Summary") -> list[tuple[str, str]]:
-        """Each is a subject and a sentence about it."""
+        """Lists the changes, each as a subject and a sentence about it."""
         replaced = {
             name for name, pool in self.pools.items() if pool.is_replaced_by(new.pools.get(name, pool))
         }

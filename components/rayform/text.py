@@ -36,7 +36,7 @@ def digest(value: object) -> str:
 
 
 def shell_word(text: str) -> str | None:
-    """What a program gets for a value that KubeRay pastes into a command, if that is one fixed word."""
+    """Returns the word that the shell makes of a value that KubeRay pastes into a command, if it is fixed."""
     try:
         words = shlex.split(text)
     except ValueError:
@@ -54,7 +54,7 @@ def source_of_probe() -> str:
 
 
 def start_arguments(options: dict[str, str]) -> list[str]:
-    """As KubeRay reads `rayStartParams`: true is a bare flag and false leaves it out."""
+    """Turns options into arguments as KubeRay does: true gives a bare flag, and false gives nothing."""
     valued = ("include-dashboard", "include-log-monitor", "log-color")
     arguments = []
     for option, value in options.items():

@@ -1,7 +1,8 @@
-"""Lets a component's block hold other resources' `Output`s, which may be unknown at preview.
+"""Lets a component's block hold other resources' Outputs, which may be unknown at preview.
 
-The block is planned twice with different stand-ins for them. What the two plans agree on is plain, and shows
-in the preview. What they differ in is taken from a third plan, made once the real values are there.
+The block is planned twice, with different placeholders for the Outputs. Where the two plans agree, the value
+is plain and shows in the preview. Where they differ, it is an Output of a third plan, which is made once the
+real values are known.
 """
 
 from collections.abc import Callable, Collection
@@ -18,7 +19,7 @@ from rayform.text import digest
 P = TypeVar("P")
 T = TypeVar("T")
 
-# By key, for the values that must have a certain form.
+# The placeholders for keys whose values must have a certain form.
 _FORMS = {
     "address": "{}:1",
     "hostPath": "/{}",
@@ -42,7 +43,7 @@ def known(value: pulumi.Input[Any]) -> Any:
 
 
 def _is_secret(path: Path) -> bool:
-    """Whether an Output is a secret shows only later, so each that may be one is treated as one."""
+    """Whether the value may be a secret. An Output shows that only later, so each such key counts as one."""
     return path[-1] == "password" or (path[-2:-1] == ("env",) and isinstance(path[-1], str))
 
 
@@ -58,7 +59,7 @@ def _filled(value: Any, fill: Callable[[Path, Output[Any]], Any], path: Path = (
 
 class DeferredPlan(Generic[P]):
     draft: P
-    """Right in everything that does not depend on an Output."""
+    """The plan with placeholders. It is right in everything that does not depend on an Output."""
 
     def __init__(self, block: Any, plan: Callable[[Any], P], only: Collection[str] | None = None) -> None:
         """`plan` raises `pulumi.RunError` on a mistake. With `only`, just those keys may hold Outputs."""
@@ -92,14 +93,14 @@ class DeferredPlan(Generic[P]):
         self._real = values.apply(lambda known: planned(dict(zip(outputs, known, strict=True)).__getitem__))
 
     def __call__(self, make: Callable[[P], T]) -> T:
-        """What `make` gives for the plan, with an Output in place of each part that depends on one."""
+        """Applies `make` to the plan. Each part of the result that depends on an Output is an Output."""
         if self._real is None:
             return make(self.draft)
         one, other = make(self.draft), make(self._other)
         return cast(T, _grafted(one, other, self._real.apply(lambda plan: _fitting(one, other, make(plan)))))
 
     def whole(self, make: Callable[[P], T]) -> Output[T]:
-        """What `make` gives for the plan, as one Output."""
+        """Applies `make` to the plan, and returns the whole result as one Output."""
         return (self._real or Output.from_input(self.draft)).apply(make)
 
 

@@ -1,4 +1,4 @@
-"""What a stack comes to once every default is filled in. Pure: no Pulumi, no network, no clock."""
+"""The plan is a stack with every default filled in. It is pure: no Pulumi, no network, no clock."""
 
 from rayform.plan.model import ClusterPlan, GroupPlan, JobPlan, Plan, ServicePlan
 from rayform.plan.resolve import resolve, resolve_cluster

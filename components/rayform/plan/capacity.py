@@ -1,4 +1,4 @@
-"""A pool as groups see it, on any target."""
+"""Describes what one node of a pool offers to groups, in the same form on every target."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -22,7 +22,7 @@ class NodeCapacity:
     gpu_model: str | None = None
     machine: str = "node"
     build: str = ""
-    """Changes when the pool's machines are replaced."""
+    """A hash that changes when the pool's machines are replaced."""
     efas: int = 0
     zones: tuple[str, ...] = ()
     zone_label: str = ""
@@ -33,7 +33,7 @@ class NodeCapacity:
     pod_template: dict[str, Any] = field(default_factory=dict)
     instance_types: tuple[str, ...] = ()
     architecture: Literal["x86_64", "arm64"] | None = None
-    """None if the target does not know it."""
+    """The CPU architecture, or None if the target does not know it."""
     ephemeral_storage: int | None = None
     """The bytes of a node's disk that its pods can request together, if the target knows them."""
     neuron_devices: int = 0

@@ -11,7 +11,7 @@ class Line:
     detail: str
     floor: float
     ceiling: float
-    """Both in dollars an hour."""
+    """`floor` and `ceiling` are in dollars an hour."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Cost:
     lines: tuple[Line, ...] = ()
     notes: tuple[str, ...] = ("This target runs on machines that you have, so rayform adds no cost.",)
     node_prices: dict[str, float] = field(default_factory=dict)
-    """By pool: the least that a node costs an hour."""
+    """The least that a node of each pool costs an hour."""
 
     @property
     def floor(self) -> float:

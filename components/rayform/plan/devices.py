@@ -34,7 +34,7 @@ class Devices:
     neuron_devices: int = 0
     """The chips that rayform requests for the pod."""
     neuron_cores: int = 0
-    """It is 0 if the pod has none, or if their number is not known."""
+    """The Neuron cores of the pod. It is 0 if the pod has none, or if their number is not known."""
     efas: int = 0
     detected_type: str | None = None
     """The `accelerator_type` that Ray will detect, if the instance type leaves no doubt."""
@@ -59,13 +59,18 @@ class Devices:
         return [name for name in names[0] if all(name in other for other in names)] if names else []
 
     def labelled(self) -> "Devices":
-        """A stated label replaces the detected one, so it is stated only where it cannot be wrong."""
+        """Adds the accelerator's label where the type is certain, since a stated label replaces the detected
+        one.
+        """
         return replace(self, labels={ACCELERATOR_LABEL: self.detected_type}) if self.detected_type else self
 
     def ray_resources(self, group: spec.Group) -> dict[str, float]:
-        """The custom resources to state. Ray adds the type that it detects, if that is another."""
+        """Returns the custom resources to state.
+
+        If Ray detects another accelerator type, it adds that too.
+        """
         resources: dict[str, float] = {NEURON_CORES: self.neuron_cores} if self.neuron_cores else {}
-        if isinstance(group, spec.Head):  # It always runs, so Ray detects its type.
+        if isinstance(group, spec.Head):  # The head always runs, so Ray detects its type.
             return {} if group.run_tasks is False else resources
         if any(name.startswith(ACCELERATOR_TYPE) for name in group.resources):
             return resources
@@ -90,7 +95,10 @@ def whole_gpus(group: spec.Group, pool: NodeCapacity | None, patch: PodPatch) ->
 
 
 def of_pod(group: spec.Group, pool: NodeCapacity | None, patch: PodPatch, gpus: int, size: Size) -> Devices:
-    """A head gets only what its own keys ask for, since any change to its pod ends the cluster's jobs."""
+    """Derives a pod's devices.
+
+    A head gets only what its keys ask for, since changing its pod ends every job.
+    """
     is_head = isinstance(group, spec.Head)
     limits = {} if is_head else patch.limits
     written_chips = sum(limits.get(name, 0) for name in NEURON_CHIP_RESOURCES)

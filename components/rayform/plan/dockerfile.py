@@ -25,7 +25,7 @@ class Build:
     platform: str | None
     adds: tuple[str, ...]
     is_certain: bool
-    """False for an image of the user's own, which may have these already."""
+    """It is false for the user's own image, which may already have what the build adds."""
     groups: list[str] = field(default_factory=list)
 
 
@@ -78,7 +78,7 @@ def _base(group: GroupPlan, stock: StockImage | None) -> str:
     if not stock or not machine.efa:
         return image
     if stock.name == "ray" and machine.nvidia and (not stock.cuda or stock.platform == "gpu"):
-        # This needs a CUDA and an NCCL that are recent enough for the plugin.
+        # The base needs a CUDA and an NCCL that are recent enough for the plugin.
         stock = replace(stock, platform=fitting(stock.version, machine).platform)
     # An `-extra` image has an older plugin in /usr/local/lib, which NCCL could load instead of the new one.
     changed = replace(stock, extra=False, arm64=bool(machine.arm64))

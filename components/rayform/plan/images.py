@@ -56,7 +56,10 @@ class Machine:
 
 
 def default(cluster: spec.Cluster, version: str, machine: Machine, is_head: bool) -> str:
-    """A restart of the head ends every job, so the head's tag changes only if it could not run at all."""
+    """Chooses the image.
+
+    A restart of the head ends every job, so its tag changes only if it could not run.
+    """
     image = StockImage(version, platform="gpu" if machine.nvidia else "")
     if not is_head:
         on_aws = bool(machine.instance_types)

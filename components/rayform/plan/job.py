@@ -10,7 +10,8 @@ from rayform.text import digest
 
 
 def entrypoint(job: JobPlan, retries: int) -> str:
-    """Ray has neither retries nor deadlines, and KubeRay has them only for a job's own cluster."""
+    """Wraps the command with retries and a deadline, which KubeRay has only for a job with its own
+    cluster."""
     lines = [f"bash -c {shlex.quote(job.spec.entrypoint)}"]
     if retries:
         lines = [
@@ -33,6 +34,6 @@ def runtime_env(job: JobPlan, folder: str) -> Json:
 
 
 def revision(job: JobPlan) -> str:
-    """A change runs the job again, so it follows what the user wrote and nothing that rayform derives."""
+    """Hashes only what the user wrote, because a new revision runs the job again."""
     own = job.spec.model_dump(exclude_defaults=True, exclude={"wait"} | (set() if job.owns else {"cluster"}))
     return digest([own, job.cluster.name, digest(job.archive)])

@@ -11,7 +11,7 @@ SITE_LABEL = "rayform.io/site"
 
 
 def with_remote_head(cluster: ClusterPlan, host: RemoteHead) -> ClusterPlan:
-    # So that nodes restart when the other stack has a new token.
+    # This variable makes the nodes restart when the other stack has a new token.
     mark = {"RAYFORM_HOST": fingerprint(host.site, [host.token])} if host.token else {}
 
     def joined(group: GroupPlan) -> GroupPlan:
@@ -50,7 +50,7 @@ def _joined(cluster: ClusterPlan) -> Iterator[Finding]:
         "tokenVersion": given.token_version != 1,
     }
     for key in filter(of_a_head.get, of_a_head):
-        message = "This cannot be had for workers of another stack's head."
+        message = "This key needs a head, and these workers join another stack's."
         yield Finding("not-with-join", (*cluster.path, key), message, "Remove it.")
     for group in cluster.workers:
         if group.replicas.min != group.replicas.max:

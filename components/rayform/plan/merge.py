@@ -1,4 +1,4 @@
-"""Kubernetes' strategic merge, for the escape hatches."""
+"""Implements Kubernetes' strategic merge, for `podTemplate`, `overrides` and Helm values."""
 
 from typing import Any
 

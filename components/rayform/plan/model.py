@@ -45,12 +45,12 @@ class GroupPlan:
     start_params: dict[str, str]
     """Options of `ray start`, unquoted, with the user's own applied."""
     capacity: NodeCapacity | None
-    """Of the pool that the group is bound to."""
+    """What a node of the group's pool offers, if the group has a pool."""
     pod_additions: dict[str, Any]
     """What the target lays over the pod template, under the user's `podTemplate`."""
     restricted: bool
     accepted: frozenset[str]
-    """The rules that it, or a block around it, sets aside."""
+    """The rules that the group, or a block around it, accepts."""
     devices: Devices = field(default_factory=Devices)
     patch: PodPatch = field(default_factory=PodPatch)
     """What `podTemplate` and `overrides` add to its pods."""
@@ -75,18 +75,18 @@ class GroupPlan:
 
     @property
     def start_options(self) -> dict[str, str]:
-        """With the labels, which on Kubernetes the operator adds."""
+        """`start_params` with the node's labels added. On Kubernetes the operator adds them instead."""
         labels = ",".join(f"{key}={value}" for key, value in sorted(self.spec.labels.items()))
         return self.start_params | ({"labels": labels} if labels else {})
 
     def number(self, option: str) -> int | None:
-        """A numeric start option. The rules refuse one that is not a number."""
+        """Returns a numeric start option, or None. The rules refuse one that is not a number."""
         value = self.start_params.get(option, "")
         return int(value) if value.isascii() and value.isdigit() and len(value) < 20 else None
 
     @property
     def resources(self) -> dict[str, float]:
-        """Ray's, on each node: CPU, GPU and the custom ones."""
+        """Ray's resources on each node: CPU, GPU and the custom ones."""
         amounts = {"CPU": self.number("num-cpus") or 0.0, "GPU": self.number("num-gpus") or 0.0}
         try:
             return amounts | CUSTOM_RESOURCES.validate_json(self.start_params.get("resources", "{}"))
@@ -112,13 +112,13 @@ class GroupPlan:
 
 @dataclass(frozen=True)
 class RemoteHead:
-    """The cluster that another joins, as its stack's outputs give it."""
+    """The head that a cluster's workers join, as the outputs of its stack describe it."""
 
     address: str
     token: SecretStr | None
     access: dict[str, Any]
     site: str
-    """The label of the nodes that join."""
+    """The value of the label that marks the joining nodes."""
     network: dict[str, Any] | None
 
 
@@ -134,16 +134,18 @@ class ClusterPlan:
     workers: tuple[GroupPlan, ...]
     path: Path
     service: Service | None
-    """The one that it is there for."""
+    """The service that the cluster belongs to, if any."""
     monitoring: Monitoring | None
     target: Target
     host: RemoteHead | None = None
-    """With `join`, once Pulumi has read it."""
+    """The head that the cluster joins. It is set only once Pulumi has read the other stack."""
     smaller_head: GroupPlan | None = None
-    """The head at the size for a cluster without accelerators, if they have made its default larger."""
+    """The head at its usual size, if the cluster's accelerators have made the default larger."""
 
     def with_smaller_head(self) -> "ClusterPlan":
-        """For a cluster whose head already runs at that size, and would restart if it grew."""
+        """Returns the plan for a cluster whose head already runs at the usual size, and would restart to
+        grow.
+        """
         head = replace(self.smaller_head or self.head, pod_additions=self.head.pod_additions)
         return replace(self, head=head, smaller_head=None)
 
@@ -168,7 +170,10 @@ class ClusterPlan:
 
     @property
     def members(self) -> tuple[GroupPlan, ...]:
-        """The groups that are part of the Ray cluster. One that joins another has that one's head."""
+        """The groups whose nodes are part of the Ray cluster.
+
+        A cluster that joins another has no head among them.
+        """
         return self.workers if self.spec.join else self.groups
 
     @property
@@ -203,7 +208,7 @@ class JobPlan:
     spec: spec.Job
     cluster: ClusterPlan
     archive: bytes = b""
-    """Its folder as a zip file."""
+    """The job's folder as a zip file."""
 
     @property
     def path(self) -> Path:
@@ -236,7 +241,7 @@ class Plan:
         return (*self.standing, *(job.cluster for job in self.jobs if job.owns))
 
     def unaccepted(self, findings: Iterable[Finding]) -> list[Finding]:
-        """Those whose rule no block around their place sets aside."""
+        """Returns the findings whose rule no enclosing block accepts."""
         groups = (group for cluster in self.all_clusters for group in cluster.groups)
         blocks: tuple[ClusterPlan | GroupPlan | ServicePlan | JobPlan, ...]
         blocks = (*self.all_clusters, *groups, *self.services, *self.jobs)

@@ -7,23 +7,23 @@ from rayform.nested import Json
 from rayform.plan.cost import Cost
 from rayform.plan.model import ClusterPlan, GroupPlan, Plan
 
-# Between AWS regions, in dollars a GB.
+# This is the price of traffic between AWS regions, in dollars a GB.
 USUAL_EGRESS = 0.02
 
 
 class GroupOffer(BaseModel):
     max: int = 0
     resources: dict[str, float] = {}
-    """Of each node, `memory` included."""
+    """The resources of each node, `memory` included."""
     price: float | None = None
-    """Of each node, in dollars an hour."""
+    """The price of each node, in dollars an hour."""
 
 
 class ClusterOffer(BaseModel):
     groups: dict[str, GroupOffer] = {}
     autoscaled: bool = False
     closed: str | None = None
-    """Why it takes no jobs."""
+    """Why the cluster takes no jobs, or None if it does."""
     address: str | None = None
     access: Json = {}
     token: str | None = None
@@ -41,7 +41,7 @@ class Offer(BaseModel):
 
     @classmethod
     def of(cls, plan: Plan, cost: Cost) -> "Offer":
-        """Less what only the deployed resources know."""
+        """Builds the offer without the addresses and tokens, which only the deployed resources know."""
         site = plan.site
         owned = not cost.lines if site.owned is None else site.owned
 

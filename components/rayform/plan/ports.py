@@ -12,7 +12,7 @@ OPTIONS = {
     "metrics": "metrics-export-port",
 }
 WORKER_OPTIONS = ("min-worker-port", "max-worker-port")
-# Beside the GCS and the workers, these are what one node calls on another.
+# One node calls these ports on another, as well as the GCS's port and the workers'.
 BETWEEN_NODES = ("nodeManager", "objectManager", "runtimeEnvAgent", "dashboardAgent", "dashboardAgentGrpc")
 
 NODE_DEFAULTS = {"dashboardAgent": 52365, "metrics": 8080}

@@ -1,4 +1,4 @@
-"""Derives the plan from the spec. It always succeeds: the rules judge the result."""
+"""Derives the plan from the spec. This always succeeds, and the rules then find what cannot work."""
 
 import json
 import math
@@ -20,19 +20,22 @@ from rayform.spec.group import Placement
 from rayform.spec.target import Machines
 from rayform.spec.values import GI, MI
 
-# From this many nodes: the head's CPUs and GiB. Few steps, because crossing one restarts the head.
+# The head's CPUs and GiB, by the least number of nodes. There are few steps, because crossing one restarts
+# the head.
 HEAD_SIZES = {4000: (32, 128), 2000: (16, 64), 1000: (8, 32), 100: (4, 16), 10: (2, 8), 0: (1, 4)}
 # Job drivers run on the head, and one that imports PyTorch with its CUDA libraries takes gigabytes.
 ACCELERATOR_HEAD_SIZE = Size(4, 16 * GI)
 MEMORY_PER_CPU = 2 * GI
-# Of the resource that names a group. Each replica of a Serve deployment takes 1.
+# Each node has this much of the resource that names its group, and each replica of a Serve deployment takes
+# 1.
 GROUP_AMOUNT = 10_000.0
 # Ray's own defaults.
 OBJECT_STORE_SHARE = 0.3
 OBJECT_STORE_CAP = 200 * 10**9
 # The head keeps a record of each finished task for the dashboard, by default of 100,000.
 HEAD_ENV = {"RAY_task_events_max_num_task_in_gcs": "10000"}
-# For shuffles: a larger store that spills sooner and through more workers, and patience with a full network.
+# Curator's shuffles get a larger store that spills sooner and through more workers, and longer timeouts for a
+# full network.
 CURATOR_STORE_SHARE = 0.4
 CURATOR_ENV = {
     "RAY_object_spilling_threshold": "0.7",
@@ -132,10 +135,10 @@ def resolve_cluster(
         store = _object_store(group, size.memory, share, in_pods)
         params = _start_params(group, size, held, custom, store)
         if cluster.curator and params["num-cpus"] == "0":
-            # Its executor takes one on every node to watch it. No stage fits beside that.
+            # Curator's executor takes one CPU on every node to watch it. No stage fits beside that.
             params["num-cpus"] = "1"
         if name == spec.HEAD and Version(version) < versions.RAY_WITH_ANY_AGENT_PORT:
-            # Whatever it was told, it looks for a job's log at the usual port.
+            # An older Ray looks for a job's log at the usual port, whichever port the agent was given.
             params.setdefault(ports.OPTIONS["dashboardAgent"], str(ports.NODE_DEFAULTS["dashboardAgent"]))
         params = dict(sorted((params | group.ray_start_params).items()))
 
@@ -207,7 +210,10 @@ def _default_worker_size(group: spec.Workers) -> Size:
 def _needs_larger_head(
     stack: spec.Stack, cluster: spec.Cluster, workers: tuple[GroupPlan, ...], adds_pools: bool
 ) -> bool:
-    """Where a larger head may have no room, it stays as it is and the rule `small-head` warns."""
+    """Whether accelerators enlarge the head.
+
+    Where it may find no room, the rule `small-head` warns instead.
+    """
     head = cluster.head
     if cluster.join or not (
         head.gpus or head.neuron_devices or any(w.devices.has_accelerators for w in workers)
@@ -231,7 +237,7 @@ def _object_store(group: spec.Group, memory: int, share: float, in_pods: bool) -
 
 
 def _largest_first(group: GroupPlan) -> tuple[float, float, float, str]:
-    """Pods are made and placed in this order, or a small one could take the only machine for a large one."""
+    """Orders groups by size, or a small pod could take the only machine that holds a large one."""
     return (-group.gpus, -group.cpu, -group.memory, group.name)
 
 
@@ -273,7 +279,7 @@ def _start_params(
     head = group if isinstance(group, spec.Head) else None
     works = head is None or (held.has_accelerators if head.run_tasks is None else head.run_tasks)
     store = group.object_store
-    # Ray's autoscaler dies on a 1.0.
+    # Ray's autoscaler exits on an amount written as 1.0, so whole amounts become integers.
     whole = {name: int(amount) if amount % 1 == 0 else amount for name, amount in custom.items()}
     params = _present(
         num_cpus=math.ceil(size.cpu) if works else 0,

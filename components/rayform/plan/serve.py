@@ -80,7 +80,7 @@ def _deployment(name: str, deployment: spec.Deployment) -> Json:
 
 
 def version(service: ServicePlan) -> str:
-    """Changes with anything that could make the service answer otherwise, and not with its scale."""
+    """Hashes all that could change the service's answers. Its scale is left out."""
     listed = applications(service, "")
     for application in listed:
         fixed = (
@@ -91,7 +91,10 @@ def version(service: ServicePlan) -> str:
 
 
 def revision(service: ServicePlan) -> str:
-    """Stands in the sentinel's arguments, and so tells which configuration Serve has been given."""
+    """Hashes the whole configuration.
+
+    The sentinel's arguments hold it, which shows what Serve has been given.
+    """
     return digest([applications(service, ""), probes(service.spec), service.spec.serve_options])
 
 

@@ -14,7 +14,7 @@ class _Band(NamedTuple):
     name: str
     start: int
     end: float
-    """In GB."""
+    """`start` and `end` are in GB."""
     nodes: tuple[int, int]
     gpus: tuple[int, int]
     memory: int
@@ -27,7 +27,7 @@ _BANDS = (
     _Band("500 GB to 1 TB", 500, 1000, (4, 8), (8, 8), 256),
     _Band("over 1 TB", 1000, MOST_NODES * 125, (8, MOST_NODES), (8, 8), 512),
 )
-# Each with its need for CPUs and for GPUs.
+# Each workload has its need for CPUs and its need for GPUs.
 WORKLOADS = {
     "heuristic-filter": ("high", "none"),
     "classification": ("medium", "high"),

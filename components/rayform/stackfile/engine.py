@@ -42,14 +42,15 @@ def _annotate(value: Any, written: Any, key_is_secret: bool, path: tuple[str, ..
         return written
     if isinstance(value, dict):
         entries = written if isinstance(written, dict) else {}
-        # The engine hands a null on as "", and in an escape hatch a null removes its key.
+        # The engine passes a null on as "", but in `podTemplate` and `overrides` a null must remove its key.
         nulls = {key: None for key, item in entries.items() if item is None and not value.get(key)}
         own = {k: _annotate(item, entries.get(k), key_is_secret, (*path, k)) for k, item in value.items()}
         return own | nulls
     if isinstance(value, list):
         items = dict(enumerate(written)) if isinstance(written, list) else {}
         return [_annotate(item, items.get(i), key_is_secret, path) for i, item in enumerate(value)]
-    # The engine says only that the key holds a secret somewhere. What the file does not show may be it.
+    # The engine says only that the key holds a secret somewhere. Any value that the file does not show may be
+    # that secret.
     may_be_secret = path[-2:-1] in (("env",), ("env_vars",), ("headers",)) or path[-1:] in (
         ("kubeconfig",),
         ("password",),

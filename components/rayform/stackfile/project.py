@@ -31,7 +31,7 @@ class StackSource:
     document: Document
 
     def locate(self, finding: Finding) -> Finding:
-        """`finding` with the file and line of its key, or of the nearest key above it."""
+        """Adds to `finding` the file and line of its key, or of the nearest key above it."""
         document, prefix = self.origins.get(str(finding.path[0]), (self.document, ("config",)))
         line = document.line_of((*prefix, *finding.path[1:])) or (1 if self.file else 0)
         return dataclasses.replace(finding, file=document.name, line=line)
@@ -109,7 +109,7 @@ def _stacks_in(folder: FilePath) -> dict[str, FilePath]:
 
 
 def stack_files() -> dict[str, FilePath]:
-    """Those of the project that the working directory belongs to, by stack."""
+    """Returns the stack files of the project that the working directory belongs to, by stack."""
     if not (found := project_file(FilePath.cwd())):
         raise NoSuchStack("There is no Pulumi.yaml here. Run this in a Pulumi project.")
     return _stacks_in(found.parent / str(_map(read(found, found.name), ()).get("stackConfigDir") or "."))

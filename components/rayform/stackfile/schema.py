@@ -11,7 +11,7 @@ def stack_file_schema() -> dict[str, Any]:
     keys = {f"{NAMESPACE}:{key}": value for key, value in stack["properties"].items()}
     config = {
         "type": "object",
-        # None is required, since any of them can stand in Pulumi.yaml.
+        # No key is required, since any of them can stand in Pulumi.yaml.
         "properties": keys,
         "propertyNames": {"anyOf": [{"enum": list(keys)}, {"not": {"pattern": f"^{NAMESPACE}:"}}]},
     }
@@ -25,7 +25,10 @@ def stack_file_schema() -> dict[str, Any]:
 
 
 def _without_defaults(definitions: dict[str, Any]) -> dict[str, Any]:
-    """Defaults are held in bytes and seconds, which an editor would offer as if they could be typed."""
+    """Removes numeric defaults.
+
+    They are in bytes and seconds, which an editor would offer as valid values.
+    """
     for definition in definitions.values():
         for field in definition.get("properties", {}).values():
             if not isinstance(field.get("default"), bool | str):

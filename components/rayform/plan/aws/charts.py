@@ -24,7 +24,7 @@ _CSI_SIDECARS = {
     "sidecars.livenessProbe.image": "public.ecr.aws/csi-components/livenessprobe",
     "sidecars.nodeDriverRegistrar.image": "public.ecr.aws/csi-components/csi-node-driver-registrar",
 }
-# The images that each chart runs with rayform's values, by the value that holds their `repository`.
+# These are the images that each chart runs, by the Helm value that holds their `repository`.
 IMAGES: dict[aws.ChartName, dict[str, str]] = {
     _GPUS: {"image": "nvcr.io/nvidia/k8s-device-plugin"},
     _NEURON: {"devicePlugin.image": "public.ecr.aws/neuron/neuron-device-plugin"},
@@ -71,7 +71,8 @@ def charts(plan: AwsPlan, cluster_name: object, vpc_id: object) -> dict[aws.Char
             "npd": {"enabled": False},
         },
         _EFAS: {
-            # By our label, since the chart's own list of instance types lacks the newest.
+            # The plugin selects nodes by rayform's label, since the chart's list of instance types lacks the
+            # newest.
             "supportedInstanceLabels": {"keys": ["rayform.io/efa"], "values": ["true"]},
             "tolerations": _EVERY_TAINT,
         },

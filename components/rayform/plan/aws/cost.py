@@ -12,7 +12,7 @@ from rayform.spec.values import GI
 # List prices in us-east-1, in dollars an hour.
 CONTROL_PLANE = 0.10
 KMS_KEY = 1 / HOURS_A_MONTH
-NAT_GATEWAY = 0.045 + 0.005  # With its public address.
+NAT_GATEWAY = 0.045 + 0.005  # This includes the gateway's public address.
 ENDPOINT = 0.01
 LOAD_BALANCER = 0.0225
 GP3_GIB = 0.08 / HOURS_A_MONTH

@@ -15,7 +15,7 @@ from rayform.plan.kubernetes.scale import Scale
 from rayform.spec import aws
 from rayform.spec.values import GI, MI
 
-# Such a pool has the smallest of these types that holds its pods and that its zones offer.
+# A derived pool gets the smallest of these types that holds its pods and that its zones offer.
 _FAMILIES = ("m7i", "m6i", "m5", "r7i", "r6i", "r5")
 _SIZES = ("large", "xlarge", "2xlarge", "4xlarge", "8xlarge", "12xlarge", "16xlarge", "24xlarge", "48xlarge")
 # What CoreDNS, the operator and the other controllers request of one node, while the stack is small.
@@ -25,7 +25,10 @@ Tags = Mapping[str, str]
 
 
 def smallest_type(region: Region, zones: Sequence[str], size: Size, sidecars: Size = NOTHING) -> str | None:
-    """`size` must fit in whole CPUs. The user's sidecars can have the fraction that this leaves."""
+    """Chooses a type that holds `size` in whole CPUs.
+
+    The user's sidecars may use the fraction that is left.
+    """
     whole = size.plus(sidecars)
     for name in (f"{family}.{each}" for each in _SIZES for family in _FAMILIES) if zones else ():
         if (facts := region.facts(name)) and facts.cpu > size.cpu:
@@ -56,7 +59,7 @@ def can_run(region: Region, instance_type: str, group: GroupPlan) -> bool:
 
 
 def pool_name(cluster: ClusterPlan, group: GroupPlan) -> str:
-    """The dot keeps it apart from the stack's own pools."""
+    """Names a group's own pool. The dot keeps the name apart from those of the stack's pools."""
     name = f"{cluster.name}.{group.name}"
     return name if len(name) <= 40 else f"{name[:30]}x.{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
@@ -106,7 +109,8 @@ def _requests(deployment: Json) -> Size:
 
 
 def servers_beyond(plan: Plan, system: PoolPlan, scale: Scale) -> Size | None:
-    """What a node needs for Prometheus, Grafana and every Valkey, unless the system nodes hold them."""
+    """Returns the node size for Prometheus, Grafana and every Valkey, or None if the system nodes
+    hold them."""
     objects = prometheus.servers(plan, "") if plan.all_clusters else []
     objects += [item for cluster in plan.all_clusters for item in fault_tolerance.valkey(cluster, "")]
     pods = [_requests(item) for item in objects if item["kind"] == "Deployment"]
@@ -121,7 +125,9 @@ def servers_beyond(plan: Plan, system: PoolPlan, scale: Scale) -> Size | None:
 
 
 def servers_pool(plan: Plan, size: Size, region: Region, zones: Sequence[str], tags: Tags) -> PoolPlan | None:
-    """A pool beside the system's, so that a larger Prometheus does not roll the controllers' nodes."""
+    """Plans a separate pool for the servers, so that a larger Prometheus does not roll the controllers'
+    nodes.
+    """
     stores = (cluster.spec.fault_tolerance for cluster in plan.all_clusters)
     # An EBS volume stays in the zone where its pod first ran, which can be that of either system node.
     zones = zones if any(store and store.storage for store in stores) else zones[:1]

@@ -15,14 +15,14 @@ def with_nlb(exposed: _Exposed) -> _Exposed:
     if exposed.service_type != "LoadBalancer":
         return exposed
     ours = {f"{NLB}-type": "nlb", f"{NLB}-cross-zone-load-balancing-enabled": "true"}
-    # EKS's own controller reads the first, and the AWS Load Balancer Controller the second.
+    # EKS's own controller reads `internal`, and the AWS Load Balancer Controller reads `scheme`.
     ours |= {} if exposed.public else {f"{NLB}-internal": "true"}
     ours[f"{NLB}-scheme"] = "internet-facing" if exposed.public else "internal"
     return exposed.model_copy(update={"annotations": ours | exposed.annotations})
 
 
 def has_alb(exposed: ServeExposure, target: aws.AwsTarget) -> bool:
-    """Whether rayform's controller serves its Ingress. An existing cluster brings its own."""
+    """Whether rayform's controller serves this Ingress. An existing EKS cluster brings its own."""
     return bool(
         exposed.ingress and exposed.ingress.class_name in (None, ALB_CLASS) and not target.eks.existing
     )
@@ -45,7 +45,7 @@ def with_alb(exposed: ServeExposure, target: aws.AwsTarget) -> ServeExposure:
 
 
 def vpc_ranges(network: aws.Network) -> list[str]:
-    """As far as the stack states them."""
+    """Returns the VPC's address ranges, as far as the stack states them."""
     if not network.existing:
         return [network.cidr]
     return sorted({subnet.cidr for subnet in network.existing.subnets.values() if subnet.cidr})

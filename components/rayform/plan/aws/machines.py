@@ -13,7 +13,7 @@ import yaml
 from rayform.catalog.instances import InstanceType
 from rayform.spec.values import GI
 
-# Pages of 2Mi on an EFA node, and what its pod asks for.
+# An EFA node reserves this many huge pages of 2Mi, and its pod requests `POD_HUGE_PAGES` of them.
 HUGE_PAGES = 5128
 POD_HUGE_PAGES = "5120Mi"
 MOST_PODS = 58
@@ -36,7 +36,8 @@ class Interface(NamedTuple):
 def efa_interfaces(facts: InstanceType) -> list[Interface]:
     """The node's one IP interface, and an EFA on each card that takes one."""
     cards = range(facts.first_efa_card, facts.first_efa_card + facts.efas)
-    if 0 in cards and facts.interfaces == 1:  # No second slot, so the one interface is both.
+    # The card has no second slot, so its one interface carries both IP and EFA.
+    if 0 in cards and facts.interfaces == 1:
         return [Interface(0, 0, "efa"), *(Interface(card, 0, "efa-only") for card in cards[1:])]
     return [Interface(0, 0, "interface"), *(Interface(card, int(card == 0), "efa-only") for card in cards)]
 
@@ -66,7 +67,7 @@ class Machine:
     visible_mib: float
     max_pods: int
     spare_interfaces: int
-    """Those that the CNI can add."""
+    """How many further network interfaces the CNI can attach."""
     huge_pages: int
     nvme: bool
 
@@ -101,7 +102,7 @@ class Machine:
 
     @property
     def free_cpu(self) -> float:
-        """In whole CPUs, as Ray counts them."""
+        """The CPUs that are left for pods, rounded down to whole ones because Ray counts those."""
         free = self.free_millicores / 1000
         return math.floor(free) if free >= 1 else free
 
@@ -111,7 +112,7 @@ class Machine:
         return math.floor(self.visible_mib - taken)
 
     def user_data(self) -> str:
-        """For nodeadm. EKS adds the part that joins the cluster.
+        """Writes the configuration for nodeadm, to which EKS adds the part that joins the cluster.
 
         The reserves are stated, and not left to the AMI, so that the plan and the kubelet agree.
         """
@@ -121,7 +122,7 @@ class Machine:
             "evictionHard": {"memory.available": f"{EVICTION_MIB}Mi"},
         }
         node: dict[str, object] = {"kubelet": {"config": kubelet}}
-        if self.nvme:  # It then holds the images, and the pods' scratch volumes, where Ray spills.
+        if self.nvme:  # The array then holds the images and the pods' scratch volumes, where Ray spills.
             node["instance"] = {"localStorage": {"strategy": "RAID0"}}
         config = {"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": node}
         parts = {"application/node.eks.aws": yaml.safe_dump(config)}

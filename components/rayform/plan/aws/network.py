@@ -8,13 +8,14 @@ from rayform.spec import aws
 
 # EKS cannot put a control plane in these.
 NO_CONTROL_PLANE = ("use1-az3", "usw1-az2", "cac1-az3")
-# The node's own address, and those that the CNI is told to hold for its pods.
+# The CNI is told to hold this many addresses for pods, and a node has a few more of its own.
 WARM_ADDRESSES = 8
 ADDRESSES_A_NODE = WARM_ADDRESSES + 4
-# AWS's five in every subnet, and room for the control plane, endpoints and load balancers.
+# AWS reserves five addresses in every subnet. The rest are for the control plane, endpoints and load
+# balancers.
 SPARE_ADDRESSES = 32
 PREFIXES = range(16, 23)
-# EKS refuses these for the public endpoint, which no request from them can reach.
+# EKS refuses these ranges for the public endpoint, since no request from them can reach it.
 _PRIVATE = [IPv4Network(cidr) for cidr in ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")]
 
 
@@ -23,7 +24,7 @@ class ZonePlan:
     private: str
     public: str | None
     pods: str | None
-    """Where pods have their addresses instead, once the pools outgrow the private subnet."""
+    """A second subnet for the pods' addresses, once the pools outgrow the private one."""
     nat_zone: str | None
 
 
@@ -71,7 +72,10 @@ def endpoint_ranges(eks: aws.Eks) -> tuple[list[str], list[str]]:
 
 
 def control_zones(network: aws.Network, region_zones: Iterable[str]) -> tuple[str, ...]:
-    """Two zones that do not depend on the pools, because a cluster can never change them."""
+    """Chooses the control plane's two zones.
+
+    They do not depend on the pools, as a cluster cannot change them.
+    """
     candidates = network.existing.subnets if network.existing else region_zones
     return tuple(sorted(zone for zone in candidates if zone not in NO_CONTROL_PLANE)[:2])
 
@@ -83,7 +87,7 @@ def plan_network(
     vpc = IPv4Network(network.cidr)
     if network.existing or vpc.prefixlen not in PREFIXES:
         return NetworkPlan(network, region, control, {})
-    # Seven eighths of the VPC for zones 1 to 7, and the last for their small public subnets.
+    # Zones 1 to 7 each get an eighth of the VPC, and the last eighth is cut into their public subnets.
     *private, rest = vpc.subnets(prefixlen_diff=3)
     public = list(rest.subnets(prefixlen_diff=3))
     zones = {}

@@ -75,18 +75,18 @@ class PoolPlan:
     types: dict[str, InstanceType]
     zones: tuple[str, ...]
     tags: Mapping[str, str] = field(default_factory=dict)
-    """For instances and disks, which the provider's default tags do not reach."""
+    """The tags of instances and disks, which the provider's default tags do not reach."""
     runs_without_neuron: bool = False
     """Whether its nodes already run on an AMI that has no Neuron driver."""
 
     @property
     def facts(self) -> InstanceType:
-        """Of the first type. The rules see to it that the others are alike."""
+        """The facts of the first instance type. The rules check that the other types are alike."""
         return next(iter(self.types.values()))
 
     @property
     def is_derived(self) -> bool:
-        """Whether rayform added the pool, which then has the path of what it is there for."""
+        """Whether rayform added the pool. Its `path` is then that of the block that it serves."""
         return self.path[-1] != self.name
 
     @cached_property
@@ -99,7 +99,7 @@ class PoolPlan:
 
     @property
     def gpus(self) -> int:
-        """EKS has an image with drivers for NVIDIA's only."""
+        """The GPUs that a node offers to pods. EKS has an AMI with drivers only for NVIDIA's."""
         return self.facts.gpus if self.facts.gpu_vendor == "nvidia" else 0
 
     @property
@@ -129,7 +129,7 @@ class PoolPlan:
 
     @property
     def placement_group(self) -> aws.PlacementGroup | None:
-        # Reserved capacity has its place already, and a new group would not hold it.
+        # Reserved capacity has been placed already, and would not launch into a new placement group.
         derived = aws.PlacementGroup() if self.spec.efa and not self.is_reserved else None
         group = self.spec.placement_group or derived
         return None if group is None or group.strategy == "none" else group
@@ -165,7 +165,8 @@ class PoolPlan:
     def labels(self) -> dict[str, str]:
         labels = {**self.spec.labels, POOL_LABEL: self.name}
         if self.gpus:
-            # The device plugin selects the first. The second has the autoscaler wait for the GPUs to show.
+            # The device plugin selects the first label. The second makes the autoscaler wait for the GPUs to
+            # appear.
             labels |= {"nvidia.com/gpu.present": "true", "k8s.amazonaws.com/accelerator": "nvidia"}
         return dict(sorted((labels | ({"rayform.io/efa": "true"} if self.efas else {})).items()))
 
@@ -183,13 +184,15 @@ class PoolPlan:
     @cached_property
     def node_capacity(self) -> NodeCapacity:
         cpu, memory = self.machine.free_cpu, self.machine.free_mib * MI
-        if self.is_derived:  # It was chosen to hold one pod, fractions of a CPU included.
+        # A derived pool's type was chosen to hold one pod, so its fraction of a CPU counts too.
+        if self.is_derived:
             cpu = self.machine.free_millicores / 1000
         tolerations = tuple(Toleration(key=key, operator="Exists") for key in self.taints)
         env = {"FI_PROVIDER": "efa", "NCCL_SOCKET_IFNAME": "eth0"} if self.efas else {}
-        if self.efas and self.spec.instance_type[0].startswith("p4d"):  # Later types do this unasked.
+        # Later instance types use RDMA by default.
+        if self.efas and self.spec.instance_type[0].startswith("p4d"):
             env["FI_EFA_USE_DEVICE_RDMA"] = "1"
-        # Only Ray's autoscaler knows which workers are idle.
+        # Cluster Autoscaler must not evict these pods, because only Ray's autoscaler knows which are idle.
         keep = {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}}
         return NodeCapacity(
             *(self.spec.nodes, cpu, memory, cpu, memory, self.gpus, "nvidia"),
@@ -220,7 +223,7 @@ def plan_pool(
     usual: Sequence[str],
     tags: Mapping[str, str] | None = None,
 ) -> PoolPlan | None:
-    """None if a type is unknown. A pool without a zone goes to those of `usual` that offer its types."""
+    """Returns None if a type is unknown. A pool without a zone gets those of `usual` that offer its types."""
     types = {name: facts for name in pool.instance_type if (facts := region.facts(name))}
     if len(types) < len(pool.instance_type):
         return None

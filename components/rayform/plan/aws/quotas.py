@@ -12,7 +12,7 @@ from rayform.plan.aws.node_groups.groups import node_groups
 from rayform.plan.aws.pools import RESERVED, PoolPlan
 from rayform.plan.aws.resolve import AwsPlan
 
-# By the letters that start a type's name: the codes of EC2's on-demand and spot quotas.
+# These are the codes of EC2's on-demand and spot quotas, by the letters that start an instance type's name.
 _CODES = {
     "[acdhimrtz]|i[ms]": ("L-1216C47A", "L-34B43A08"),
     "g|gr|vt": ("L-DB2E81BA", "L-3819A6DF"),
@@ -29,10 +29,10 @@ class Quota:
     what: str
     least: int
     most: int
-    """What the stack takes of it, at its smallest and at its largest."""
+    """`least` and `most` are what the stack takes of the quota at its smallest and at its largest."""
     path: Path
     default: int | None = None
-    """None if accounts differ."""
+    """The quota of a new account, or None if accounts differ."""
 
     def __str__(self) -> str:
         return f"{self.most:,} {self.what} (quota {self.code} of {self.service})"
@@ -52,7 +52,7 @@ def _vcpus(plan: AwsPlan) -> Iterator[Quota]:
             if code := _code(pool, capacity):
                 users.setdefault((code, capacity == "spot"), []).append(pool)
     for (code, is_spot), pools in sorted(users.items()):
-        # A waterfall can get its nodes from another step.
+        # A waterfall can fall back to another capacity, so it needs no minimum of this one.
         least = sum(pool.spec.nodes.min * pool.machine.cpu for pool in pools if not pool.spec.capacity[1:])
         most = sum(pool.spec.nodes.max * pool.machine.cpu for pool in pools)
         path = max(pools, key=lambda pool: pool.spec.nodes.max * pool.machine.cpu).path
@@ -74,7 +74,7 @@ def _others(plan: AwsPlan) -> Iterator[Quota]:
         return math.ceil(sum(g.min * n for g, n in groups)), math.ceil(sum(g.max * n for g, n in groups))
 
     def efas(pool: PoolPlan) -> int:
-        """The interfaces beside the node's first."""
+        """Counts a node's network interfaces beyond its first."""
         return len(efa_interfaces(pool.facts)) - 1 if pool.efas else 0
 
     def interfaces(pool: PoolPlan, zone: str) -> int:
@@ -86,14 +86,14 @@ def _others(plan: AwsPlan) -> Iterator[Quota]:
     yield Quota("ebs", "L-7A658B76", "TiB of gp3", *disks, path, 50)
     addresses = taken(lambda pool, _: ADDRESSES_A_NODE + efas(pool))
     yield Quota("vpc", "L-BB24F6E5", "units of network address usage", *addresses, path, 64_000)
-    # AWS holds each zone against this one.
+    # AWS applies this quota to each zone separately.
     by_zone = (taken(interfaces, zone) for zone in {zone for pool in pools for zone in pool.zones})
     least, most = map(max, zip((0, 0), *by_zone, strict=True))
     yield Quota("vpc", "L-DF5E4CA3", "network interfaces in a zone", least, most, path, 5_000)
 
 
 def quotas(plan: AwsPlan) -> list[Quota]:
-    """Those that an account may not have."""
+    """Lists the quotas that the stack could exceed."""
     return [quota for quota in (*_vcpus(plan), *_others(plan)) if quota.most > (quota.default or 0)]
 
 
@@ -106,7 +106,7 @@ def default_findings(plan: AwsPlan) -> Iterator[Finding]:
 
 
 def account_findings(plan: AwsPlan, read: Callable[[Quota], float | None]) -> Iterator[Finding]:
-    """`read` gives what the account has, or None if it cannot."""
+    """Checks the quotas against the account. `read` returns the account's quota, or None if it cannot."""
     for quota in quotas(plan):
         if (has := read(quota)) is None:
             fix = "Allow servicequotas:GetServiceQuota to have it checked."

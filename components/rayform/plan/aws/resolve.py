@@ -32,7 +32,7 @@ class AwsPlan(Plan):
     region: Region
     network: NetworkPlan
     node_pools: dict[str, PoolPlan]
-    """The stack's own, one for each group that names none, and those for controllers and servers."""
+    """The stack's pools, one for each group that names none, and those for controllers and servers."""
     scale: Scale
     servers: Size | None
     """What Prometheus, Grafana and Valkey need, if the system nodes do not hold them."""
@@ -43,7 +43,10 @@ class AwsPlan(Plan):
 def resolve_aws(
     stack: spec.Stack, target: aws.AwsTarget, catalog: Catalog, deployed: Sequence[DeployedGroup] = ()
 ) -> AwsPlan:
-    """With the `deployed` node groups, it keeps their machines where only a default has changed."""
+    """Derives the plan.
+
+    Given the `deployed` node groups, it keeps machines where only a default has changed.
+    """
     services = {
         name: service.model_copy(update={"expose": with_alb(with_nlb(service.expose), target)})
         for name, service in stack.services.items()
@@ -147,7 +150,9 @@ class _Planner:
         return running if running == smallest and derived.can_run(self.region, running, group) else None
 
     def _with_deployed_head(self, draft: ClusterPlan) -> ClusterPlan:
-        """GPUs call for a larger head, but one that runs on the machine of a smaller head keeps that."""
+        """Keeps the smaller head if its machine is deployed, although the cluster's GPUs call for a larger
+        one.
+        """
         smaller = draft.with_smaller_head()
         if draft.head.spec.pool or self._running_type(draft, draft.head):
             return draft

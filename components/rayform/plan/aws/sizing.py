@@ -8,7 +8,7 @@ from rayform.plan.aws.network import NO_CONTROL_PLANE
 from rayform.plan.sizing import GB, Fit, Need
 from rayform.spec.values import MI
 
-# These give their CPUs or a GPU only in part.
+# These instance types share their CPUs or their GPU with other customers.
 _SHARED = re.compile(r"t\d|\w+-flex\.|gr?6f\.")
 
 

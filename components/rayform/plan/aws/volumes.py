@@ -26,7 +26,7 @@ class NewClaim(NamedTuple):
 
 
 def built_groups(cluster: ClusterPlan) -> Iterator[tuple[str, Path, Any]]:
-    """The name, path and pod spec of each group that an escape hatch changes."""
+    """Yields the name, path and pod spec of each group that `podTemplate` or `overrides` changes."""
     changed = [group for group in cluster.groups if group.spec.pod_template or cluster.spec.overrides]
     built = manifests.groups_of(manifests.unstamped_ray_cluster(cluster, "")) if changed else {}
     for group in changed:
@@ -51,7 +51,7 @@ def new_claims(cluster: ClusterPlan) -> Iterator[NewClaim]:
 
 
 def needs_ebs(cluster: ClusterPlan, target: aws.AwsTarget) -> bool:
-    """An existing EKS cluster brings its own storage."""
+    """Whether rayform must install the EBS driver. An existing EKS cluster brings its own storage."""
     return not target.eks.existing and any(claim.is_on_ebs for claim in new_claims(cluster))
 
 

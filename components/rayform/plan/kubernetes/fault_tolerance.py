@@ -15,7 +15,7 @@ _USER = 999
 
 
 def name(cluster: ClusterPlan) -> str:
-    """Of the Secret, and of all the objects of rayform's own Valkey."""
+    """Returns the name of the Secret, and of all the objects of rayform's own Valkey."""
     return f"{cluster.name}-valkey"
 
 
@@ -30,7 +30,9 @@ def options(cluster: ClusterPlan) -> Json | None:
 
 
 def head_pod(cluster: ClusterPlan) -> Json:
-    """The relay is an init container that keeps running, so KubeRay's cleanup job has it too."""
+    """Adds the relay to the head, as an init container that keeps running, so KubeRay's cleanup job has it
+    too.
+    """
     if not (wanted := cluster.spec.fault_tolerance) or not has_password(cluster):
         return {}
     address = wanted.address or f"{name(cluster)}:{PORT}"

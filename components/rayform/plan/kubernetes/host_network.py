@@ -12,7 +12,10 @@ _NODE_INTERFACES = "^lo,docker,veth,eni,pod-id-link"
 
 
 def is_completed(patch: PodPatch) -> bool:
-    """A user who chose a `dnsPolicy` has set the pod up already, and it stays as it is."""
+    """Whether rayform sets the pod up for the host's network.
+
+    A user who chose a `dnsPolicy` has done that.
+    """
     return patch.host_network and "dnsPolicy" not in patch.pod
 
 
@@ -26,7 +29,7 @@ def start_params(patch: PodPatch) -> dict[str, str]:
 
 
 def completion(patch: PodPatch) -> Json:
-    """What is laid over the pod's template."""
+    """Returns the patch that sets a pod template up for the host's network."""
     if not is_completed(patch):
         return {}
     address = {"name": _ADDRESS, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
@@ -44,6 +47,6 @@ def completion(patch: PodPatch) -> Json:
 
 
 def env(patch: PodPatch, derived: dict[str, str]) -> dict[str, str]:
-    """The changes to the variables that rayform derived for a pod with a network of its own."""
+    """Corrects the variables that rayform derived on the assumption that the pod has a network of its own."""
     is_wrong = patch.host_network and derived.get("NCCL_SOCKET_IFNAME") == "eth0"
     return {"NCCL_SOCKET_IFNAME": _NODE_INTERFACES} if is_wrong else {}

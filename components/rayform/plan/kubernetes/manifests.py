@@ -1,4 +1,4 @@
-"""The Kubernetes objects of a cluster, less its Secrets."""
+"""Renders the Kubernetes objects of a cluster, except its Secrets."""
 
 import shlex
 
@@ -15,7 +15,7 @@ from rayform.text import digest
 REVISION_ANNOTATION = "rayform.io/revision"
 # KubeRay's name for the head's group, in the label `ray.io/group`.
 HEAD_GROUP = "headgroup"
-# What no pod depends on: the operator and the autoscaler read these as they change.
+# No pod depends on these fields. The operator and the autoscaler read them as they change.
 _SCALING = (
     "replicas",
     "minReplicas",
@@ -133,11 +133,11 @@ def _group(cluster: ClusterPlan, group: GroupPlan) -> Json:
 
 
 def exposed(key: str, wanted: ExposedPort, target: int) -> Json:
-    """A Service, less its name and selector."""
+    """Renders the Service of an exposed port, without its name and selector."""
     by_address = wanted.service_type != "ClusterIP" and any(caller.cidr for caller in wanted.callers)
     body = compact(
         type=wanted.service_type,
-        # Or the caller's address would be a node's by the time that the NetworkPolicy sees it.
+        # Without this, the NetworkPolicy would see a node's address in place of the caller's.
         externalTrafficPolicy="Local" if by_address else None,
         ports=[compact(name=key, port=wanted.port or target, targetPort=target, nodePort=wanted.node_port)],
     )
@@ -165,14 +165,14 @@ def claims(cluster: ClusterPlan, namespace: str) -> list[Json]:
 
 
 def claims_of(cluster: ClusterPlan) -> set[str]:
-    """Those that its pods mount, through the escape hatches too."""
+    """Returns the claims that the cluster's pods mount, including through `podTemplate` and `overrides`."""
     groups = groups_of(unstamped_ray_cluster(cluster, "")).values()
     volumes = (volume for group in groups for volume in dig(group, "template", "spec", "volumes") or ())
     return {name for volume in volumes if (name := dig(volume, "persistentVolumeClaim", "claimName"))}
 
 
 def supporting_objects(cluster: ClusterPlan, namespace: str, operator_namespace: str) -> list[Json]:
-    """What stands around a cluster, whether it is the stack's, a service's or a job's."""
+    """Renders the claims, policies, Valkey, Services and monitors that any cluster needs beside it."""
     return [
         *claims(cluster, namespace),
         *security.cluster_policies(cluster, namespace, operator_namespace, monitoring.admission(cluster)),

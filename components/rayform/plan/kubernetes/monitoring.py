@@ -17,7 +17,7 @@ LABELS = {
 
 
 def head_ports(cluster: ClusterPlan) -> dict[str, int]:
-    """Where the head has metrics beside those of every node, by the ports' names."""
+    """Returns the head's further metrics ports, by name: the dashboard's and the autoscaler's."""
     ports = {"dash-metrics": 44227} if cluster.dashboard else {}
     return ports | ({"as-metrics": 44217} if cluster.autoscaled else {})
 
@@ -59,7 +59,7 @@ def alerts(cluster: ClusterPlan, namespace: str) -> Json:
     own = f'namespace="{namespace}",{_own(cluster)}'
     head, by = f'{own},ray_io_group="headgroup"', "sum by (namespace, rayform_cluster, pod)"
     used, free = (f"{by} (ray_object_store_{part}_memory{{{own}}})" for part in ("used", "available"))
-    # By group, or the autoscaler's nodes in one would hide a loss in another.
+    # Nodes are counted by group, or the autoscaler's nodes in one group would hide a loss in another.
     least = {"headgroup": 1} | {group.name: group.replicas.min for group in cluster.workers}
     short = [
         f'(count(up{{{own},endpoint="metrics",ray_io_group="{name}"}} == 1) or vector(0)) < {count}'
@@ -91,7 +91,7 @@ def alerts(cluster: ClusterPlan, namespace: str) -> Json:
 
 
 def monitors(cluster: ClusterPlan, namespace: str) -> list[Json]:
-    """The objects for a Prometheus Operator that is there."""
+    """Renders the objects for a Prometheus Operator that the cluster already has."""
     if not (wanted := cluster.monitoring) or wanted.prometheus:
         return []
     token = {"credentials": {"name": security.credential_name(cluster, "token"), "key": "auth_token"}}

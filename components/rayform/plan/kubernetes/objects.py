@@ -7,7 +7,7 @@ from typing import Any
 from rayform.nested import Json, compact
 from rayform.spec.values import UNITS, quantity
 
-# On every pod of a cluster. KubeRay's own label has a new value for each upgrade of a service.
+# Every pod of a cluster has this label. KubeRay's own gets a new value with each upgrade of a service.
 CLUSTER_LABEL = "rayform.io/cluster"
 OPERATOR_RELEASE = "kuberay-operator"
 
@@ -36,7 +36,7 @@ def sized(cpu: float, memory: int, **devices: str) -> Json:
 
 
 def variable(name: str, value: str) -> Json:
-    """The operator would drop an empty `value` when it writes the object, which then shows as drift."""
+    """Leaves out an empty `value`. The operator would drop it, which would then show as drift."""
     return compact(name=name, value=literal(value) or None)
 
 
@@ -45,7 +45,7 @@ def from_secret(name: str, secret: str, key: str) -> Json:
 
 
 def server(name: str, namespace: str, port: int, pod: Json, annotations: Json | None = None) -> list[Json]:
-    """One pod that is never run twice at once, and its Service."""
+    """Renders a Deployment of one pod that never runs twice at once, and its Service."""
     labels = server_labels(name)
     first, *others = pod["containers"]
     ready = {"readinessProbe": {"tcpSocket": {"port": port}, "periodSeconds": 2}}

@@ -1,6 +1,6 @@
 """Reads what `podTemplate` and `overrides` add to a group's pods, so that the plan can allow for it.
 
-Users may write anything there. A part of the wrong shape reads as absent, and the rules report it.
+Users may write anything there. A part of the wrong type reads as absent, and the rules report it.
 """
 
 import math
@@ -34,7 +34,7 @@ def cluster_overrides(cluster: spec.Cluster, owner: spec.Service | spec.Job | No
 
 
 def request_of(container: Any, resource: str) -> Decimal:
-    """Kubernetes takes the limit for a request that is left out."""
+    """Returns a container's request. If that is left out, Kubernetes uses the limit."""
     sides = (amount(dig(container, "resources", side, resource)) for side in ("requests", "limits"))
     return next((value for value in sides if value is not None), Decimal(0))
 
@@ -72,7 +72,7 @@ class PodPatch:
 
     @property
     def limits(self) -> dict[str, int]:
-        """Of Ray's container, rounded up. A device must be asked for by a limit."""
+        """The limits of Ray's container, rounded up. Kubernetes grants a device only through a limit."""
         limits = dig(self.ray, "resources", "limits")
         amounts = {str(key): amount(limits[key]) for key in limits} if isinstance(limits, dict) else {}
         return {key: math.ceil(value) for key, value in amounts.items() if value is not None}

@@ -44,7 +44,7 @@ def sidecars(patch: PodPatch, own: Size) -> Size:
 
 
 def beyond_ray(patch: PodPatch, ray: Size, own_sidecars: Size) -> Size:
-    """What the pod requests beyond Ray's container. The scheduler counts the pod's hungriest moment."""
+    """Returns what the pod requests beyond Ray's container. The scheduler counts the pod's largest phase."""
     cpu, memory = sidecars(patch, own_sidecars)
     running = NOTHING
     for container in patch.init_containers:

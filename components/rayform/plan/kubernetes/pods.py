@@ -56,7 +56,8 @@ def pod_template(cluster: ClusterPlan, group: GroupPlan) -> Json:
         securityContext=_identity(group),
         imagePullSecrets=[{"name": name} for name in cluster.spec.pull_secrets],
         terminationGracePeriodSeconds=math.ceil(cluster.spec.graceful_stop),
-        # Version 2 of the autoscaler takes a pod for one node, and a restarted container would be a second.
+        # Version 2 of the autoscaler treats a pod as one Ray node, and a restarted container would be a
+        # second.
         restartPolicy="Never" if _has_autoscaler_v2(cluster) and not group.is_head else None,
         # Only the autoscaler talks to Kubernetes, unless the user gives the pod an account to do so.
         automountServiceAccountToken=None if _needs_kubernetes(cluster, group) else False,
@@ -79,7 +80,8 @@ def _resources(group: GroupPlan) -> Json:
     counts = {GPU_RESOURCES[group.gpu_vendor]: group.gpus, NEURON_RESOURCE: group.devices.neuron_devices}
     devices = {name: str(count) for name, count in counts.items() if count}
     resources = sized(group.cpu, group.memory, **devices | (group.capacity.devices if group.capacity else {}))
-    if group.ephemeral_storage:  # It has no limit, since the kubelet would evict a pod that passes one.
+    # The disk gets no limit, since the kubelet would evict a pod that passes one.
+    if group.ephemeral_storage:
         resources["requests"]["ephemeral-storage"] = quantity(group.ephemeral_storage)
     return resources
 
@@ -90,7 +92,8 @@ def _identity(group: GroupPlan) -> Json:
         identity |= {"fsGroup": images.GROUP_ID, "fsGroupChangePolicy": "OnRootMismatch"}
     stock = images.StockImage.parse(group.image)
     if group.restricted and group.devices.efas and not group.is_head and stock and stock.extra:
-        # Some of these images end in `USER ray`, and under `runAsNonRoot` the kubelet refuses a name.
+        # Some of these images end in `USER ray`, and under `runAsNonRoot` the kubelet refuses a user that is
+        # a name.
         identity["runAsUser"] = images.USER_ID
     return identity
 
@@ -107,12 +110,13 @@ def _needs_kubernetes(cluster: ClusterPlan, group: GroupPlan) -> bool:
 def _env(cluster: ClusterPlan, group: GroupPlan, drains: bool) -> list[Json]:
     defaults = {}
     if drains:
-        # Ray needs the last quarter to stop its processes before the kubelet kills them.
+        # Ray needs the last quarter of the grace period to stop its processes before the kubelet kills them.
         defaults["RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S"] = f"{cluster.spec.graceful_stop * 0.75:g}"
     if group.is_head:
         # Serve would otherwise listen on loopback, where no Service reaches it.
         defaults["RAY_SERVE_DEFAULT_HTTP_HOST"] = "0.0.0.0"
-        # Not `autoscalerOptions.version`, with which an autoscaler that exits is never started again.
+        # A variable selects the version. With `autoscalerOptions.version`, an autoscaler that exits is never
+        # restarted.
         defaults |= {"RAY_enable_autoscaler_v2": "1"} if _has_autoscaler_v2(cluster) else {}
         defaults |= monitoring.dashboard_env(cluster)
     env = {name: variable(name, value) for name, value in (defaults | group.env).items()}
@@ -122,13 +126,13 @@ def _env(cluster: ClusterPlan, group: GroupPlan, drains: bool) -> list[Json]:
 
 
 def fingerprint(salt: str, secrets: list[SecretStr]) -> str:
-    """Changes with the group's secrets, so that its pods restart. Slow to compute, so hard to guess from."""
+    """Hashes secrets so that a change restarts the pods. The hash is slow, which makes them hard to guess."""
     values = "\0".join(secret.get_secret_value() for secret in secrets)
     return hashlib.scrypt(values.encode(), salt=salt.encode(), n=2**14, r=8, p=1, dklen=4).hex()
 
 
 def secrets_revision(cluster: ClusterPlan, group: GroupPlan) -> str:
-    """Changes with the token's version and the group's secret variables."""
+    """Returns a text that changes with the token's version and with the group's secret variables."""
     salt = f"{cluster.spec.token_version} {' '.join(group.secret_env)}".strip()
     return fingerprint(salt, list(group.secret_env.values())) if group.secret_env else salt
 

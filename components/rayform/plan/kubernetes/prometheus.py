@@ -26,7 +26,7 @@ def servers(plan: Plan, namespace: str) -> list[Json]:
 
 
 def _server(name: str, namespace: str, port: int, pod: Json, files: dict[str, str]) -> list[Json]:
-    """It restarts when its files change, and admits only the namespace's Ray pods and Grafana."""
+    """Renders a server that restarts when its files change, and admits only Ray's pods and Grafana."""
     pod = pod | {"volumes": [*pod["volumes"], {"name": "config", "configMap": {"name": name}}]}
     rule = security.admit([_RAY_PODS, security.peer(labels=objects.server_labels(GRAFANA))], [port])
     return [
@@ -68,7 +68,7 @@ def _prometheus(wanted: Prometheus, clusters: tuple[ClusterPlan, ...], namespace
         {
             "secret": {
                 "name": security.credential_name(cluster, "token"),
-                # A job's comes after the gate, which needs Prometheus.
+                # A job's token is created after the gate, and the gate needs Prometheus to be running.
                 "optional": True,
                 "items": [{"key": "auth_token", "path": cluster.name}],
             }
@@ -109,7 +109,7 @@ def _prometheus(wanted: Prometheus, clusters: tuple[ClusterPlan, ...], namespace
 
 
 def _grafana(whole: spec.Monitoring, wanted: Grafana, cluster: ClusterPlan, namespace: str) -> list[Json]:
-    """Read-only and without accounts. The dashboards are those of `cluster`'s image."""
+    """Renders a read-only Grafana without accounts. Its dashboards come from the image of `cluster`."""
     source = monitoring.dashboard_env(cluster)["RAY_PROMETHEUS_HOST"]
     lists = {
         "datasources": [{"name": "Prometheus", "type": "prometheus", "url": source, "isDefault": True}],
@@ -149,7 +149,8 @@ def _grafana(whole: spec.Monitoring, wanted: Grafana, cluster: ClusterPlan, name
         initContainers=[writer],
         containers=[container],
         volumes=[{"name": "dashboards", "emptyDir": {}}],
-        # Ray's images keep their Python in this user's home. Grafana's files are open to the root group.
+        # Ray's images keep their Python in this user's home directory. Grafana's files are open to the root
+        # group.
         securityContext={"runAsUser": 1000, "runAsGroup": 0},
         imagePullSecrets=[{"name": secret} for secret in cluster.spec.pull_secrets],
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rayform.nested import Json
 from rayform.plan.model import ClusterPlan
 
-# What the operator's chart is sized for: by its own note, a Ray pod takes about 1 MB of its 512Mi.
+# The operator's chart is sized for this many Ray pods: by its own note, each takes about 1 MB of its 512Mi.
 CHART_PODS = 512
 # Ray's nodes look the head's name up as they start, and little else.
 PODS_A_DNS_SERVER = 256
@@ -16,7 +16,7 @@ DNS_CPU, DNS_MIB = 0.1, 170
 @dataclass(frozen=True)
 class Scale:
     size: int
-    """A power of two, so that few changes to a stack restart a controller."""
+    """The number of pods or nodes, rounded up to a power of two so that few changes restart a controller."""
 
     @classmethod
     def of(cls, clusters: Iterable[ClusterPlan], nodes: int = 0) -> "Scale":
@@ -34,12 +34,14 @@ class Scale:
 
     @property
     def controller(self) -> tuple[float, int]:
-        """The CPUs and MiB of one that holds every pod in memory: the operator, or Cluster Autoscaler."""
+        """The CPUs and MiB of a controller that holds every pod in memory: the operator, or Cluster
+        Autoscaler.
+        """
         return self.size / 2048, CHART_PODS + self.size
 
     @property
     def controller_values(self) -> Json:
-        """For either one's chart."""
+        """The Helm values that give either controller that size."""
         cpu, mib = self.controller
         amounts = {"cpu": f"{cpu * 1000:.0f}m", "memory": f"{mib}Mi"}
         return {"resources": {"requests": amounts, "limits": dict(amounts)}} if self.is_large else {}

@@ -14,7 +14,7 @@ DISK_GUARD = "RAY_local_fs_capacity_threshold"
 # disk that holds the images too.
 EKS_EVICTION = Decimal("0.9")
 _GUARD_ON_EKS, _GUARD_ELSEWHERE = "0.85", "0.8"
-# The rest is left to images and DaemonSets, so that the request never keeps a pod off its node.
+# A pod requests at most this share of its part of the disk. The rest is for images and DaemonSets.
 _REQUESTED_SHARE = 0.8
 _FOR_LOGS = GI
 
@@ -67,5 +67,6 @@ def disk_request(
 
 
 def disk_guard(pool: NodeCapacity | None) -> dict[str, str]:
-    """Ray then fails the task with OutOfDiskError, before the kubelet evicts the whole pod."""
+    """Sets Ray's disk threshold, so that a task fails with OutOfDiskError before the kubelet evicts
+    the pod."""
     return {DISK_GUARD: _GUARD_ON_EKS if pool and pool.instance_types else _GUARD_ELSEWHERE}

@@ -17,7 +17,10 @@ TLS_MOUNT = {"name": "ray-tls", "mountPath": "/rayform/tls"}
 
 
 def credential_name(cluster: ClusterPlan, what: str) -> str:
-    """A new version has a new Secret, so that running pods keep theirs until they are replaced."""
+    """Names the Secret.
+
+    Each version has its own, so that running pods keep theirs until they are replaced.
+    """
     version = cluster.spec.token_version
     return f"{cluster.name}-{what}" + (f".{version}" if version != 1 else "")
 
@@ -32,13 +35,16 @@ def tls_env(folder: str) -> dict[str, str]:
 
 
 def tls_container(cluster: ClusterPlan) -> Json:
-    """What a container needs that talks to Ray."""
+    """Returns the variables and the mount that a container needs in order to talk to Ray over TLS."""
     env = [{"name": name, "value": value} for name, value in tls_env(TLS_MOUNT["mountPath"]).items()]
     return {"env": env, "volumeMounts": [TLS_MOUNT]} if cluster.spec.tls else {}
 
 
 def tls_pod(cluster: ClusterPlan, group: GroupPlan) -> Json:
-    """Only the init container sees the authority's key."""
+    """Adds an init container that issues the pod's certificate.
+
+    Only that container sees the authority's key.
+    """
     issuer = {
         "name": "issue-certificate",
         "image": group.image,
@@ -55,7 +61,7 @@ def tls_pod(cluster: ClusterPlan, group: GroupPlan) -> Json:
 
 
 def restrict(pod: Json) -> Json:
-    """The pod's spec under Kubernetes' `restricted` standard."""
+    """Returns the pod's spec with the settings of Kubernetes' `restricted` security standard."""
     containers = {
         key: [container | {"securityContext": RESTRICTED_CONTAINER} for container in pod[key]]
         for key in ("initContainers", "containers")
@@ -76,7 +82,7 @@ def _peers(callers: Iterable[spec.Caller]) -> list[Json]:
 
 
 def admit(peers: list[Json], numbers: Iterable[int] = ()) -> Json:
-    """A rule. No peers means anyone, and no ports means all."""
+    """Renders an ingress rule. Without peers it admits anyone, and without ports it opens all of them."""
     return compact(**{"from": peers}, ports=[{"port": port} for port in sorted(set(numbers))])
 
 
@@ -96,7 +102,8 @@ def _host_network_rules(cluster: ClusterPlan) -> list[Json]:
     """A pod on the host's network calls from its node's address, which no pod selector matches."""
     if not opens_to_host_network(cluster):
         return []
-    # From the first worker port up lie Ray's workers, and the ports that the kernel picks for its raylets.
+    # Ray's workers, and the ports that the kernel picks for raylets, are all at or above the first worker
+    # port.
     first = ports.WORKER_RANGE[0]
     spans = {(first, 65535), (cluster.head.ports["gcs"],) * 2}
     for group in cluster.groups:

@@ -36,7 +36,8 @@ def storage(cluster: ClusterPlan, group: GroupPlan) -> tuple[list[Json], list[Js
     mounts: list[Json] = []
     for path, mount in sorted(cluster.spec.mounts.items()):
         source = _source(mount)
-        # One volume for each source: the kubelet never finishes mounting a claim that a pod lists twice.
+        # Each source gets one volume, because the kubelet never finishes mounting a claim that a pod lists
+        # twice.
         name = next((name for name, other in volumes.items() if other == source), volume_name(path))
         volumes[name] = source
         mounts.append(

@@ -1,4 +1,4 @@
-"""The Kubernetes objects of services and jobs, less those that their own clusters need."""
+"""Renders the Kubernetes objects of services and jobs. `manifests.py` renders what their clusters need."""
 
 import base64
 import json
@@ -18,14 +18,15 @@ from rayform.plan.model import JobPlan, ServicePlan
 from rayform.text import digest, script, source_of_probe, to_yaml
 
 CODE = "/rayform/code"
-# On the head's template. KubeRay starts a new cluster when it changes, and so for every new version.
+# This annotation is on the head's template. KubeRay starts a new cluster when it changes, and so for every
+# new version.
 RELEASE_ANNOTATION = "rayform.io/release"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _CODE_MOUNT = {"name": "rayform-code", "mountPath": CODE}
 
 
 def _archives(owner: str, namespace: str, archives: Iterable[bytes]) -> list[Json]:
-    """Named by content, so that a version that still runs keeps its own."""
+    """Renders a ConfigMap for each archive, named by its content so that a running version keeps its own."""
     return [
         manifest(
             "v1",
@@ -106,7 +107,7 @@ def job_code(job: JobPlan, namespace: str) -> list[Json]:
 
 
 def ray_job(job: JobPlan, namespace: str) -> Json:
-    """A RayJob, or with a schedule a RayCronJob."""
+    """Renders a RayJob, or a RayCronJob if the job has a schedule."""
     wanted = job.spec
     environment = jobs.runtime_env(job, CODE)
     body = compact(
@@ -138,7 +139,10 @@ def ray_job(job: JobPlan, namespace: str) -> Json:
 
 
 def _submitter(job: JobPlan, ray_job: Json) -> Json:
-    """KubeRay's own would paste the entrypoint into a shell command, and has no way to upload a folder."""
+    """Renders rayform's submitter pod.
+
+    KubeRay's pastes the entrypoint into a shell, and cannot upload a folder.
+    """
     body, head = ray_job["spec"], job.cluster.head
     request = compact(
         entrypoint=body.get("entrypoint"),
@@ -163,7 +167,7 @@ def _submitter(job: JobPlan, ray_job: Json) -> Json:
         "volumeMounts": [_CODE_MOUNT],
     }
     labels = {CLUSTER_LABEL: job.cluster.name}
-    # The head's node has the image already.
+    # The submitter prefers the head's node, which has the image already.
     beside_head = {
         "topologyKey": "kubernetes.io/hostname",
         "labelSelector": {"matchLabels": labels | {"ray.io/node-type": "head"}},

@@ -129,7 +129,7 @@ def _day_two(cluster: ClusterPlan) -> Iterator[Finding]:
             yield Finding("start-parameter", path, "Ray's autoscaler exits on a fraction here.", fix)
     for where in idle:
         fix = "Give `replicas` as a range, such as {min: 0, max: 4}, or remove this."
-        yield Finding("not-autoscaled", where, "Nothing autoscales here as this setting needs.", fix)
+        yield Finding("not-autoscaled", where, "This setting needs a group that autoscales.", fix)
 
 
 def named_images(cluster: ClusterPlan) -> list[tuple[Path, str | None]]:
@@ -219,7 +219,7 @@ def _ports(group: GroupPlan) -> Iterator[Finding]:
 
 
 def fixed_replicas(cluster: ClusterPlan) -> Iterator[Finding]:
-    """For a target that has no autoscaler."""
+    """Warns of a range of replicas, on a target that has no autoscaler."""
     for group in cluster.workers:
         if group.replicas.min != group.replicas.max:
             message = f"Nothing autoscales on this target: the group stays at {group.replicas.min}."
@@ -228,7 +228,7 @@ def fixed_replicas(cluster: ClusterPlan) -> Iterator[Finding]:
 
 
 def open_to_others(cluster: ClusterPlan) -> Iterator[Finding]:
-    """For a cluster whose ports no NetworkPolicy guards."""
+    """Requires a token on a cluster whose ports no NetworkPolicy guards."""
     if not cluster.auth:
         message = "Anyone who reaches these machines can run code on the cluster, as you."
         fix = "Switch `auth` on, or give a reason in `accept.exposed-without-auth`."

@@ -10,7 +10,7 @@ def earlier_default(path: Path, message: str, fix: str) -> Finding:
 
 
 def kept_head(cluster: ClusterPlan) -> Finding:
-    """`cluster` still has both heads."""
+    """Builds the warning for a head that stays small. `cluster` must still have its `smaller_head`."""
     wanted, kept = cluster.head, cluster.smaller_head or cluster.head
     message = (
         f"The head keeps the {kept.cpu:g} CPU and {show_bytes(kept.memory)} that it runs with, "

@@ -1,4 +1,4 @@
-"""Whether one of Ray's own images fits a group's machines. Of any other image the tag says nothing."""
+"""Checks that one of Ray's own images fits a group's machines. The tag of any other image says nothing."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -108,7 +108,8 @@ def _efa(
         better = replace(fitting(image.version, machine), python=image.python)
     is_published = Version(image.version) >= catalog.RAY_WITH_EXTRA and image.name != "ray-ml"
     fix = f"Use {better}." if is_published and not efa_lack(better, machine) else BUILD_ONE
-    if machine.nvidia and image.plugin:  # It may well work, with the settings of another instance type.
+    # The image may well work, with the plugin's settings for another instance type.
+    if machine.nvidia and image.plugin:
         yield Finding("efa-image", path, f"{image} {lack}.", fix, "warning")
     else:
         message = f"{image} {lack}, so group {group.name} would use TCP and leave its EFAs idle."

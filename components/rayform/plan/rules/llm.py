@@ -23,7 +23,7 @@ class _Model:
     path: Path
     accelerator: str | None
     gpus: float
-    """What one replica takes."""
+    """The GPUs that one replica takes."""
     gpus_on_one_node: float
     """How many of them must be on one node."""
     tensor_parallel: float
@@ -37,7 +37,7 @@ def _number(value: Any, default: float) -> float:
 
 
 def _model(path: Path, config: Json, application: spec.Application) -> _Model | None:
-    """As Ray builds a replica's placement group. It is None for a model that runs on no GPU."""
+    """Sizes a replica as Ray builds its placement group. It returns None for a model that runs on no GPU."""
     accelerator = config.get("accelerator_type")
     # Ray reads A10 as A10G.
     accelerator = {"A10": "A10G"}.get(accelerator, accelerator) if isinstance(accelerator, str) else None

@@ -47,7 +47,7 @@ def _findings(clusters: tuple[ClusterPlan, ...], pools: Mapping[str, NodeCapacit
 
 
 def _doubt(pool: NodeCapacity) -> Size:
-    """How much more a node may hold. An instance type's figures err on the safe side."""
+    """Returns how much more than planned a node may hold, since an instance type's figures are cautious."""
     return Size(0.999, GI) if pool.instance_types else NOTHING
 
 
@@ -107,7 +107,7 @@ def _needs(group: GroupPlan) -> dict[str, int]:
 
 
 def _overfull(name: str, pool: NodeCapacity, groups: list[GroupPlan]) -> Iterator[Finding]:
-    """Only what is certain: one group at its largest, or all of them at their smallest."""
+    """Reports only what is certain: one group at its largest, or all the groups at their smallest."""
     node = _node(pool, groups)
     left = {key: amount * pool.nodes.max for key, amount in node.items()}
     for group in groups:

@@ -13,14 +13,14 @@ from rayform.plan.model import ClusterPlan, GroupPlan, Plan
 from rayform.plan.rules.image import image_of
 from rayform.spec.values import show_bytes
 
-# KubeRay's own, which Ray never reads.
+# KubeRay sets these variables, and Ray never reads them.
 _OF_KUBERAY = {"RAY_IP", "RAY_PORT", "RAY_CLUSTER_NAME", "RAY_CLUSTER_NAMESPACE", "RAY_REDIS_ADDRESS"}
 _HEAD_ONLY = {"port", "redis-shard-ports", "include-dashboard"}
 _RUNTIME_ENV_KEYS = (
     *("conda", "config", "container", "env_vars", "excludes", "image_uri", "java_jars", "nsight", "pip"),
     *("preload_modules", "py_executable", "py_modules", "uv", "worker_process_setup_hook", "working_dir"),
 )
-# The least that Ray lets its own processes be given under resource isolation.
+# Under resource isolation, Ray refuses to reserve less than this for its own processes.
 _LEAST_RESERVED_CPU, _LEAST_RESERVED_MEMORY = 1, 500 * 2**20
 
 
@@ -81,7 +81,7 @@ def _options(group: GroupPlan, minor: int | None) -> Iterator[Finding]:
         elif option not in known:
             fix = suggest(option, sorted(known))
             if option in catalog.names("options", None):
-                fix = f"It has it {catalog.releases('options', option)}. Change `rayVersion`, or do without."
+                fix = f"Ray has it {catalog.releases('options', option)}. Change `rayVersion`, or remove it."
             elif not fix.endswith("?"):
                 fix = "`ray start --help` lists those that it has."
             message = f"{_ray(minor)} has no option --{option}, and the node would exit."

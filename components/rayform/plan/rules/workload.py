@@ -31,7 +31,7 @@ def findings(plan: Plan) -> Iterator[Finding]:
         if cluster.owner == "service" and "serve" in given.expose:
             path = (*cluster.path, "expose", "serve")
             fix = "Use the service's `expose`."
-            yield Finding("not-for-workloads", path, "This would not follow upgrades.", fix)
+            yield Finding("not-for-workloads", path, "This Service would stay on the old cluster.", fix)
     for job in plan.jobs:
         if job.cluster.spec.suspend and not job.owns and job.spec.schedule:
             message = f"Cluster {job.cluster.name} is suspended, so this job cannot run."
@@ -98,7 +98,7 @@ def _replicas_a_node(group: GroupPlan, deployment: spec.Deployment) -> int:
         **deployment.resources,
     }
     if deployment.cpu is None and (deployment.group or any(needs.values())):
-        needs["CPU"] = 1  # Serve's default, once these replace the code's own.
+        needs["CPU"] = 1  # Serve takes 1 CPU by default, once these options replace the code's own.
     offers = group.resources | {"memory": group.number("memory") or 0}
     return min(
         (int(offers.get(name, 0) / need + 1e-9) for name, need in needs.items() if need), default=10**7

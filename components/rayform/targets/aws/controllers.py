@@ -23,7 +23,7 @@ from rayform.targets.kubernetes.stack import KubernetesStack
 
 # The charts that run a Deployment with a role. The others are DaemonSets, which wait for no node.
 _POLICIES = {AUTOSCALER: policies.autoscaler, LOAD_BALANCERS: policies.load_balancers}
-# It differs from the usual name, so that it shows who installed the controller.
+# This name differs from the usual one, so that a later update can tell who installed the controller.
 _RELEASE_NAMES = {LOAD_BALANCERS: "rayform-ingress"}
 
 
@@ -56,7 +56,7 @@ def releases(
 def ebs(
     name: str, plan: AwsPlan, eks: EksCluster, kubernetes: KubernetesStack, scope: Resource
 ) -> list[Resource]:
-    """The driver and the default class."""
+    """Declares the EBS driver and the default StorageClass, unless the cluster has someone else's."""
     if _is_there(eks, "a StorageClass or an EBS driver", _has_storage):
         return []
     own = f"{name}.ebs"
@@ -70,7 +70,7 @@ def ebs(
 
 
 def _is_there(eks: EksCluster, what: str, look: Callable[[Api], bool]) -> bool:
-    """Whether someone else has installed it. A second one would conflict with theirs."""
+    """Whether someone else has installed `what`, in which case a second one would conflict with theirs."""
     with contextlib.suppress(RayformError):  # If the API cannot be reached, the update fails later anyway.
         if not is_mocked() and (kubeconfig := known(eks.kubeconfig)) and look(Api(kubeconfig, None, "")):
             pulumi.log.info(f"The cluster has {what} that is not rayform's, so rayform installs none.", eks)

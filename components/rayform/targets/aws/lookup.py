@@ -28,7 +28,7 @@ def deployed_groups(
 
 
 def read_group(cluster: Input[str], name: str, opts: InvokeOutputOptions) -> Output[DeployedGroup | None]:
-    """It gives None for a node group that is not rayform's."""
+    """Reads one node group. The result is None if it is not rayform's."""
     found = aws.eks.get_node_group_output(cluster_name=cluster, node_group_name=name, opts=opts)
     return found.apply(lambda group: _described(group, opts))
 
@@ -37,7 +37,8 @@ def _names(cluster: str, parent: pulumi.Resource) -> Sequence[str]:
     try:
         return aws.eks.get_node_groups(cluster_name=cluster, opts=InvokeOptions(parent=parent)).names or ()
     except Exception as error:  # The SDK raises nothing narrower.
-        if "ResourceNotFoundException" in str(error):  # A preview knows the name of a cluster to come.
+        # A preview can know the name of a cluster that does not exist yet.
+        if "ResourceNotFoundException" in str(error):
             return ()
         raise pulumi.RunError(
             f"The node groups of cluster {cluster} cannot be listed, so an update could stop their nodes.\n"
@@ -46,7 +47,8 @@ def _names(cluster: str, parent: pulumi.Resource) -> Sequence[str]:
 
 
 def desired_size(autoscaling_group: str, opts: InvokeOutputOptions) -> Output[int]:
-    """Cluster Autoscaler writes it to the Auto Scaling group, and not to EKS."""
+    """Reads the size from the Auto Scaling group, because Cluster Autoscaler writes it there and
+    not to EKS."""
     return aws.autoscaling.get_group_output(name=autoscaling_group, opts=opts).desired_capacity.apply(int)
 
 

@@ -17,7 +17,7 @@ from rayform.targets.kubernetes.diagnosis import is_head
 from rayform.targets.kubernetes.rolling import restart_with_workers
 
 _GROUP_LABEL = "eks.amazonaws.com/nodegroup"
-# On the nodes that this step has cordoned. It opens them again if the change is undone.
+# This label marks the nodes that the step has cordoned, so that it can uncordon them if the change is undone.
 _LEAVING_LABEL = "rayform.io/leaving"
 
 

@@ -37,19 +37,20 @@ class EksHandle:
     security_group_id: Input[str]
     node_role_arn: Input[str]
     version: Input[str] | None = None
-    """Given, the nodes follow the control plane's upgrades."""
+    """The Kubernetes version. If it is given, the nodes follow the control plane's upgrades."""
     needs: Sequence[pulumi.Resource] = ()
 
 
 class NodePool(pulumi.ComponentResource):
-    """`subnets` are private ones, by zone ID. A pool given as a spec also needs its `region`.
+    """A pool of EC2 instances, as EKS managed node groups.
 
-    The constructor waits for the cluster and reads the pool's node groups, unless `deployed` has them. It
-    warns of a change that stops nodes, and first calls `before_stopping` with the pool and its groups.
+    `subnets` are private subnets, by zone ID. A pool that is given as a block also needs its `region`. The
+    constructor waits for the cluster and reads the pool's node groups, unless `deployed` has them. It warns
+    of a change that stops nodes, and first calls `before_stopping` with the pool and its groups.
     """
 
     shape: NodeCapacity
-    """For a `RayCluster`'s `pools`."""
+    """What a node offers to pods. Pass it in a `RayCluster`'s `pools`."""
     machines: dict[str, Input[str]]
     """For each node group, by its name in EKS, a text that changes when its nodes are rolled or replaced."""
     leaving: list[str]
@@ -121,7 +122,8 @@ class NodePool(pulumi.ComponentResource):
         self.register_outputs({})
 
     def _efa_group(self, name: str) -> Input[str]:
-        """EFA's packets have no IP address, so only a rule that names the group lets them out."""
+        """Declares a security group for EFA, whose packets have no IP address and match only a rule
+        by group."""
         everything: Any = {"protocol": "-1", "from_port": 0, "to_port": 0, "self": True}
         return aws.ec2.SecurityGroup(
             f"{name}.efa",
@@ -160,10 +162,11 @@ class NodePool(pulumi.ComponentResource):
     def _node_group(self, name: str, template: Template, update: GroupUpdate) -> None:
         plan, cluster, group = self._plan, self._cluster, template.group
         old = self._deployed.get(group.name)
-        # New tags would make a new version of the template, so they wait there until the nodes roll anyway.
+        # New tags would make a new version of the template and roll the nodes, so they wait for the next
+        # roll.
         staying = None if update.is_replaced or update.is_rolled else old
         tags = staying.tags if staying else template.tags
-        # After a roll has failed, the state claims that it is done. A new description forces another.
+        # After a roll has failed, the state claims that it is done. A new description forces another roll.
         renewed = f"After version {old.latest_version}" if old else None
         description = staying.description if staying else renewed
         launch = template.declare(name, description, tags, self._child)
@@ -190,7 +193,7 @@ class NodePool(pulumi.ComponentResource):
                 "max_size": pulumi.Output.from_input(desired).apply(lambda nodes: max(nodes, group.max)),
                 "desired_size": desired,
             },
-            # The default starts spare nodes first, which scarce or reserved capacity cannot give.
+            # The default strategy starts spare nodes first, which scarce or reserved capacity cannot provide.
             update_config={
                 "max_unavailable": at_once,
                 "update_strategy": "MINIMAL" if is_scarce else "DEFAULT",
@@ -217,7 +220,7 @@ class NodePool(pulumi.ComponentResource):
         ):
             after = InvokeOutputOptions(parent=self, depends_on=[node_group])
             read_group(cluster.name, update.eks_name, after).apply(partial(self._require_applied, group))
-        # The Auto Scaling group gives new instances the tags that wait for the template.
+        # Until the template has the new tags, the Auto Scaling group gives them to new instances.
         waiting = {key: value for key, value in template.tags.items() if tags.get(key) != value}
         for key, value in (autoscaler_tags(plan, group) | waiting).items():
             aws.autoscaling.Tag(
@@ -228,7 +231,7 @@ class NodePool(pulumi.ComponentResource):
             )
 
     def _require_applied(self, group: NodeGroup, now: DeployedGroup | None) -> None:
-        """After a failed update the state holds the planned values, so Pulumi never sends them again."""
+        """Fails if AWS lacks a planned value. After a failed update, Pulumi would never send it again."""
         if now and (settings := updates.unapplied(self._plan, group, now)):
             raise pulumi.RunError(
                 f"Node group {now.eks_name} does not have the {' and '.join(settings)} of the stack.\n"
@@ -238,7 +241,10 @@ class NodePool(pulumi.ComponentResource):
     def _desired_size(
         self, group: NodeGroup, old: DeployedGroup | None, update: GroupUpdate
     ) -> tuple[Input[int], list[str]]:
-        """The size, and the changes to ignore. The provider sends it whenever a bound changes."""
+        """Returns the desired size and the changes to ignore.
+
+        The provider sends it whenever a bound changes.
+        """
         if not self._plan.autoscaled or (old and old.has_failed):
             return group.min, []
         if not old:

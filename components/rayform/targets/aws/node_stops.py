@@ -39,7 +39,7 @@ class JobGuard:
 
 
 def _effects(live: LiveCluster, pool: str, node_groups: Collection[str]) -> list[str]:
-    """It goes by the nodes and pods of this moment, since the autoscalers go on working during an update."""
+    """Looks at the nodes and pods of this moment, since the autoscalers go on working during an update."""
     nodes, pods = nodes_of(live.api, node_groups), live.api.pods(live.name)
     if nodes and pods and pool in SHARED_POOLS:
         return [f"Nodes of pool {pool} stop, and with them its DNS servers, operator or Valkey."]

@@ -58,7 +58,7 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
     lustres = {key: item for key, item in target.filesystems.items() if item.kind == "lustre"}
     retained = [str(item.zone) for item in lustres.values() if item.retain]
     network = Network(name, plan.network, retained_zones=retained, opts=child)
-    # What does not need the control plane is declared before it, because the program then waits for it.
+    # Whatever does not need the control plane is declared first, because the program later waits for that.
     subnets, clients = network.subnets, (_node_ranges(plan, scope) if lustres else [])
     sources = {
         key: storage.lustre(f"{name}-{key}", item, network.vpc_id, subnets[str(item.zone)], clients, scope)
@@ -141,7 +141,7 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
 
 
 def _as_deployed(plan: AwsPlan, deployed: Mapping[str, DeployedGroup], root: Path) -> AwsPlan:
-    """The plan, with the earlier default wherever today's would roll or replace a deployed node."""
+    """Plans again, and keeps an earlier default wherever today's would roll or replace a deployed node."""
     if not deployed:
         return plan
     again = resolve_aws(plan.stack, plan.target, plan.region.catalog, list(deployed.values()))
@@ -189,7 +189,7 @@ def _pools(
 
 
 def _node_ranges(plan: AwsPlan, scope: Resource) -> Input[Sequence[str]]:
-    """Where nodes have their addresses."""
+    """Returns the address ranges of the nodes."""
     if not (existing := plan.target.network.existing):
         return [plan.target.network.cidr]
     opts = InvokeOutputOptions(parent=scope)

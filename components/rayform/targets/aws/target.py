@@ -49,10 +49,10 @@ def resolve(stack: spec.Stack, root: Path) -> Plan:
 
 
 def on_kubernetes(plan: Plan) -> Plan:
-    """The plan's Kubernetes half."""
+    """Returns the plan as the `kubernetes` target would see it."""
     target, scale = cast(AwsPlan, plan).target, cast(AwsPlan, plan).scale
     operator = target.operator
-    if not target.eks.existing:  # Then no other stack shares the operator.
+    if not target.eks.existing:  # No other stack shares the operator of a cluster that this stack makes.
         operator = operator.model_copy(update={"values": scale.controller_values | operator.values})
     if target.mirror and not operator.image:
         image = f"{target.mirror}/{OPERATOR_IMAGE}:v{operator.version}"
@@ -67,7 +67,8 @@ def unsupported(plan: Plan) -> list[Unsupported]:
 
 def findings(plan: Plan) -> Iterator[Finding]:
     on_pods = list(kubernetes.findings(on_kubernetes(plan)))
-    # These rules read the pods as the escape hatches leave them, which takes hatches of a sound shape.
+    # Some of AWS's rules read the pods with `podTemplate` and `overrides` applied, so those must be well
+    # formed.
     overrides_are_valid = all(finding.rule != "escape-hatch" for finding in on_pods)
     yield from rules.findings(cast(AwsPlan, plan), overrides_are_valid)
     yield from on_pods

@@ -1,4 +1,4 @@
-"""Says what an update will stop before it does, and holds it back for running jobs if the cluster asks."""
+"""Warns of what an update will stop, and holds the update back for running jobs if `whenBusy` says so."""
 
 import asyncio
 from collections.abc import Callable
@@ -17,14 +17,14 @@ POLL_SECONDS = 3
 
 
 def is_mocked() -> bool:
-    """A program's unit test has no cluster to look at."""
+    """Whether the program runs under Pulumi's mocks, where there is no cluster to look at."""
     return isinstance(get_monitor(), MockMonitor)
 
 
 def when_idle(
     owner: pulumi.Resource, plan: ClusterPlan, wanted: pulumi.Input[DesiredState], cluster: pulumi.Output[Any]
 ) -> pulumi.Output[list[pulumi.Resource]]:
-    """For `depends_on`: it resolves once the cluster may be changed."""
+    """Returns a value for `depends_on`, which resolves once the cluster may be changed."""
 
     async def clear(both: list[Any]) -> list[pulumi.Resource]:
         live, wanted = both

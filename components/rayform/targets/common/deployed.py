@@ -21,7 +21,7 @@ class DeployedCluster(pulumi.ComponentResource):
     """Changes whenever nodes were started or replaced."""
     expectation: pulumi.Input[Expectation]
     url: pulumi.Output[str] | None = None
-    """Of Serve, if the cluster is a service's."""
+    """The URL of Serve, if the cluster belongs to a service."""
 
     def outputs(self) -> dict[str, Any]:
         serve = {} if self.url is None else {"url": self.url}
@@ -38,7 +38,7 @@ class DeployedCluster(pulumi.ComponentResource):
 
 class DeployedJob(pulumi.ComponentResource):
     status: pulumi.Output[str]
-    """As `pulumi up` left it: succeeded, started, queued or scheduled."""
+    """The job's status when `pulumi up` ended: succeeded, started, queued or scheduled."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,11 @@ class Deployment:
     clusters: dict[str, DeployedCluster]
     services: dict[str, DeployedCluster]
     job: Callable[[JobPlan, pulumi.Resource], DeployedJob]
-    """Declares a job, to start once that resource is ready."""
+    """Declares a job that starts once the given resource is ready."""
     others: tuple[pulumi.Resource, ...] = ()
     """What else the gate must wait for."""
     kubeconfig: pulumi.Output[str] | None = None
-    """Of the Kubernetes that the stack itself made."""
+    """The kubeconfig of the Kubernetes cluster, if the stack itself made one."""
     network: dict[str, Any] | None = None
     """What another stack needs in order to peer with this one."""
     plan: Plan | None = None

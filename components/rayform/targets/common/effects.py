@@ -53,7 +53,7 @@ class DesiredState:
 
 
 class Live(Protocol):
-    """A cluster as an update finds it, which may be not there at all."""
+    """A cluster as it runs before an update. The cluster may not exist yet."""
 
     def effects(self, wanted: DesiredState) -> list[str]:
         """A sentence for each thing that the update will stop."""

@@ -1,4 +1,4 @@
-"""The way into a RayCluster: through the API server, so it needs nothing exposed."""
+"""Reaches a RayCluster through the Kubernetes API server, so that no port has to be exposed."""
 
 import contextlib
 from collections.abc import Iterator
@@ -51,7 +51,10 @@ class KubernetesAccess(BaseModel):
         return Diagnosis(self.api, self.nodes_boot, self.late_groups)
 
     def active(self) -> str:
-        """The RayCluster's name. A service has the one with the traffic, or none."""
+        """Returns the RayCluster's name.
+
+        For a service, that is the one with the traffic, or "" if none has it.
+        """
         if not self.is_service:
             return self.name
         status = (self.api.get("rayservices", self.name) or {}).get("status", {})
@@ -103,7 +106,7 @@ class KubernetesAccess(BaseModel):
         )
 
     def all_pods(self) -> list[Json]:
-        """Its Ray pods. For a service they are those of every cluster that it has."""
+        """Lists the Ray pods. For a service they include those of a cluster that an upgrade has started."""
         selector = f"{CLUSTER_LABEL}={self.name},ray.io/is-ray-node=yes"
         return self.api.items(self.api.path("pods"), labelSelector=selector)
 
@@ -157,7 +160,8 @@ class KubernetesAccess(BaseModel):
 
     @contextlib.contextmanager
     def dashboard_of(self, cluster: str) -> Iterator[DashboardClient]:
-        """With the token and the port that its head was started with, which an update may be changing."""
+        """Opens the dashboard with the token and port that the head started with, which an update
+        may change."""
         head = self._head(cluster)
         ray = head["spec"]["containers"][0]
         port = next((p["containerPort"] for p in ray.get("ports", []) if p.get("name") == "dashboard"), 8265)

@@ -16,7 +16,7 @@ def _shape(pod: Json) -> tuple[str, Json]:
 
 
 def adopted_revision(pod: Json, groups: dict[str, Json]) -> str | None:
-    """Its group's, for a pod that has none and has that group's image and limits."""
+    """Returns the group's revision for a pod that has none, if it has the group's image and limits."""
     template = groups.get(pod["metadata"]["labels"]["ray.io/group"], {}).get("template")
     if not template or manifests.revision_of(pod):
         return None
@@ -29,25 +29,27 @@ def adopted_revision(pod: Json, groups: dict[str, Json]) -> str | None:
 
 
 def take_over(api: Api, kind: str, name: str) -> None:
-    """Removes what others wrote into the spec. An apply only merges: their container would stay by ours."""
+    """Removes the fields that other managers wrote, since an apply would leave them beside rayform's."""
     item = api.require(kind, name)
     metadata = item["metadata"]
     if _LAST_APPLIED in metadata.get("annotations", {}):
-        # On a refresh, Pulumi's provider would take this for the present spec.
+        # On a refresh, Pulumi's provider would mistake this annotation for the present spec.
         api.patch(kind, name, {"metadata": {"annotations": {_LAST_APPLIED: None}}})
     entries, former = metadata["managedFields"], []
-    # Pulumi holds all that it wants of what was written before its apply. A later writer may have taken some.
+    # Pulumi's apply owns every earlier field that it wants. Later writers may have taken some, so they are
+    # left.
     applied = max((e["time"] for e in entries if e["manager"].startswith("pulumi-kubernetes")), default="")
     for number, entry in enumerate(entries):
         fields = dict(entry["fieldsV1"].get("f:spec", {}))
-        fields.pop("f:workerGroupSpecs", None)  # They are replaced whole, and hold the autoscaler's counts.
+        # The groups hold the autoscaler's counts, and are replaced whole.
+        fields.pop("f:workerGroupSpecs", None)
         if fields.keys() - {"."} and entry["time"] < applied:
             former.append(f"rayform-former-{number}")
             own = {"manager": former[-1], "operation": "Apply", "apiVersion": item["apiVersion"]}
             entry |= own | {"fieldsV1": {"f:spec": fields}}
     if former:
         api.patch(kind, name, {"metadata": {"managedFields": entries}})
-    # The API server then drops the fields that such a manager alone has held.
+    # After an empty apply, the API server drops the fields that only that manager held.
     for manager in former:
         nothing = {"apiVersion": item["apiVersion"], "kind": item["kind"], "metadata": {"name": name}}
         api.apply(api.path(kind, name), nothing, manager)
@@ -65,7 +67,7 @@ def adopt_pods(api: Api, name: str) -> None:
 
 
 def token_of(api: Api, pod: Json) -> str | None:
-    """The one that the pod was started with."""
+    """Returns the token that the pod was started with."""
     for variable in pod["spec"]["containers"][0].get("env", []):
         if variable["name"] == "RAY_AUTH_TOKEN":
             if source := variable.get("valueFrom", {}).get("secretKeyRef"):

@@ -149,7 +149,7 @@ class Api:
                 try:
                     self._secrets[name] = self.read(self.path("secrets", name)).get("data") or {}
                 except Refused as error:
-                    if error.status == 404:  # It may yet be made.
+                    if error.status == 404:  # The Secret may still be created.
                         continue
                     self._secrets[name] = {}
             values = (value for own, value in self._secrets[name].items() if key in (None, own))

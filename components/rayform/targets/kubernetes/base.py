@@ -29,7 +29,7 @@ OPERATOR_NAMESPACE: str = spec.Operator.model_fields["namespace"].default
 Pools = Mapping[str, spec.Pool | NodeCapacity | validation.Block]
 Needs = Input[list[pulumi.Resource]]
 P = TypeVar("P", ClusterPlan, ServicePlan, JobPlan)
-# For what an ordinary update deletes, such as the code of an earlier version.
+# These options are for what an ordinary update deletes, such as the code of an earlier version.
 UNPROTECTED = ResourceOptions(protect=False)
 
 
@@ -38,7 +38,7 @@ class _Teardown(dynamic.Resource, module="rayform", name="Teardown"):
 
 
 def validated_plan(pools: Pools | None, **parts: Any) -> Plan:
-    """The plan of a component that is used on its own."""
+    """Validates and plans the block of a component that is used without an `Environment`."""
     stack, found = parse({"target": {"kind": "kubernetes"}, **parts})
     validation.raise_on_errors(found)
     assert stack is not None
@@ -81,7 +81,7 @@ class SupportingResources:
         after: Needs,
         live_token: Output[str | None] | None = None,
     ) -> None:
-        # Manifests only place the namespace, so an Output can stand in for the text.
+        # Manifests only copy the namespace, so an Output can be passed in place of the text.
         where, plan = cast(str, namespace), cluster_of(deferred.draft)
         child = ResourceOptions(parent=owner, depends_on=after)
         self.token, authority = credentials(name, plan, owner, live_token)
@@ -132,10 +132,13 @@ def _given_secrets(plan: ClusterPlan) -> dict[str, Json]:
 def ray_object(
     name: str, ray: Json, plan: ClusterPlan, access: Output[Json], opts: ResourceOptions
 ) -> pulumi.CustomResource:
-    """A RayCluster, RayService, RayJob or RayCronJob, whose deletion neither hangs nor leaves keys behind."""
+    """Declares a RayCluster, RayService, RayJob or RayCronJob so that it can be deleted cleanly.
+
+    Its deletion does not hang on a missing operator, and leaves no keys behind in Redis.
+    """
     ray = objects.annotated(ray, patchForce="true")
     if plan.spec.fault_tolerance:
-        # In the foreground, Kubernetes would delete the operator's cleanup job as fast as it is made.
+        # A foreground deletion would remove the operator's cleanup job as soon as it is made.
         ray = objects.annotated(ray, deletionPropagationPolicy="background")
     made = objects.declare(name, ray, opts)
     if plan.spec.fault_tolerance or ray["kind"] != "RayCluster":

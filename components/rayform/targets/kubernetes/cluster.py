@@ -1,4 +1,4 @@
-"""A RayCluster, with what it needs around it."""
+"""The `RayCluster` component."""
 
 from typing import Any, cast
 
@@ -42,7 +42,7 @@ def _runs_smaller_head(plan: ClusterPlan, access: Output[Json]) -> bool:
         return False
     try:
         running = LiveCluster(**stored).api.get("rayclusters", plan.name)
-    except RayformError:  # The update itself says that Kubernetes cannot be reached.
+    except RayformError:  # The update will report later that Kubernetes cannot be reached.
         return False
 
     def size(ray_cluster: Json) -> list[object]:
@@ -101,8 +101,9 @@ class RayCluster(DeployedCluster):
         supporting = base.SupportingResources(
             self, name, deferred, namespace, operator_namespace, idle, token
         )
-        # The autoscaler writes its counts into this list, which can only be applied whole. So the provider
-        # writes it once, or for a cluster that runs already never, and the rollout makes later changes in it.
+        # The autoscaler writes its counts into `workerGroupSpecs`, which can only be applied whole. So the
+        # provider writes that list once, or never for an adopted cluster, and the rollout makes later changes
+        # to it.
         is_shared = manifest["spec"].get("enableInTreeAutoscaling") and "workerGroupSpecs" in manifest["spec"]
         if is_shared and plan.spec.adopt:
             del manifest["spec"]["workerGroupSpecs"]

@@ -1,4 +1,4 @@
-"""Which Kubernetes a component's provider leads to. Rollouts and the gate go there themselves."""
+"""Finds the kubeconfig and context of a component's provider, which rollouts and the gate use directly."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ KubeConnection = dict[str, Input[str] | None]
 def kube_connection(
     owner: pulumi.Resource, kubeconfig: Input[str] | None, context: Input[str] | None
 ) -> KubeConnection:
-    """Unless either is given, both are the provider's. An empty `kubeconfig` stands for the usual file."""
+    """Takes both from the provider unless either is given. An empty `kubeconfig` means the default file."""
     if kubeconfig is not None or context is not None:
         return {"kubeconfig": kubeconfig or None, "context": context}
     provider = owner.get_provider("kubernetes:core/v1:Pod")
@@ -27,7 +27,7 @@ def kube_connection(
 
 
 def _setting(provider: pulumi.ProviderResource, value: Output[Any]) -> Output[Any]:
-    """A setting that was left out counts as unknown in every preview, though the provider's id is known."""
+    """Reads a provider's setting. One that was left out would count as unknown in every preview."""
 
     async def read(_: str) -> Any:
         known = await value.future()

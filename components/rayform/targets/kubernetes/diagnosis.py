@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from rayform.nested import Json
 from rayform.targets.kubernetes.api import Api, Refused, event_time
 
-# How long a symptom that can pass by itself must last before it counts, in seconds.
+# Some symptoms can pass by themselves. These are the seconds that each must last to count as a failure.
 PULL_GRACE = 45
 SCHEDULING_GRACE = 20
 # A new node offers its GPUs and EFAs only once the device plugins have been pulled and started.
@@ -42,7 +42,7 @@ class Problem:
 def is_ready(pod: Json) -> bool:
     labels = pod["metadata"].get("labels", {})
     if "ray.io/serve" in labels and labels.get("ray.io/node-type") == "worker":
-        # A service's worker is Ready only while it holds a replica, and with that a proxy.
+        # A service's worker is Ready only while it holds a replica, because only then does it run a proxy.
         statuses = pod["status"].get("containerStatuses", [])
         return any("running" in status["state"] for status in statuses) and not is_leaving(pod)
     return condition(pod, "Ready").get("status") == "True" and not is_leaving(pod)
@@ -89,7 +89,7 @@ class Diagnosis:
         return self._certain(pod, problems)
 
     def of_spec(self, cluster: Json) -> Problem | None:
-        """The API server takes an invalid RayCluster. The operator then only writes an event."""
+        """Looks for the event by which the operator refuses a RayCluster that the API server accepted."""
         writes = [
             field["time"] for field in cluster["metadata"]["managedFields"] if "f:spec" in field["fieldsV1"]
         ]
@@ -110,7 +110,7 @@ class Diagnosis:
         return self._certain(item, list(self._operator(item)))
 
     def of_serve_config(self, service: Json) -> Problem | None:
-        """Serve refuses a configuration to the operator, which only writes an event and tries again."""
+        """Looks for a configuration that Serve refuses. The operator only writes an event and tries again."""
         fix = "Correct the key that Serve names, most likely in `options` or `runtimeEnv`."
         events = self._api.events(service)[-1:]
         # The same event also tells of a request that only timed out, while Serve was starting.
@@ -148,7 +148,10 @@ class Diagnosis:
                 yield from self._crash(group, pod, container)
 
     def _crash(self, group: str, pod: Json, container: Json) -> Iterator[Problem]:
-        """One exit can be a race with the head's start. Two are a loop, in one pod or in its successors."""
+        """Reports a crash loop: two exits, in one pod or its successors.
+
+        One can be a race with the head's start.
+        """
         now = container["state"].get("terminated")
         ended = now or container["lastState"].get("terminated")
         if not ended or "running" in container["state"]:
@@ -187,7 +190,7 @@ class Diagnosis:
         )
 
     def _unbound(self, pod: Json) -> Iterator[Problem]:
-        """A provisioner may take minutes, so only a complaint about the claim counts."""
+        """Reports a claim only once an event complains about it, because a provisioner may take minutes."""
         for volume in pod["spec"]["volumes"]:
             name = volume.get("persistentVolumeClaim", {}).get("claimName")
             claim = name and self._api.get("persistentvolumeclaims", name)

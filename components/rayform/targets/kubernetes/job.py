@@ -1,4 +1,4 @@
-"""A RayJob, or with a schedule a RayCronJob."""
+"""The `RayJob` component, which declares a RayCronJob if the job has a schedule."""
 
 from functools import partial
 from typing import Any, cast
@@ -79,7 +79,7 @@ class RayJob(DeployedJob):
         own = ResourceOptions(
             parent=self,
             depends_on=Output.unsecret(access.apply(partial(_admitted, job.spec.queue, needs))),
-            # KubeRay ignores every edit to a RayJob.
+            # KubeRay ignores every edit to a RayJob, so a changed one is replaced.
             replace_on_changes=None
             if job.spec.schedule
             else [f'metadata.annotations["{REVISION_ANNOTATION}"]'],

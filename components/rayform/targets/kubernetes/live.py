@@ -13,7 +13,7 @@ from rayform.targets.kubernetes.diagnosis import is_head, is_leaving, is_ready
 
 class LiveCluster(KubernetesAccess):
     adopting: dict[str, Json] = {}  # noqa: RUF012
-    """The groups as they will be, if the update takes over pods."""
+    """The groups as the update will write them, if it adopts running pods."""
 
     def effects(self, desired: DesiredState) -> list[str]:
         if self.is_service:

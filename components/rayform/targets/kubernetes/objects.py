@@ -9,7 +9,8 @@ from pulumi import ResourceOptions
 from rayform.nested import Json
 from rayform.plan.merge import merge
 
-# A claim may bind only once a pod uses it, and the gate says why a Service has no pod or address.
+# Pulumi does not wait for these. A claim may bind only once a pod uses it, and the gate explains a Service
+# that has no pod or address.
 _NOT_AWAITED = ("PersistentVolumeClaim", "Service", "Ingress")
 
 
@@ -19,7 +20,7 @@ def annotated(manifest: Json, **annotations: str) -> Json:
 
 
 def declare(name: str, manifest: Json, opts: ResourceOptions) -> pulumi.CustomResource:
-    """The same resource as the SDK's class for its kind would make, without the seconds to import that."""
+    """Declares the same resource as the SDK's class for the kind would, without the seconds to import it."""
     kind, version = manifest["kind"], manifest["apiVersion"]
     if kind in _NOT_AWAITED:
         manifest = annotated(manifest, skipAwait="true")

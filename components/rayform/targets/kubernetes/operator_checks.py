@@ -1,4 +1,4 @@
-"""What services and jobs need of the installed operator, and would otherwise wait for in silence."""
+"""Checks that the installed operator can run a service or job, which would otherwise wait in silence."""
 
 from rayform.findings import RayformError
 from rayform.targets.kubernetes.api import Api, Refused
@@ -29,7 +29,7 @@ def require_operator(api: Api, namespace: str | None, feature: str | None = None
 
 
 def require_queue(api: Api, queue: str) -> None:
-    """Without Kueue the label would mean nothing, and the job would start at once."""
+    """Checks that the LocalQueue exists. Without Kueue the job would ignore its label and start at once."""
     try:
         group = api.read("/apis/kueue.x-k8s.io")["preferredVersion"]["groupVersion"]
         api.read(f"/apis/{group}/namespaces/{api.namespace}/localqueues/{queue}")

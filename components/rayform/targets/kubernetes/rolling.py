@@ -79,7 +79,7 @@ def restart_with_workers(
 
 
 def _advance(api: Api, cluster: str, group: GroupState) -> bool:
-    """Replaces one pod, and the rest once a new one is ready, which it returns. A bad edit costs one pod."""
+    """Replaces one pod, and the rest once a new one is ready. It returns whether one is."""
     proven = group.ready > 0 or group.desired == 0
     doomed = [pod for pod in group.stale if proven or not is_ready(pod)]
     if not doomed and not group.current and len(group.stale) >= group.desired:

@@ -13,7 +13,7 @@ from rayform.targets.kubernetes.diagnosis import Problem, is_ready
 from rayform.targets.kubernetes.operator_checks import require_operator
 from rayform.targets.kubernetes.watch import POLL_SECONDS, snapshot_of
 
-# On a RayJob whose failure has failed an update. The next update runs it again.
+# This annotation marks a RayJob whose failure has failed an update. The next update runs it again.
 REPORTED = "rayform.io/failure-reported"
 
 
@@ -31,7 +31,7 @@ class RunProvider(Provider):
 
 
 def _recreate(api: Api, job: Json, timeout: float) -> None:
-    """Makes the RayJob anew, as Pulumi's provider made it."""
+    """Deletes the RayJob and applies it again under the field manager of Pulumi's provider."""
     metadata = job["metadata"]
     manager = next(
         fields["manager"] for fields in metadata["managedFields"] if fields["operation"] == "Apply"
@@ -40,7 +40,7 @@ def _recreate(api: Api, job: Json, timeout: float) -> None:
     fresh = {key: job[key] for key in ("apiVersion", "kind", "spec")}
     fresh["spec"].pop("suspend", None)
     fresh["metadata"] = {key: metadata[key] for key in ("name", "labels", "annotations")}
-    # In the foreground, so that the new one does not find the old one's submitter.
+    # The deletion is in the foreground, so that the new RayJob does not find the old one's submitter.
     api.delete("rayjobs", metadata["name"], propagationPolicy="Foreground")
     for _ in poll(0.5, timeout=timeout):
         if not api.get("rayjobs", metadata["name"]):
@@ -117,7 +117,7 @@ class _Run:
         return snapshot.problem(self._diagnosis, snapshot.wanting) or next(of_submitter, None)
 
     def _fail(self, problem: Problem) -> NoReturn:
-        # Suspending it frees the machines of a cluster of its own that only half started.
+        # If the job has a cluster of its own that only half started, suspending the job frees its machines.
         stop = {"suspend": True} if "rayClusterSpec" in self._job["spec"] else {}
         self._api.patch(
             "rayjobs", self._name, {"metadata": {"annotations": {REPORTED: "true"}}, "spec": stop}

@@ -1,4 +1,4 @@
-"""A RayService, with what its clusters need around them."""
+"""The `RayService` component."""
 
 from typing import Any, cast
 
@@ -26,9 +26,10 @@ class _Upgrade(Step, module="rayform", name="Upgrade"):
 
 
 class RayService(DeployedCluster):
-    """Serve applications at `url`, on a cluster that each new version replaces once it passes its probes.
+    """Runs Serve applications at `url`. Each new version gets a new cluster, which takes the traffic once it
+    passes its probes.
 
-    It takes the arguments of `RayCluster`, and `Verification` takes it like one.
+    It takes the same arguments as `RayCluster`, and `Verification` accepts it in place of one.
     """
 
     def __init__(

@@ -46,7 +46,8 @@ class KubernetesStack:
             name,
             kubeconfig=kubeconfig_location(kubeconfig, root) if isinstance(kubeconfig, str) else kubeconfig,
             context=target.context,
-            # Fixed, or a new kubeconfig for the same cluster would replace everything on it.
+            # Without a fixed identifier, a new kubeconfig for the same cluster would replace everything on
+            # it.
             cluster_identifier="rayform",
             enable_secret_mutable=True,
             enable_config_map_mutable=True,
@@ -74,7 +75,10 @@ class KubernetesStack:
         pods_need: Sequence[pulumi.Resource] = (),
         nodes_boot: bool = False,
     ) -> Deployment:
-        """`needs_of` is called once for each cluster, a service's and a job's own included."""
+        """Declares the clusters and services.
+
+        `needs_of` is called once for each cluster, a job's own included.
+        """
         target, name, shared = self._target, self._name, [*self._needs, *pods_need]
 
         def arguments(*needs: pulumi.Resource) -> dict[str, Any]:

@@ -71,7 +71,7 @@ def expectation(cluster: ClusterPlan) -> Expectation:
         if (group := expected.groups.get(changes["groupName"])) and (hosts := changes.get("numOfHosts")):
             group.min, group.max = group.min * hosts, group.max * hosts
     for planned in cluster.groups if cluster.spec.adopt else ():
-        # Its pods may be from before rayform, and lack what that derives.
+        # An adopted cluster's pods may be older than rayform, and lack the settings that it derives.
         group, written = expected.groups[planned.name], cluster.spec.env | planned.spec.env
         group.env = {name: value for name, value in group.env.items() if name in written}
         group.start_params = planned.spec.ray_start_params

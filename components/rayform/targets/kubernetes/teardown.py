@@ -9,12 +9,12 @@ from rayform.targets.kubernetes.diagnosis import is_ready, operator_pods
 
 
 class TeardownProvider(Provider):
-    """Depends on the Ray object, and so is deleted just before it."""
+    """Its resource depends on the Ray object, so Pulumi deletes it just before that object."""
 
     inputs = ("access", "kind", "name")
 
     def delete(self, _id: str, _props: Props) -> None:
-        # If Kubernetes cannot be asked, the provider's own deletion says so.
+        # If Kubernetes cannot be reached, the deletion of the Ray object reports that.
         with contextlib.suppress(RayformError):
             api, name = KubernetesAccess.model_validate_json(_props["access"]).api, _props["name"]
             if any(map(is_ready, operator_pods(api))):

@@ -114,12 +114,16 @@ class _Upgrade:
         title, pending = f"Service {self._access.name} is not up to date.", _cluster_name(service, "pending")
         if pending and _cluster_name(service, "active"):
             title = f"The new version of service {self._access.name} has no traffic. The old one keeps it."
-        if pending and suspend:  # Or it would hold its machines until the next update.
+        # Unless it is suspended, the failed cluster holds its machines until the next update.
+        if pending and suspend:
             self._api.patch("rayclusters", pending, {"spec": {"suspend": True}})
         raise failure(title, problem.cause, problem.fix)
 
     def _update_serve_service(self, service: Json) -> None:
-        """The operator writes the Service only when it moves the traffic, and its annotations never again."""
+        """Updates Serve's Service.
+
+        The operator does so only when it moves the traffic, and never its annotations.
+        """
         name, wanted = self._access.service_name("serve"), service["spec"].get("serveService", {})
         if not (live := self._api.get("services", name)):
             return

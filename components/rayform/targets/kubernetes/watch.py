@@ -1,4 +1,4 @@
-"""One look at a RayCluster and its pods."""
+"""Takes snapshots of a RayCluster and its pods."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,9 +18,9 @@ NAMED_GROUPS = 12
 @dataclass(frozen=True)
 class GroupState:
     name: str
-    """As the stack file has it."""
+    """The group's name in the stack file."""
     needed: int
-    """How many pods must be ready. An autoscaler's further ones come and go."""
+    """How many pods must be ready. This leaves out those that the autoscaler adds."""
     desired: int
     current: list[Json]
     stale: list[Json]
@@ -35,7 +35,7 @@ class GroupState:
 class Snapshot:
     cluster: Json
     groups: list[GroupState]
-    """The head first."""
+    """The head's group comes first."""
     leaving: list[Json]
 
     @property

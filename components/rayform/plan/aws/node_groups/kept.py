@@ -1,4 +1,4 @@
-"""Keeps a pool's nodes, where a default that came later would replace them."""
+"""Keeps a pool's nodes where a newer default would replace them."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,7 +10,8 @@ from rayform.plan.rules.earlier_defaults import earlier_default
 
 
 def pool_as_deployed(pool: PoolPlan, deployed: Iterable[DeployedGroup]) -> tuple[PoolPlan, list[Finding]]:
-    """The Neuron driver comes with another AMI type, which a node group cannot change."""
+    """Keeps a running pool off the Neuron driver, which needs an AMI type that a node group cannot
+    change to."""
     if not pool.chips.devices or pool.spec.neuron:
         return pool, []
     for group in deployed:

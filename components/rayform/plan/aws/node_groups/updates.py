@@ -14,7 +14,10 @@ _ATTEMPT = re.compile(r"-r(\d+)$")
 
 
 class Identity(NamedTuple):
-    """What EKS cannot change in a node group. A None is not known before the update, and so is new."""
+    """The settings that EKS cannot change in a node group.
+
+    None stands for a resource that is not created yet.
+    """
 
     ami_type: str
     capacity_type: str
@@ -50,7 +53,7 @@ class DeployedGroup:
     autoscaling_group: str | None
     identity: Identity
     version: str
-    """Of Kubernetes."""
+    """The version of Kubernetes."""
     labels: Mapping[str, str]
     taints: frozenset[tuple[str, str, str]]
     """Each is a key, a value and an effect, as EKS spells them."""
@@ -107,7 +110,7 @@ def sized_groups(
 
 
 def _autoscaled(groups: Sequence[NodeGroup], running: Mapping[str, int]) -> Iterator[NodeGroup]:
-    """No maximum goes below the running nodes: Auto Scaling would end any of them, without a drain."""
+    """Keeps each maximum at or above the running nodes, or Auto Scaling would end some without a drain."""
     excess = sum(max(running.get(group.name, 0) - group.max, 0) for group in groups)
     for group in groups:
         nodes = running.get(group.name, 0)
@@ -135,7 +138,7 @@ def plan_update(
     launch: Launch,
     version: str | None,
 ) -> GroupUpdate:
-    """`identity`, `launch` and the Kubernetes `version` are the wanted ones."""
+    """Decides how a deployed group gets the planned `identity`, `launch` and Kubernetes `version`."""
 
     def stopping(how: str, nodes: int = old.desired) -> str | None:
         return f"Node group {old.eks_name} {how}: {nodes} node(s) stop." if nodes > 0 else None
@@ -146,7 +149,7 @@ def plan_update(
         stops = f"Node group {old.eks_name} has failed and is made again: any node that it has stops."
         return GroupUpdate(next_name, is_replaced=True, stops=stops)
     if identity != old.identity:
-        # The provider takes a list of types that is left out for one that is unchanged.
+        # If the list of types is left out, the provider treats it as unchanged.
         loses_list = old.identity.instance_types and not identity.instance_types
         return GroupUpdate(next_name if loses_list else old.eks_name, True, stops=stopping("is replaced"))
     is_behind = old.template_version != old.latest_version

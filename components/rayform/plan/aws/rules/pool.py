@@ -37,7 +37,7 @@ def _types(pool: PoolPlan) -> Iterator[Finding]:
         }
         if differing := [what for what, differs in differences.items() if differs]:
             message = f"{name} differs from {pool.spec.instance_type[0]} in {' and '.join(differing)}."
-            fix = "Give each shape a pool: a group's pods are all alike."
+            fix = "Give each size of machine its own pool, since a group's pods are all alike."
             yield Finding("mixed-pool", path, message, fix)
     if pool.machine.free_cpu <= 0 or pool.machine.free_mib < 512:
         fix = "Use one with 4 GiB or more."

@@ -19,7 +19,7 @@ SPOT_NOTICE = 120
 
 
 def findings(plan: AwsPlan, overrides_are_valid: bool) -> Iterator[Finding]:
-    """Later rules wait for the names and zones to be right, as they would only repeat the mistake."""
+    """Applies the rules. While a name or zone is wrong the others are skipped, as they would repeat it."""
     if mistakes := list(_names(plan)):
         yield from mistakes
         return
@@ -87,7 +87,9 @@ def _groups(plan: AwsPlan) -> Iterator[Finding]:
     for cluster in (cluster for cluster in plan.standing if cluster.spec.suspend):
         pools = {group.spec.pool for group in cluster.groups}
         if billed := [name for name, pool in plan.pools.items() if name in pools and pool.nodes.min]:
-            message = f"The pods stop, but the least nodes of {', '.join(billed)} go on costing."
+            message = (
+                f"The pods stop, but pool {', '.join(billed)} keeps its minimum of nodes, which are billed."
+            )
             fix = "Put the groups on pools with `nodes: {min: 0}`, or destroy the stack."
             yield Finding("suspended-but-billed", (*cluster.path, "suspend"), message, fix, "warning")
 

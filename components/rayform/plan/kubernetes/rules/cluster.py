@@ -131,13 +131,15 @@ def _workloads(plan: Plan) -> Iterator[Finding]:
             is_sound = False
         if not is_sound:
             message = (
-                "This changes the object's name or namespace, or gives a field another shape than KubeRay's."
+                "This changes the object's name or namespace, or gives a field a type that KubeRay refuses."
             )
             yield Finding("escape-hatch", (*workload.path, "overrides"), message, "Correct it, or remove it.")
 
 
 def _malformed_overrides(cluster: ClusterPlan) -> Iterator[Finding]:
-    """The hatches may say anything, as long as what rayform itself reads keeps its shape."""
+    """`podTemplate` and `overrides` may set anything, as long as the fields that rayform reads stay well
+    formed.
+    """
     found = []
     for group in (group for group in cluster.groups if group.spec.pod_template):
         path = (*group.path, "podTemplate")

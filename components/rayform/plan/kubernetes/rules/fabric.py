@@ -24,7 +24,7 @@ class _Harm(NamedTuple):
 
 
 def _selects(setting: str, name: str) -> bool:
-    """As NCCL and libfabric read a list of names or prefixes, which a leading `^` turns into exclusions."""
+    """Whether a list selects `name`, as NCCL and libfabric read it: by prefix, and with `^` to exclude."""
     listed = setting.removeprefix("^").removeprefix("=").lower().split(",")
     return setting.startswith("^") != any(item and name.startswith(item.strip()) for item in listed)
 
@@ -102,7 +102,7 @@ def findings(cluster: ClusterPlan) -> Iterator[Finding]:
 
 
 def runtime_env_findings(plan: Plan) -> Iterator[Finding]:
-    """The gate cannot see these variables, since they hold only inside a job or an application."""
+    """Checks the variables of jobs and applications, which the gate cannot see."""
     blocks = [(job.path, job.cluster, job.spec.runtime_env) for job in plan.jobs]
     for service in plan.services:
         for name, application in service.spec.applications.items():
@@ -138,7 +138,7 @@ def _idle_accelerators(cluster: ClusterPlan, group: GroupPlan) -> Iterator[Findi
 
 
 def container_findings(path: Path, group: GroupPlan, ray: Json) -> Iterator[Finding]:
-    """Of Ray's container as the escape hatches leave it."""
+    """Checks Ray's container after `podTemplate` and `overrides` have been applied."""
     requests, limits = (dig(ray, "resources", side) for side in ("requests", "limits"))
     if not isinstance(limits, dict):
         return

@@ -34,7 +34,7 @@ def findings(cluster: ClusterPlan) -> Iterator[Finding]:
 
 
 def _own_address(cluster: ClusterPlan, group: GroupPlan) -> Iterator[Finding]:
-    """For a worker that rayform does not complete. On AWS a node reaches pods from its own address."""
+    """Warns of a worker on the host's network whose address rayform does not set. On AWS it needs none."""
     is_chosen = "node-ip-address" in str([group.spec.ray_start_params, cluster.spec.overrides])
     is_on_aws = group.capacity and group.capacity.instance_types
     is_left = group.patch.host_network and group.patch.pod.get("dnsPolicy") == host_network.CLUSTER_DNS
@@ -51,7 +51,7 @@ def _resolver(cluster: ClusterPlan, group: GroupPlan) -> Iterator[Finding]:
     if policy == "None" and not dig(pod, "dnsConfig", "nameservers"):
         message = "Kubernetes refuses `dnsPolicy: None` without `dnsConfig.nameservers`."
         yield Finding("pod-cut-off", path, message, f"Name the cluster's DNS server there, or use {right}.")
-    # rayform completes a worker that names no policy.
+    # rayform sets the policy itself for a worker that names none.
     ignored_on_host = ("ClusterFirst", None) if group.is_head else ("ClusterFirst",)
     if policy == "Default" or (group.patch.host_network and policy in ignored_on_host):
         whose = "any Service of the cluster" if group.is_head else "the head's Service"
@@ -65,7 +65,7 @@ def _resolver(cluster: ClusterPlan, group: GroupPlan) -> Iterator[Finding]:
 def template_findings(
     path: Path, cluster: ClusterPlan, group: GroupPlan, template: Json
 ) -> Iterator[Finding]:
-    """Of a pod template as the escape hatches leave it."""
+    """Checks a pod template after `podTemplate` and `overrides` have been applied."""
     is_selected = cluster.spec.network_policy or (group.is_head and cluster.exposed_ports)
     if is_selected and dig(template, "metadata", "labels", CLUSTER_LABEL) != cluster.name:
         message = (

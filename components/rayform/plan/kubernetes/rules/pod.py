@@ -21,7 +21,7 @@ from rayform.text import shell_word
 
 
 def key_findings(cluster: ClusterPlan) -> Iterator[Finding]:
-    """Of what the spec's own keys say."""
+    """Checks the keys that the spec itself names."""
     for path, image in named_images(cluster):
         if image and re.search(r"(^|/)[^/:@]+(:(latest|nightly)(-[-\w.]*)?)?$", image):
             message = "This tag moves, so a node that starts later can get another Ray and be refused."
@@ -54,7 +54,7 @@ def key_findings(cluster: ClusterPlan) -> Iterator[Finding]:
 
 
 def override_findings(cluster: ClusterPlan) -> Iterator[Finding]:
-    """Of the pods as the escape hatches leave them. The hatches must have a sound shape."""
+    """Checks the pods after `podTemplate` and `overrides`, which must be well formed, have been applied."""
     if not (cluster.spec.overrides or any(group.spec.pod_template for group in cluster.groups)):
         return
     manifest = manifests.unstamped_ray_cluster(cluster, "")
@@ -86,7 +86,7 @@ def _resources(path: Path, group: GroupPlan, ray: Json) -> Iterator[Finding]:
         return amount(dig(ray, "resources", side, name))
 
     if (given("limits", "memory") or 0) < group.memory:
-        message = f"Group {group.name} tells Ray of {show_bytes(group.memory)}, and its limit is not that."
+        message = f"Group {group.name} gives Ray {show_bytes(group.memory)}, but its memory limit is lower."
         yield Finding("memory-limit", path, message, "Set the size with the group's `memory` alone.")
     sides = {name: (given("requests", name), given("limits", name)) for name in ("cpu", "memory")}
     if differ := [name for name, pair in sides.items() if None not in pair and pair[0] != pair[1]]:
@@ -100,7 +100,7 @@ def _shared_memory(path: Path, group: GroupPlan, pod: Json) -> Iterator[Finding]
     names = [dig(mount, "name") for mount in mounts if dig(mount, "mountPath") == "/dev/shm"]
     for volume in maps_in(pod.get("volumes")) if "plasma-directory" not in group.start_params else ():
         size = amount(dig(volume, "emptyDir", "sizeLimit"))
-        is_own = size == group.spec.shared_memory  # Then the finding stands at `sharedMemory`.
+        is_own = size == group.spec.shared_memory  # In that case another rule reports it at `sharedMemory`.
         if dig(volume, "name") in names and size is not None and size < group.object_store and not is_own:
             yield Finding(
                 "small-shm",

@@ -44,7 +44,7 @@ def _claims(cluster: ClusterPlan) -> Iterator[Finding]:
 
 
 def _need_several_nodes(groups: list[GroupPlan]) -> bool:
-    """Whether that is certain. Pods that all land on one node can share a ReadWriteOnce volume."""
+    """Whether the pods certainly need several nodes. On one node they can share a ReadWriteOnce volume."""
     running = [(group, group.capacity) for group in groups if group.capacity and group.replicas.min]
     node_groups = {group.spec.pool for group, pool in running if pool.instance_types}
     return len(node_groups) > 1 or any(
