@@ -22,7 +22,7 @@ def code(text: str) -> str:
 
 
 def block(text: str, most_lines: int) -> str:
-    """Of a long text, its start and its end."""
+    """Fences the text as code, and leaves out the middle of a long one."""
     lines = printable(re.sub(r"\x1b\[[\d;]*m", "", text).expandtabs(2).strip()).splitlines()
     if (over := len(lines) - most_lines) > 1:
         lines[most_lines // 2 : most_lines // 2 + over] = [f"... {over} lines left out"]

@@ -36,7 +36,7 @@ def _escaped(text: str) -> set[str]:
 
 
 def _spellings(text: str) -> set[str]:
-    """As it is, and as JSON, Python, a URL or base64 would write it. An error may quote an error."""
+    """Returns the text as JSON, Python, a URL or base64 would write it, also when it is quoted twice."""
     raw = text.encode(errors="replace")
     twice = {again for once in _escaped(text) for again in _escaped(once)}
     return twice | {quote(raw, safe=""), base64.b64encode(raw).decode()}
@@ -86,7 +86,7 @@ _secrets, _lock = _Secrets(), threading.Lock()
 
 
 def hide(secrets: Iterable[str | None]) -> None:
-    """From now on, `mask` strikes these."""
+    """Registers secrets for `mask` to replace from now on."""
     with _lock:
         for secret in secrets:
             if secret and secret not in _secrets.known:

@@ -36,7 +36,7 @@ config:
 
 
 def requirement() -> str:
-    """This very rayform, from wherever it was installed."""
+    """Returns the requirement that installs the running rayform from the same source."""
     distribution = metadata.distribution("rayform")
     origin = json.loads(distribution.read_text("direct_url.json") or "{}")
     if vcs := origin.get("vcs_info"):

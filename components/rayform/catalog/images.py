@@ -84,7 +84,7 @@ class StockImage:
 
     @property
     def plugin(self) -> Version | None:
-        """Its aws-ofi-nccl."""
+        """The version of aws-ofi-nccl in the image, if it has one."""
         if not (self.extra and self.cuda):
             return None
         return PLUGIN_IN_EXTRA[min(max(self.cuda[0], min(PLUGIN_IN_EXTRA)), max(PLUGIN_IN_EXTRA))]

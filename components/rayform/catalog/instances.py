@@ -51,7 +51,7 @@ class CatalogFile(BaseModel):
 @dataclass(frozen=True)
 class Catalog:
     files: tuple[CatalogFile, ...]
-    """Each knows better than those before it."""
+    """A later file overrides the earlier ones."""
 
     @functools.cached_property
     def types(self) -> Mapping[str, InstanceType]:

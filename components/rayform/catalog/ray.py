@@ -24,7 +24,7 @@ def minor_of(version: str) -> int | None:
 
 @functools.cache
 def names(kind: Kind, minor: int | None) -> frozenset[str]:
-    """Of one release, or of any."""
+    """Returns the names that this minor release reads, or with None those that any release reads."""
     spans = _file()[kind].items()
     return frozenset(name for name, (first, last) in spans if minor is None or first <= minor <= last)
 

@@ -6,7 +6,6 @@ A stack that names no image or operator version gets these, so changing one rest
 from packaging.version import Version
 
 RAY = "2.61.0"
-RAY_IMAGE_REPOSITORY = "rayproject/ray"
 
 KUBERAY = "1.7.0"
 KUBERAY_CHART = "kuberay-operator"

@@ -12,6 +12,7 @@ from pathlib import Path as FilePath
 from typing import Any
 
 from rayform.findings import Path, RayformError
+from rayform.nested import dig
 from rayform.plan import Plan
 from rayform.stackfile import StackSource
 
@@ -20,11 +21,8 @@ _SECRET = "4dabf18193072939515e22adb298388d"
 
 
 def _reveal(value: dict[str, Any]) -> Any:
-    return (
-        json.loads(value["plaintext"], object_hook=_reveal)
-        if {_SECRET, "plaintext"} <= value.keys()
-        else value
-    )
+    is_secret = {_SECRET, "plaintext"} <= value.keys()
+    return json.loads(value["plaintext"], object_hook=_reveal) if is_secret else value
 
 
 def run_pulumi(root: FilePath, *arguments: str) -> str:
@@ -55,9 +53,8 @@ def stack_outputs(source: StackSource) -> dict[str, Any]:
 class State:
     def __init__(self, source: StackSource) -> None:
         self._source = source
-        self._resources = _pulumi(source, "stack", "export", "--show-secrets")["deployment"].get(
-            "resources", []
-        )
+        deployment = _pulumi(source, "stack", "export", "--show-secrets")["deployment"]
+        self._resources = deployment.get("resources", [])
         components = self._outputs("rayform:index:")
         self.clusters = {outputs["cluster"]: outputs for outputs in components if outputs.get("access")}
         if not self.clusters:
@@ -96,10 +93,7 @@ class State:
         }
 
         def env_at(path: Path) -> dict[str, Any]:
-            node: Any = config
-            for key in (*path, "env"):
-                node = node.get(key) or {}
-            return dict(node)
+            return dig(config, *map(str, path), "env") or {}
 
         return [
             str((env_at(cluster.path) | env_at(group.path))[name])

@@ -8,9 +8,9 @@ from rayform import checking, spec
 from rayform.findings import Finding, RayformError, errors, suggest
 from rayform.importer import documents, helm
 from rayform.importer.block import Block, Note, fits
-from rayform.importer.clusters import cluster_words, valid_name
-from rayform.importer.jobs import cron_words, job_words
-from rayform.importer.services import exposures, service_words
+from rayform.importer.clusters import convert_cluster, valid_name
+from rayform.importer.jobs import convert_cron_job, convert_job
+from rayform.importer.services import convert_service, exposures
 from rayform.nested import Json, compact, dig
 from rayform.plan.kubernetes.workloads import QUEUE_LABEL
 from rayform.plan.merge import merge
@@ -20,15 +20,8 @@ from rayform.stackfile.writer import stack_file
 
 ACCEPTED = "as in the imported manifest"
 _KEYS = {"RayCluster": "clusters", "RayService": "services", "RayJob": "jobs", "RayCronJob": "jobs"}
-_OF_SERVER = (
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "managedFields",
-    "finalizers",
-    "selfLink",
-)
+_OF_SERVER: tuple[str, ...] = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
+_OF_SERVER += ("finalizers", "selfLink", "ownerReferences")
 _OF_TOOLS = {
     "annotations": ("kubectl.kubernetes.io/", "meta.helm.sh/", "pulumi.com/", "rayform.io/"),
     "labels": ("app.kubernetes.io/managed-by", "helm.sh/"),
@@ -41,7 +34,7 @@ class Imported:
     text: str
     notes: list[Note]
     findings: list[Finding]
-    """Of the stack file."""
+    """The findings that remain in the written stack file."""
     accepted: list[Finding]
 
 
@@ -99,7 +92,7 @@ def _wanted(found: list[Block], namespace: str | None) -> Iterator[Block]:
             block.note("Left out, as it is in another namespace.")
         else:
             block.drop("status", _NOT_YOURS)
-            for key in (*_OF_SERVER, "ownerReferences"):
+            for key in _OF_SERVER:
                 metadata.drop(key, _NOT_YOURS)
             for part, starts in _OF_TOOLS.items():
                 for key in [key for key in metadata.child(part).data if key.startswith(starts)]:
@@ -123,19 +116,19 @@ def _add_ray_objects(stack: Json, ray: list[Block]) -> dict[str, Json]:
         if kind == "RayCluster":
             labels = body.child("headGroupSpec").child("template").child("metadata").child("labels").data
             clusters[given], heads[name] = name, _head_labels(given) | labels
-            words = cluster_words(body)
+            keys = convert_cluster(body)
         elif kind == "RayService":
-            words = service_words(body)
+            keys = convert_service(body)
         else:
-            words = (job_words if kind == "RayJob" else cron_words)(body, clusters)
-            queued = words | {"queue": dig(metadata.data, "labels", QUEUE_LABEL)}
+            keys = (convert_job if kind == "RayJob" else convert_cron_job)(body, clusters)
+            queued = keys | {"queue": dig(metadata.data, "labels", QUEUE_LABEL)}
             if queued["queue"] and fits(spec.Job, queued):
-                words["queue"] = metadata.child("labels").take(QUEUE_LABEL)
+                keys["queue"] = metadata.child("labels").take(QUEUE_LABEL)
         if marks := metadata.rest():
-            words["overrides"] = {"metadata": marks} | words.pop("overrides", {})
+            keys["overrides"] = {"metadata": marks} | keys.pop("overrides", {})
         for other in sorted(block.data.keys() - {"kind", "metadata", "spec"}):
             block.note("Left out, as KubeRay has no such field.", other)
-        stack[_KEYS[kind]][name] = words
+        stack[_KEYS[kind]][name] = keys
     return heads
 
 
@@ -147,11 +140,7 @@ def _head_labels(cluster: str) -> Json:
 
 def _add_service(clusters: Json, service: Block, heads: dict[str, Json]) -> None:
     selector = service.child("spec").child("selector").data
-    matches = [
-        name
-        for name, labels in heads.items()
-        if selector and all(labels.get(k) == v for k, v in selector.items())
-    ]
+    matches = [name for name, labels in heads.items() if selector and selector.items() <= labels.items()]
     if len(matches) != 1:
         service.note(
             "Left out, as it does not select the head of one imported RayCluster. Go on applying it yourself."

@@ -1,7 +1,7 @@
 """A map of a manifest that is being imported.
 
-Each value leaves it in one of three ways: taken for a word of the spec that means the same, dropped with a
-note, or left in `rest` for an escape hatch. So none is lost in silence.
+Each value leaves it in one of three ways: it is moved to the stack file's key that means the same, dropped
+with a note, or left in `rest` for `podTemplate` or `overrides`. No value is lost without a note.
 """
 
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ DEFAULT = "Left out, as it is the default."
 class Note:
     object: str
     path: Path
-    """Within that object."""
+    """The path within that object."""
     reason: str
     file: str
     line: int | None
@@ -88,12 +88,12 @@ class Block:
         for key in list(self.data):
             self.take(key)
 
-    def move(self, key: str, words: Json, word: str, model: type[BaseModel], unit: str = "") -> None:
-        """Makes the value that word, if the spec takes it there."""
+    def move(self, key: str, keys: Json, stack_key: str, model: type[BaseModel], unit: str = "") -> None:
+        """Moves the value to `stack_key` in `keys`, if the spec accepts it there."""
         if (value := self.data.get(key)) not in (None, {}, [], ""):
             value = f"{value}{unit}" if unit else value
-            if fits(model, {word: value}):
-                words[word] = value
+            if fits(model, {stack_key: value}):
+                keys[stack_key] = value
                 self.take(key)
 
     def note(self, reason: str, *keys: str | int) -> None:
@@ -123,10 +123,10 @@ class Block:
         return left
 
 
-def fits(model: type[BaseModel], words: Json) -> bool:
-    """Whether the spec takes these words, whatever others it needs."""
+def fits(model: type[BaseModel], keys: Json) -> bool:
+    """Whether the spec accepts these keys, ignoring any required ones that are missing."""
     try:
-        model.model_validate(words, by_name=False)
+        model.model_validate(keys, by_name=False)
     except ValidationError as failure:
         return all(error["type"] == "missing" and len(error["loc"]) == 1 for error in failure.errors())
     return True

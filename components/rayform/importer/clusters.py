@@ -1,4 +1,4 @@
-"""A RayCluster's spec, in the spec's words."""
+"""Converts a RayCluster's spec to the keys of a stack file."""
 
 import re
 from collections.abc import Callable, Container, Iterator
@@ -28,57 +28,56 @@ def valid_name(block: Block, key: str, longest: int, taken: Container[str]) -> s
     return name
 
 
-def cluster_words(body: Block, is_service: bool = False) -> Json:
-    """All of `body`: what has no word is under `overrides`."""
+def convert_cluster(body: Block, is_service: bool = False) -> Json:
+    """Converts all of `body`. A field that has no key in the spec goes under `overrides`."""
     if not body.data.get("headGroupSpec"):
         raise body.refuse("headGroupSpec", "The cluster has no head.", "Add it.")
     head = Group(body.child("headGroupSpec"), spec.Head)
     workers: dict[str, Group] = {}
     for block in body.children("workerGroupSpecs"):
-        workers[valid_name(block, "groupName", 63, {*workers, "head", "headgroup"})] = Group(
-            block, spec.Workers
-        )
+        name = valid_name(block, "groupName", 63, {*workers, "head", "headgroup"})
+        workers[name] = Group(block, spec.Workers)
     groups = {spec.HEAD: head, **workers}
 
-    words = _version(body, head.ray.text("image"))
-    version = Version(words.get("rayVersion") or version_in_tag(head.ray.text("image")) or versions.RAY)
-    words |= _safeguards(body, list(groups.values()), version)
-    words |= _shared(list(groups.values()))
+    keys = _version(body, head.ray.text("image"))
+    version = Version(keys.get("rayVersion") or version_in_tag(head.ray.text("image")) or versions.RAY)
+    keys |= _safeguards(body, list(groups.values()), version)
+    keys |= _shared(list(groups.values()))
     is_autoscaled = body.data.get("enableInTreeAutoscaling") is True
     own: dict[str, Json] = {name: _replicas(group.block, is_autoscaled) for name, group in workers.items()}
     shares_logs = "volumeMounts" in str(body.data.get("autoscalerOptions"))
-    own = {name: own.get(name, {}) | group.words(shares_logs, is_service) for name, group in groups.items()}
-    words = _hoisted(list(own.values())) | words | _autoscaling(body, own, version)
+    own = {name: own.get(name, {}) | group.keys(shares_logs, is_service) for name, group in groups.items()}
+    keys = _hoisted(list(own.values())) | keys | _autoscaling(body, own, version)
 
     body.drop("upgradeStrategy", "Left out: rayform restarts the groups that a change touches.")
     body.drop_defaults(suspend=False)
-    body.move("suspend", words, "suspend", spec.Cluster)
+    body.move("suspend", keys, "suspend", spec.Cluster)
     head.block.drop("replicas", "Left out: a cluster has one head.")
     head.block.drop_defaults(serviceType="ClusterIP", enableIngress=False)
     redis = body.child("gcsFaultToleranceOptions")
     if redis.data.keys() == {"redisAddress"}:
         address = {"faultTolerance": {"address": redis.data["redisAddress"]}}
         if fits(spec.Cluster, address):
-            words |= address
+            keys |= address
             redis.take_all()
     for name, group in workers.items():
         if rest := group.block.rest():
             group.block.take_all()
             group.block.data |= {"groupName": name, **rest}
-    return words | compact(head=own.pop(spec.HEAD), workers=own, overrides=body.rest())
+    return keys | compact(head=own.pop(spec.HEAD), workers=own, overrides=body.rest())
 
 
 def _version(body: Block, image: str) -> Json:
-    words: Json = {}
+    keys: Json = {}
     if not (tagged := version_in_tag(image)):
-        body.move("rayVersion", words, "rayVersion", spec.Cluster)
+        body.move("rayVersion", keys, "rayVersion", spec.Cluster)
     elif body.take("rayVersion") not in (None, tagged):
         body.note("Changed to the version in the head's image.", "rayVersion")
-    return words
+    return keys
 
 
 def _safeguards(body: Block, groups: list[Group], version: Version) -> Json:
-    """rayform's own stay off, as they could shut out whoever uses the cluster today."""
+    """Leaves rayform's token and NetworkPolicy off, as they could shut out the cluster's present users."""
     options = body.child("authOptions")
     has_token = options.data.get("mode") == "token"
     options.drop_defaults(mode="disabled")
@@ -102,18 +101,18 @@ def _same(groups: list[Group], read: Callable[[Group], object]) -> bool:
 
 
 def _shared(groups: list[Group]) -> Json:
-    """What the spec says once for all groups, where they agree."""
-    words: Json = {}
+    """Converts the settings that the spec has once for a cluster, if all the groups agree on them."""
+    keys: Json = {}
     if _same(groups, lambda group: group.pod.data.get("terminationGracePeriodSeconds")):
         for group in groups:
-            group.pod.move("terminationGracePeriodSeconds", words, "gracefulStop", spec.Cluster, "s")
+            group.pod.move("terminationGracePeriodSeconds", keys, "gracefulStop", spec.Cluster, "s")
     names = [secret.text("name") for secret in groups[0].pod.children("imagePullSecrets")]
     is_same = _same(groups, lambda group: group.pod.data.get("imagePullSecrets"))
     if names and is_same and fits(spec.Cluster, {"pullSecrets": names}):
-        words["pullSecrets"] = names
+        keys["pullSecrets"] = names
         for group in groups:
             group.pod.take("imagePullSecrets")
-    return words | compact(mounts=dict(_mounts(groups)))
+    return keys | compact(mounts=dict(_mounts(groups)))
 
 
 def _mounts(groups: list[Group]) -> Iterator[tuple[str, Json]]:
@@ -141,7 +140,7 @@ def _mount(mount: Block, volume: Block) -> Json | None:
 
 
 def _hoisted(groups: list[Json]) -> Json:
-    """The head's image, and the variables that every group has."""
+    """Moves the head's image, and the variables that every group has, up to the cluster."""
     image, env = groups[0].get("image"), groups[0].get("env", {})
     common = {k: v for k, v in env.items() if all(group.get("env", {}).get(k) == v for group in groups)}
     for group in groups:
@@ -159,11 +158,8 @@ def _replicas(group: Block, is_autoscaled: bool) -> Json:
     wanted = {"minReplicas": now, "maxReplicas": now, "replicas": now}
     reasons = dict.fromkeys(wanted, "Changed: without the autoscaler, a group has one number of replicas.")
     if is_autoscaled:
-        wanted = {
-            "minReplicas": least,
-            "maxReplicas": min(most, max(least, MOST_REPLICAS)),
-            "replicas": least,
-        }
+        most = min(most, max(least, MOST_REPLICAS))
+        wanted = {"minReplicas": least, "maxReplicas": most, "replicas": least}
         reasons = {"replicas": "Left to the autoscaler.", "maxReplicas": f"Lowered to {MOST_REPLICAS:,}."}
     for key, value in wanted.items():
         if group.take(key) not in (None, value):
@@ -174,9 +170,9 @@ def _replicas(group: Block, is_autoscaled: bool) -> Json:
     if low == high:
         group.drop("idleTimeoutSeconds", NO_AUTOSCALER)
         return {"replicas": low}
-    words = {"replicas": {"min": low, "max": high}}
-    group.move("idleTimeoutSeconds", words, "idleTimeout", spec.Workers, "s")
-    return words
+    keys = {"replicas": {"min": low, "max": high}}
+    group.move("idleTimeoutSeconds", keys, "idleTimeout", spec.Workers, "s")
+    return keys
 
 
 def _autoscaling(body: Block, groups: dict[str, Json], version: Version) -> Json:
@@ -185,13 +181,13 @@ def _autoscaling(body: Block, groups: dict[str, Json], version: Version) -> Json
         body.drop("autoscalerOptions", NO_AUTOSCALER)
         return {}
     body.take("enableInTreeAutoscaling")
-    options, words = body.child("autoscalerOptions"), Json()
-    options.move("idleTimeoutSeconds", words, "idleTimeout", spec.Autoscaling, "s")
+    options, keys = body.child("autoscalerOptions"), Json()
+    options.move("idleTimeoutSeconds", keys, "idleTimeout", spec.Autoscaling, "s")
     if options.data.get("upscalingMode") == "Conservative":
-        words["upscaling"] = options.take("upscalingMode").lower()
+        keys["upscaling"] = options.take("upscalingMode").lower()
     options.drop("upscalingMode", DEFAULT)
     if version >= versions.RAY_WITH_AUTOSCALER_V2:
         if options.data.get("version") == "v1":
             groups[spec.HEAD].setdefault("env", {})["RAY_enable_autoscaler_v2"] = "0"
-        options.drop("version", "Said by the head's RAY_enable_autoscaler_v2 instead.")
-    return compact(autoscaling=words)
+        options.drop("version", "Set through the head's RAY_enable_autoscaler_v2 instead.")
+    return compact(autoscaling=keys)

@@ -59,11 +59,8 @@ def _completed(part: Json) -> Json | None:
         body = body["rayClusterConfig"]
     kind = next((kind for key, kind in _BARE.items() if dig(body, key)), None)
     if kind or dig(body, "rayClusterConfig"):
-        return {
-            "kind": kind or "RayService",
-            "metadata": part.get("metadata") if "spec" in part else {},
-            "spec": body,
-        }
+        metadata = part.get("metadata") if "spec" in part else {}
+        return {"kind": kind or "RayService", "metadata": metadata, "spec": body}
     is_values = part.keys() & {"head", "worker", "additionalWorkerGroups", "image", "common"}
     return {"kind": VALUES, "values": part} if is_values else None
 

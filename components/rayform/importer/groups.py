@@ -1,4 +1,4 @@
-"""A head or worker group, in the spec's words."""
+"""Converts a head or worker group to the keys of a stack file."""
 
 import re
 from dataclasses import dataclass
@@ -38,22 +38,26 @@ class Group:
             if (name := mount.text("name")) in volumes and users.count(name) == 1
         }
 
-    def words(self, shares_logs: bool, is_service: bool) -> Json:
+    def keys(self, shares_logs: bool, is_service: bool) -> Json:
         """With `shares_logs`, the cluster's own fields may name the volume of Ray's logs."""
-        words: Json = {}
+        keys: Json = {}
         name = "ray-head" if self.model is spec.Head else "ray-worker"
         if self.ray.take("name") != name:
             self.ray.note("Renamed: Ray's containers are ray-head and ray-worker.", "name")
         if re.search(":(?!latest$)[^/]+$", self.ray.text("image")):
             self.ray.drop_defaults(imagePullPolicy="IfNotPresent")
-        self.ray.move("image", words, "image", self.model)
-        self._sizes(words)
-        add_start_params(self.block, words, self.model)
-        self._env(words)
-        self._ports(words, is_service)
-        self._logs(words.get("tempDirectory", "/tmp/ray"), shares_logs)
-        for key, word in {"nodeSelector": "", "tolerations": "", "runtimeClassName": "runtimeClass"}.items():
-            self.pod.move(key, words, word or key, self.model)
+        self.ray.move("image", keys, "image", self.model)
+        self._sizes(keys)
+        add_start_params(self.block, keys, self.model)
+        self._env(keys)
+        self._ports(keys, is_service)
+        self._logs(keys.get("tempDirectory", "/tmp/ray"), shares_logs)
+        for key, stack_key in {
+            "nodeSelector": "",
+            "tolerations": "",
+            "runtimeClassName": "runtimeClass",
+        }.items():
+            self.pod.move(key, keys, stack_key or key, self.model)
         lifecycle = self.ray.child("lifecycle")
         command = dig(lifecycle.data, "preStop", "exec", "command")
         if isinstance(command, list) and command[-1:] == ["ray stop"]:
@@ -62,11 +66,11 @@ class Group:
             self.ray.take_all()
             self.ray.data |= {"name": name, **own}
         if template := self.template.rest():
-            words["podTemplate"] = template
+            keys["podTemplate"] = template
         self.block.take("template")
-        return words
+        return keys
 
-    def _sizes(self, words: Json) -> None:
+    def _sizes(self, keys: Json) -> None:
         resources = self.ray.child("resources")
         limits, requests = resources.child("limits"), resources.child("requests")
         for key in ("cpu", "memory"):
@@ -75,27 +79,24 @@ class Group:
                     "There is no size, so the pod gets rayform's default as its limit.", "limits", key
                 )
             elif fits(self.model, {key: size}):
-                words[key] = int(size) if size.isdigit() else size
+                keys[key] = int(size) if size.isdigit() else size
                 if not limits.take(key):
                     requests.note("It is the limit too now, as Ray goes by the limits.", key)
                 if amount(requests.data.get(key)) == amount(size):
                     requests.take(key)
         for vendor, key in GPU_RESOURCES.items():
             count = amount(limits.data.get(key, requests.data.get(key)))
-            if count is not None and "gpus" not in words:
-                words |= (
-                    {"gpus": int(count)} | ({"gpuVendor": vendor} if vendor != "nvidia" else {})
-                    if count
-                    else {}
-                )
+            if count is not None and "gpus" not in keys:
+                keys |= {"gpus": int(count)} if count else {}
+                keys |= {"gpuVendor": vendor} if count and vendor != "nvidia" else {}
                 for side in (limits, requests):
                     if side.take(key) and not count:
                         side.note(DEFAULT, key)
         for key in limits.data:  # KubeRay would count these as GPUs too.
-            if re.search(r"gpu$|^nvidia\.com/mig-", key) and "gpus" not in words:
-                words["rayStartParams"] = {"num-gpus": limits.text(key)}
+            if re.search(r"gpu$|^nvidia\.com/mig-", key) and "gpus" not in keys:
+                keys["rayStartParams"] = {"num-gpus": limits.text(key)}
 
-    def _env(self, words: Json) -> None:
+    def _env(self, keys: Json) -> None:
         for variable in self.ray.children("env"):
             name, value = variable.text("name"), variable.text("value")
             if value and _LOOKS_SECRET.search(name):
@@ -105,31 +106,23 @@ class Group:
             # Kubernetes expands `$(NAME)`, which the spec's `env` would keep as it is.
             is_plain = variable.data.keys() <= {"name", "value"} and not re.search(r"\$[($]", value)
             if is_plain and fits(self.model, {"env": {name: value}}):
-                words.setdefault("env", {})[name] = value
+                keys.setdefault("env", {})[name] = value
                 variable.take_all()
 
-    def _ports(self, words: Json, is_service: bool) -> None:
+    def _ports(self, keys: Json, is_service: bool) -> None:
         is_head = self.model is spec.Head
-        usual = (
-            ports.HEAD_DEFAULTS if is_head else ports.NODE_DEFAULTS | ({"serve": 8000} if is_service else {})
-        )
+        of_worker = ports.NODE_DEFAULTS | ({"serve": 8000} if is_service else {})
+        usual = ports.HEAD_DEFAULTS if is_head else of_worker
         for port in self.ray.children("ports"):
             name, number = port.text("name"), port.data.get("containerPort")
-            if port.data.get("protocol", "TCP") != "TCP" or port.data.keys() - {
-                "name",
-                "containerPort",
-                "protocol",
-            }:
+            others = port.data.keys() - {"name", "containerPort", "protocol"}
+            if others or port.data.get("protocol", "TCP") != "TCP":
                 continue
-            if (
-                is_head
-                and name == "serve"
-                and number != usual[name]
-                and fits(self.model, {"ports": {name: number}})
-            ):
-                words.setdefault("ports", {})[name] = number
+            is_moved = is_head and name == "serve" and number != usual[name]
+            if is_moved and fits(self.model, {"ports": {name: number}}):
+                keys.setdefault("ports", {})[name] = number
             key = _PORT_NAMES.get(name, name)
-            if key in usual and number == (usual | words.get("ports", {}))[key]:
+            if key in usual and number == (usual | keys.get("ports", {}))[key]:
                 port.drop_defaults(protocol="TCP")
                 port.take_all()
                 if key != name:

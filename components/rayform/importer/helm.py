@@ -10,14 +10,8 @@ _LOGS = {
     "volumeMounts": [{"mountPath": "/tmp/ray", "name": "log-volume"}],
 }
 _OF_CONTAINER = (
-    "command",
-    "args",
-    "envFrom",
-    "volumeMounts",
-    "ports",
-    "resources",
-    "lifecycle",
-    "securityContext",
+    *("command", "args", "envFrom", "volumeMounts"),
+    *("ports", "resources", "lifecycle", "securityContext"),
 )
 _OF_POD = (
     *("initContainers", "volumes", "dnsConfig", "nodeSelector", "affinity", "tolerations", "priority"),
@@ -73,10 +67,8 @@ def ray_cluster(files: list[Block], release: str) -> Block:
     head, workers = values.child("head"), []
     more = values.child("additionalWorkerGroups")
     first = values.child("worker")
-    for key, group in [
-        (first.take("groupName"), first),
-        *((key, more.child(key)) for key in sorted(more.data)),
-    ]:
+    groups = [(first.take("groupName"), first), *((key, more.child(key)) for key in sorted(more.data))]
+    for key, group in groups:
         if group.take("disabled"):
             group.take_all()
             continue

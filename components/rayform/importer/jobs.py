@@ -1,37 +1,37 @@
-"""A RayJob's or a RayCronJob's spec, in the spec's words."""
+"""Converts a RayJob's or a RayCronJob's spec to the keys of a stack file."""
 
 import base64
 from collections.abc import Mapping
 
 from rayform import spec
 from rayform.importer.block import Block
-from rayform.importer.clusters import cluster_words
+from rayform.importer.clusters import convert_cluster
 from rayform.importer.documents import embedded
 from rayform.nested import Json, compact
 
-# A job needs a cluster block. With a `clusterSelector` for a cluster of another stack, nothing is made of it.
+# A job needs a cluster block. With a `clusterSelector` for a cluster of another stack, it is never used.
 _UNUSED_CLUSTER = {"auth": False, "networkPolicy": False, "head": {"runTasks": True}}
 
 
-def code_words(environment: Json) -> Json | None:
-    """None if the spec does not take this runtime environment."""
+def convert_code(environment: Json) -> Json | None:
+    """Converts a runtime environment, or returns None if the spec does not accept it."""
     others = {key: value for key, value in environment.items() if key != "working_dir"}
     folder = environment.get("working_dir")
     return compact(workingDir=folder, runtimeEnv=others) if folder is None or "://" in str(folder) else None
 
 
-def cron_words(body: Block, clusters: Mapping[str, str]) -> Json:
-    words = job_words(body.child("jobTemplate"), clusters) | {"schedule": body.take("schedule")}
+def convert_cron_job(body: Block, clusters: Mapping[str, str]) -> Json:
+    keys = convert_job(body.child("jobTemplate"), clusters) | {"schedule": body.take("schedule")}
     body.take("jobTemplate")
-    body.move("timeZone", words, "timeZone", spec.Job)
+    body.move("timeZone", keys, "timeZone", spec.Job)
     for key in list(body.data):
         body.drop(key, "Left out: a scheduled job's `overrides` reach only its runs.")
-    return words
+    return keys
 
 
-def job_words(body: Block, clusters: Mapping[str, str]) -> Json:
+def convert_job(body: Block, clusters: Mapping[str, str]) -> Json:
     """`clusters` has the new name of each imported RayCluster."""
-    words: Json = {"entrypoint": body.text("entrypoint") or "true"}
+    keys: Json = {"entrypoint": body.text("entrypoint") or "true"}
     overrides: Json = {} if body.take("entrypoint") else {"entrypoint": None}
     if packed := body.text("runtimeEnv"):
         try:
@@ -39,8 +39,8 @@ def job_words(body: Block, clusters: Mapping[str, str]) -> Json:
         except ValueError:
             raise body.refuse("runtimeEnv", "This is not base64.", "Use `runtimeEnvYAML`.") from None
         body.drop("runtimeEnv", "Decoded, as KubeRay no longer has this field.")
-    if (code := code_words(embedded(body, "runtimeEnvYAML").data)) is not None:
-        words |= code
+    if (code := convert_code(embedded(body, "runtimeEnvYAML").data)) is not None:
+        keys |= code
         body.take("runtimeEnvYAML")
     body.drop_defaults(submissionMode="K8sJobMode", backoffLimit=0, ttlSecondsAfterFinished=0, suspend=False)
     if body.data.get("submitterPodTemplate"):
@@ -49,19 +49,16 @@ def job_words(body: Block, clusters: Mapping[str, str]) -> Json:
 
     selected = body.child("clusterSelector").data
     if selected.keys() == {"ray.io/cluster"} and (name := clusters.get(str(selected["ray.io/cluster"]))):
-        words["cluster"] = name
+        keys["cluster"] = name
         body.take("clusterSelector")
     elif selected:
-        words["cluster"] = _UNUSED_CLUSTER
-        overrides = {
-            "rayClusterSpec": None,
-            "submitterPodTemplate": None,
-            "shutdownAfterJobFinishes": False,
-        } | overrides
+        keys["cluster"] = _UNUSED_CLUSTER
+        unused = dict.fromkeys(("rayClusterSpec", "submitterPodTemplate"))
+        overrides = unused | {"shutdownAfterJobFinishes": False} | overrides
     else:
-        body.move("backoffLimit", words, "retries", spec.Job)
-        body.move("activeDeadlineSeconds", words, "deadline", spec.Job, "s")
-        words["cluster"] = cluster_words(body.child("rayClusterSpec"))
+        body.move("backoffLimit", keys, "retries", spec.Job)
+        body.move("activeDeadlineSeconds", keys, "deadline", spec.Job, "s")
+        keys["cluster"] = convert_cluster(body.child("rayClusterSpec"))
         body.take("rayClusterSpec")
         if body.data.get("shutdownAfterJobFinishes") is True:
             body.take("shutdownAfterJobFinishes")
@@ -70,4 +67,4 @@ def job_words(body: Block, clusters: Mapping[str, str]) -> Json:
         elif "shutdownAfterJobFinishes" not in body.data:
             body.note("The cluster is now torn down when the job ends.", "shutdownAfterJobFinishes")
     body.drop("rayClusterSpec", "Left out: KubeRay goes by the `clusterSelector`.")
-    return words | compact(overrides=overrides | body.rest())
+    return keys | compact(overrides=overrides | body.rest())

@@ -1,4 +1,4 @@
-"""A RayService's spec, and the Services beside a cluster, in the spec's words."""
+"""Converts a RayService's spec, and the Services beside a cluster to the keys of a stack file."""
 
 import re
 from typing import Any
@@ -7,9 +7,9 @@ from pydantic.alias_generators import to_snake
 
 from rayform import spec
 from rayform.importer.block import Block, fits
-from rayform.importer.clusters import cluster_words
+from rayform.importer.clusters import convert_cluster
 from rayform.importer.documents import embedded
-from rayform.importer.jobs import code_words
+from rayform.importer.jobs import convert_code
 from rayform.nested import Json, compact
 from rayform.plan import ports
 from rayform.plan.merge import merge
@@ -18,7 +18,7 @@ _OF_ACTOR = {"num_cpus": "cpu", "num_gpus": "gpus", "memory": "memory", "resourc
 _EXPOSABLE = ("dashboard", "serve", "client", "metrics")
 
 
-def service_words(body: Block) -> Json:
+def convert_service(body: Block) -> Json:
     config = embedded(body, "serveConfigV2")
     if body.data.get("serveConfig") and not config.data:
         config.data["applications"] = [_first_schema(body.child("serveConfig"))]
@@ -39,26 +39,24 @@ def service_words(body: Block) -> Json:
         )
     config.take("applications")
 
-    cluster = cluster_words(body.child("rayClusterConfig"), is_service=True)
+    cluster = convert_cluster(body.child("rayClusterConfig"), is_service=True)
     body.take("rayClusterConfig")
     http = config.child("http_options")
     http.drop_defaults(host="0.0.0.0")
     config.drop_defaults(proxy_location="EveryNode")
-    if fits(spec.Head, port := {"ports": {"serve": http.data.get("port")}}) and http.take("port") not in (
-        None,
-        8000,
-    ):
+    port = {"ports": {"serve": http.data.get("port")}}
+    if fits(spec.Head, port) and http.take("port") not in (None, 8000):
         cluster = merge(cluster, {"head": port})
-    words = compact(applications=applications, serveOptions=config.rest(), cluster=cluster)
-    words |= compact(expose=_serve_service(body.child("serveService")))
-    body.move("rayClusterDeletionDelaySeconds", words, "drain", spec.Service, "s")
+    keys = compact(applications=applications, serveOptions=config.rest(), cluster=cluster)
+    keys |= compact(expose=_serve_service(body.child("serveService")))
+    body.move("rayClusterDeletionDelaySeconds", keys, "drain", spec.Service, "s")
     for key in ("serviceUnhealthySecondThreshold", "deploymentUnhealthySecondThreshold"):
         body.drop(key, "Left out, as KubeRay no longer reads it.")
-    return words | compact(overrides=body.rest())
+    return keys | compact(overrides=body.rest())
 
 
 def _first_schema(old: Block) -> Json:
-    """`serveConfig` of v1alpha1: camelCase, and YAML as text."""
+    """Converts v1alpha1's `serveConfig`, which has camelCase keys and holds YAML as text."""
 
     def converted(block: Block) -> Json:
         found: dict[str, Any] = {}
@@ -81,50 +79,52 @@ def _first_schema(old: Block) -> Json:
 
 
 def _application(application: Block) -> Json:
-    words: Json = {}
-    application.move("import_path", words, "importPath", spec.Application)
-    if not words:
+    keys: Json = {}
+    application.move("import_path", keys, "importPath", spec.Application)
+    if not keys:
         raise application.refuse(
             "import_path", "The application has no import path.", "Write it like module:app."
         )
-    application.move("route_prefix", words, "route", spec.Application)
+    application.move("route_prefix", keys, "route", spec.Application)
     unrouted = {"route_prefix": None} if application.data.get("route_prefix", "") is None else {}
-    if (code := code_words(application.child("runtime_env").data)) is not None:
-        words |= code
+    if (code := convert_code(application.child("runtime_env").data)) is not None:
+        keys |= code
         application.take("runtime_env")
-    application.move("args", words, "args", spec.Application)
+    application.move("args", keys, "args", spec.Application)
     deployments = {each.text("name"): each for each in application.children("deployments")}
     if deployments and fits(spec.Application, {"deployments": {name: {} for name in deployments}}):
-        words["deployments"] = {name: _deployment(each) for name, each in deployments.items()}
+        keys["deployments"] = {name: _deployment(each) for name, each in deployments.items()}
         application.take("deployments")
-    return words | compact(options=application.rest() | unrouted)
+    return keys | compact(options=application.rest() | unrouted)
 
 
 def _deployment(deployment: Block) -> Json:
-    words: Json = {}
+    keys: Json = {}
     deployment.take("name")
     scaling = deployment.child("autoscaling_config")
     span = {"min": scaling.data.get("min_replicas"), "max": scaling.data.get("max_replicas")}
+    is_range = None not in span.values() and span["min"] != span["max"]
     if not scaling.data:
-        deployment.move("num_replicas", words, "replicas", spec.Deployment)
-    elif (
-        None not in span.values() and span["min"] != span["max"] and fits(spec.Deployment, {"replicas": span})
-    ):
-        words["replicas"] = {"min": scaling.take("min_replicas"), "max": scaling.take("max_replicas")}
+        deployment.move("num_replicas", keys, "replicas", spec.Deployment)
+    elif is_range and fits(spec.Deployment, {"replicas": span}):
+        keys["replicas"] = {"min": scaling.take("min_replicas"), "max": scaling.take("max_replicas")}
     actor = deployment.child("ray_actor_options")
-    for key, word in _OF_ACTOR.items():
-        actor.move(key, words, word, spec.Deployment)
-    deployment.move("max_ongoing_requests", words, "maxOngoingRequests", spec.Deployment)
-    deployment.move("user_config", words, "userConfig", spec.Deployment)
-    return words | compact(options=deployment.rest())
+    for key, stack_key in _OF_ACTOR.items():
+        actor.move(key, keys, stack_key, spec.Deployment)
+    deployment.move("max_ongoing_requests", keys, "maxOngoingRequests", spec.Deployment)
+    deployment.move("user_config", keys, "userConfig", spec.Deployment)
+    return keys | compact(options=deployment.rest())
 
 
-def _door(service: Block, port: Block, target: int, model: type[spec.ServeExposure | spec.Exposure]) -> Json:
-    body = service.child("spec").data
+def _exposed_port(
+    service: Block, port: Block, target: int, model: type[spec.ServeExposure | spec.Exposure]
+) -> Json:
+    kind, implied = (
+        service.child("spec").data.get("type"),
+        "NodePort" if port.data.get("nodePort") else "ClusterIP",
+    )
     exposed = compact(
-        type=None
-        if body.get("type") == ("NodePort" if port.data.get("nodePort") else "ClusterIP")
-        else body.get("type"),
+        type=None if kind == implied else kind,
         nodePort=port.data.get("nodePort"),
         port=None if port.data.get("port") == target else port.data.get("port"),
         annotations=service.child("metadata").child("annotations").rest(),
@@ -141,7 +141,7 @@ def _serve_service(service: Block) -> Json:
     port = next(
         (each for each in body.children("ports") if each.text("name") == "serve"), Block({}, body.origin)
     )
-    exposed = _door(service, port, 8000, spec.ServeExposure)
+    exposed = _exposed_port(service, port, 8000, spec.ServeExposure)
     metadata.take("annotations")
     metadata.move("name", exposed, "name", spec.ServeExposure)
     body.take("type")
@@ -161,12 +161,12 @@ def exposures(service: Block, cluster: Json, name: str) -> Json:
         if key is None or key in cluster.get("expose", {}):
             port.note("Left out: `expose` has one Service each for dashboard, serve, client and metrics.")
         else:
-            exposed[key] = _door(service, port, numbers[key], spec.Exposure)
+            exposed[key] = _exposed_port(service, port, numbers[key], spec.Exposure)
             port.note(f"It becomes the Service {name}-{key}.")
     body.drop_defaults(
         sessionAffinity="None", internalTrafficPolicy="Cluster", externalTrafficPolicy="Cluster"
     )
     for key in sorted(body.data.keys() - {"type", "ports", "selector"}):
-        body.note("Left out: `expose` has no word for it.", key)
-    service.child("metadata").drop("labels", "Left out: `expose` has no word for it.")
+        body.note("Left out: `expose` has no key for it.", key)
+    service.child("metadata").drop("labels", "Left out: `expose` has no key for it.")
     return exposed

@@ -1,4 +1,4 @@
-"""A group's `rayStartParams`, `resources` and `labels`, in the spec's words."""
+"""Converts a group's `rayStartParams`, `resources` and `labels` to the keys of a stack file."""
 
 import json
 import math
@@ -16,7 +16,7 @@ from rayform.spec.values import quantity
 from rayform.text import shell_word
 
 _AMOUNTS = TypeAdapter(dict[str, int | float])
-_WORDS = {
+_STACK_KEYS = {
     "object-store-memory": ("objectStore", "size"),
     "plasma-directory": ("objectStore", "plasmaDirectory"),
     "object-spilling-directory": ("objectStore", "spillDirectory"),
@@ -27,35 +27,37 @@ _BUILT_IN = {"cpu": "num-cpus", "gpu": "num-gpus", "memory": "memory"}
 _OF_OPERATOR = {"block": "true", "head": "true", "dashboard-host": "0.0.0.0"}
 
 
-def add_start_params(group: Block, words: Json, model: type[spec.Group]) -> None:
-    """`words` has the group's sizes already."""
+def add_start_params(group: Block, keys: Json, model: type[spec.Group]) -> None:
+    """Adds the options to `keys`, which must already have the group's sizes."""
     given = group.child("rayStartParams")
     given.drop_defaults(**_OF_OPERATOR)
-    group.move("labels", words, "labels", model)
-    params = words.pop("rayStartParams", {}) | _resources_field(group)
+    group.move("labels", keys, "labels", model)
+    params = keys.pop("rayStartParams", {}) | _resources_field(group)
     for option in list(given.data):
         value = shell_word(given.text(option))
         if value is not None and option != "address" and fits(model, {"rayStartParams": {option: value}}):
             params[option] = value
             given.take(option)
     if model is spec.Head and params.get("num-cpus") != "0":
-        words["runTasks"] = True
-    works = model is not spec.Head or words.get("runTasks") or words.get("gpus")
+        keys["runTasks"] = True
+    works = model is not spec.Head or keys.get("runTasks") or keys.get("gpus")
     derived = {
-        "num-cpus": math.ceil(amount(words.get("cpu")) or 1) if works else 0,
-        "num-gpus": words.get("gpus", 0),
-        "memory": amount(words.get("memory")),
+        "num-cpus": math.ceil(amount(keys.get("cpu")) or 1) if works else 0,
+        "num-gpus": keys.get("gpus", 0),
+        "memory": amount(keys.get("memory")),
     }
     for option, value in params.items():
         if str(derived.get(option)) == value:
             continue
-        word = _word(option, value)
-        if option == "labels" and word:
+        stack_key = _as_key(option, value)
+        if option == "labels" and stack_key:
             given.note("Moved to the group's `labels`.", option)
-        words |= merge(words, word if word and fits(model, word) else {"rayStartParams": {option: value}})
+        keys |= merge(
+            keys, stack_key if stack_key and fits(model, stack_key) else {"rayStartParams": {option: value}}
+        )
 
 
-def _word(option: str, value: str) -> Json | None:
+def _as_key(option: str, value: str) -> Json | None:
     if option == "resources":
         try:
             return {"resources": _AMOUNTS.validate_json(value)}
@@ -65,12 +67,12 @@ def _word(option: str, value: str) -> Json | None:
         return {"labels": dict(re.findall("([^=,]+)=([^,]*)", value))} if "=" in value else None
     if (option, value.lower()) == ("include-dashboard", "false"):
         return {"dashboard": False}
-    if option not in _WORDS:
+    if option not in _STACK_KEYS:
         return None
     number = int(value) if re.fullmatch("[1-9][0-9]{0,17}", value) else None
-    word: object = quantity(number) if number and option == "object-store-memory" else number or value
-    *outer, last = _WORDS[option]
-    return {outer[0]: {last: word}} if outer else {last: word}
+    stack_key: object = quantity(number) if number and option == "object-store-memory" else number or value
+    *outer, last = _STACK_KEYS[option]
+    return {outer[0]: {last: stack_key}} if outer else {last: stack_key}
 
 
 def _resources_field(group: Block) -> dict[str, str]:

@@ -76,7 +76,7 @@ def _stack(review: Review, most: int) -> Iterator[str]:
 
 
 def _sentence(text: str) -> str:
-    """Its names have passed the spec, unless the preview's file was not rayform's."""
+    """Quotes a sentence as code unless it is plain, since the preview's file may not be rayform's."""
     is_plain = text.isascii() and all(char.isalnum() or char in " .,:-()'" for char in text)
     return text if is_plain and len(text) < 200 else code(text)
 

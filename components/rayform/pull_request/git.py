@@ -39,7 +39,7 @@ def _named(value: object, root: Path) -> set[Path]:
 
 
 def touched_stacks(commit: str) -> list[str]:
-    """A file that is some stacks' touches those. Any other in the project but a page of text touches all."""
+    """Returns the stacks that name a changed file. Any other changed file, except a page, touches all."""
     root, files = project_root().resolve(), stack_files()
     listed = _git("diff", "--name-only", "--no-renames", "--relative", "-z", commit).decode(errors="replace")
     owned = {name: {file.resolve()} for name, file in files.items()}

@@ -31,7 +31,7 @@ def post(text: str, number: int) -> None:
     page: str | None = f"{issues}/{number}/comments?per_page=100"
     while page:
         listing = call("GET", page)
-        # Anyone can write the mark, and the comment must not end up in a person's.
+        # Anyone can write the mark, so only a bot's comment is overwritten.
         for found in (each for each in listing.json() if each["user"]["type"] == "Bot"):
             if found["body"].startswith(MARK):
                 call("PATCH", f"{issues}/comments/{found['id']}", {"body": text})

@@ -9,8 +9,9 @@ from pydantic import BaseModel, Field
 from rayform import summary
 from rayform.summary import Summary
 
-# They stand for work, such as a run of the gate, and hold nothing.
+# These resources are steps of the deploy, such as a run of the gate, and not infrastructure.
 _STEPS = re.compile("dynamic/rayform:(Attempt|Crds|Gate|Rollout|Roster|Run|Serve|Teardown|Upgrade)$")
+_CHANGES = ("replace", "delete", "create", "update", "import")
 _NOISE = re.compile(r"using pulumi-\S+ from \$PATH at")
 
 
@@ -56,7 +57,7 @@ class Preview:
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     summaries: list[tuple[Summary, Summary]] = field(default_factory=list)
-    """Of each environment that changes: as it is deployed, and as it will be."""
+    """For each environment that changes, its summary as it is deployed and as it will be."""
 
 
 def read_preview(text: str) -> Preview:
@@ -84,11 +85,7 @@ def _read(digest: _Digest) -> Preview:
             preview.summaries.append(
                 (_summary(step.old), _summary(None if step.op == "delete" else step.new))
             )
-        elif (
-            state.custom
-            and step.op in ("replace", "delete", "create", "update", "import")
-            and not _STEPS.search(kind)
-        ):
+        elif state.custom and step.op in _CHANGES and not _STEPS.search(kind):
             properties = step.replace_reasons or step.diff_reasons or []
             preview.changes.append(Change(step.op, kind, name, properties, state.retained))
     for severity, listed in (("error", preview.errors), ("warning", preview.warnings)):

@@ -41,14 +41,16 @@ def review(stack: str, preview: Preview, base: str | None) -> Review:
         findings = list(error.findings)
     except stackfile.NoSuchStack:  # The preview is all there is.
         pass
-    if not preview.errors:  # The engine's configuration may be more than the files', so it is the judge.
+    if not preview.errors:  # The engine's configuration may be more than the files', so its result counts.
         findings = [finding for finding in findings if finding.severity == "warning"]
 
-    def news(said: list[str]) -> list[str]:
-        """Less what only repeats the findings."""
+    def news(messages: list[str]) -> list[str]:
+        """Leaves out the messages that only repeat a finding."""
         if errors(findings):
-            said = [text for text in said if not text.startswith(("The stack has ", "an unhandled error"))]
-        return [text for text in said if not any(finding.message in text for finding in findings)]
+            messages = [
+                text for text in messages if not text.startswith(("The stack has ", "an unhandled error"))
+            ]
+        return [text for text in messages if not any(finding.message in text for finding in findings)]
 
     result = Review(
         stack, bool(preview.errors), news(preview.errors), news(preview.warnings), preview.changes, findings

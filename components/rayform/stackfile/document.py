@@ -34,7 +34,7 @@ class Document:
     lines: dict[Path, int] = field(default_factory=dict)
 
     def line_of(self, path: Path) -> int | None:
-        """Of that key, or of the nearest key above it."""
+        """Returns the line of that key, or of the nearest key above it."""
         return next(filter(None, (self.lines.get(path[:n]) for n in range(len(path), 0, -1))), None)
 
     def refuse(self, line: int | None, message: str, fix: str) -> InvalidStack:
@@ -42,7 +42,7 @@ class Document:
 
 
 def read(file: FilePath, name: str) -> Document:
-    """One of Pulumi's files."""
+    """Reads a stack file or a Pulumi.yaml."""
     document = Document(name)
     try:
         with file.open("rb") as stream:
@@ -65,7 +65,7 @@ def from_text(name: str, content: bytes) -> Document:
 
 
 def roots(document: Document, content: bytes, of_pulumi: bool = False) -> list[Any]:
-    """The value of each YAML document. Unless it is Pulumi's, a line's path starts with that one's number."""
+    """Returns the value of each YAML document. Unless `of_pulumi`, paths start with its number."""
     try:
         _scan(document, content)
         return _convert(document, yaml.compose_all(content, yaml.CSafeLoader), of_pulumi)

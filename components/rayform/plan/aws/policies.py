@@ -16,23 +16,21 @@ def _document(*statements: dict[str, Any]) -> Policy:
     return {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", **item} for item in statements]}
 
 
+def _actions(service: str, verb: str, nouns: str) -> list[str]:
+    return [f"{service}:{verb}{noun}" for noun in nouns.split()]
+
+
 def trust(service: str) -> Policy:
     actions = ["sts:AssumeRole"] + ["sts:TagSession"] * ("eks" in service)
     return _document({"Principal": {"Service": f"{service}.amazonaws.com"}, "Action": actions})
 
 
 def autoscaler(cluster_name: str) -> Policy:
-    """It may look at any group, and resize only this cluster's."""
-    looks = [
-        "autoscaling:DescribeAutoScalingGroups",
-        "autoscaling:DescribeAutoScalingInstances",
-        "autoscaling:DescribeLaunchConfigurations",
-        "autoscaling:DescribeScalingActivities",
-        "ec2:DescribeImages",
-        "ec2:DescribeInstanceTypes",
-        "ec2:DescribeLaunchTemplateVersions",
-        "ec2:GetInstanceTypesFromInstanceRequirements",
-    ]
+    """Cluster Autoscaler may describe any Auto Scaling group, and resize only this cluster's."""
+    groups = "AutoScalingGroups AutoScalingInstances LaunchConfigurations ScalingActivities"
+    looks = _actions("autoscaling", "Describe", groups)
+    looks += _actions("ec2", "Describe", "Images InstanceTypes LaunchTemplateVersions")
+    looks += ["ec2:GetInstanceTypesFromInstanceRequirements"]
     return _document(
         {"Action": looks, "Resource": "*"},
         {"Action": ["eks:DescribeNodegroup"], "Resource": f"arn:aws:eks:*:*:nodegroup/{cluster_name}/*"},
@@ -45,10 +43,7 @@ def autoscaler(cluster_name: str) -> Policy:
 
 
 def load_balancers(cluster_name: str) -> Policy:
-    """For the AWS Load Balancer Controller. It tags what it creates with the cluster's name."""
-
-    def actions(service: str, verb: str, nouns: str) -> list[str]:
-        return [f"{service}:{verb}{noun}" for noun in nouns.split()]
+    """Grants the AWS Load Balancer Controller its rights. It tags what it creates with the cluster's name."""
 
     def tagged(side: str) -> dict[str, Any]:
         return {"Condition": {"StringEquals": {f"aws:{side}Tag/elbv2.k8s.aws/cluster": cluster_name}}}
@@ -61,32 +56,29 @@ def load_balancers(cluster_name: str) -> Policy:
         "AccountAttributes Addresses AvailabilityZones Instances InternetGateways NetworkInterfaces "
         "RouteTables SecurityGroups Subnets Tags VpcPeeringConnections Vpcs"
     )
-    looks = [*actions("ec2", "Describe", network), "ec2:GetSecurityGroupsForVpc", f"{elb}:Describe*"]
+    looks = [*_actions("ec2", "Describe", network), "ec2:GetSecurityGroupsForVpc", f"{elb}:Describe*"]
     looks += ["acm:DescribeCertificate", "acm:ListCertificates"]
     creations = ["CreateLoadBalancer", "CreateTargetGroup"]
     changes = [
-        *actions(elb, "Delete", "LoadBalancer TargetGroup"),
-        *actions(elb, "Modify", "LoadBalancerAttributes TargetGroup TargetGroupAttributes"),
-        *actions(elb, "Set", "IpAddressType SecurityGroups Subnets"),
-        *actions(elb, "", "AddTags RemoveTags RegisterTargets DeregisterTargets CreateListener"),
-        *actions("ec2", "", "CreateTags DeleteTags DeleteSecurityGroup"),
+        *_actions(elb, "Delete", "LoadBalancer TargetGroup"),
+        *_actions(elb, "Modify", "LoadBalancerAttributes TargetGroup TargetGroupAttributes"),
+        *_actions(elb, "Set", "IpAddressType SecurityGroups Subnets"),
+        *_actions(elb, "", "AddTags RemoveTags RegisterTargets DeregisterTargets CreateListener"),
+        *_actions("ec2", "", "CreateTags DeleteTags DeleteSecurityGroup"),
     ]
     routing = [
-        *actions(elb, "Modify", "Listener ListenerAttributes Rule"),
-        *actions(elb, "", "CreateRule DeleteRule DeleteListener SetRulePriorities AddTags RemoveTags"),
-        *actions(elb, "", "AddListenerCertificates RemoveListenerCertificates"),
+        *_actions(elb, "Modify", "Listener ListenerAttributes Rule"),
+        *_actions(elb, "", "CreateRule DeleteRule DeleteListener SetRulePriorities AddTags RemoveTags"),
+        *_actions(elb, "", "AddListenerCertificates RemoveListenerCertificates"),
     ]
     listeners = [f"arn:aws:{elb}:*:*:{kind}/app/*" for kind in ("listener", "listener-rule")]
     linked_role = {"Condition": {"StringEquals": {"iam:AWSServiceName": f"{elb}.amazonaws.com"}}}
+    ingress = "AuthorizeSecurityGroupIngress RevokeSecurityGroupIngress"
     statements = (
         {"Action": looks},
         {"Action": ["iam:CreateServiceLinkedRole"], **linked_role},
         # It opens the nodes' security group to its load balancers, and that group has no tag of its own.
-        {
-            "Action": actions(
-                "ec2", "", "CreateSecurityGroup AuthorizeSecurityGroupIngress RevokeSecurityGroupIngress"
-            )
-        },
+        {"Action": _actions("ec2", "", f"CreateSecurityGroup {ingress}")},
         {"Action": ["ec2:CreateTags"], **while_creating("ec2", "CreateSecurityGroup")},
         {"Action": [f"{elb}:{creation}" for creation in creations], **tagged("Request")},
         {"Action": [f"{elb}:AddTags"], **while_creating(elb, *creations)},

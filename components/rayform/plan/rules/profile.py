@@ -88,7 +88,7 @@ def _gpu(group: GroupPlan) -> gpus.Gpu | None:
 
 
 def _gpu_share(stage: spec.Stage, group: GroupPlan) -> float:
-    """As Curator rounds it."""
+    """Returns the share of a GPU that the stage takes, as Curator rounds it."""
     if not (stage.gpu_memory_gb or stage.nvdecs or stage.nvencs) or stage.gpus or stage.entire_gpu:
         return stage.gpus or float(stage.entire_gpu)
     gpu = _gpu(group)

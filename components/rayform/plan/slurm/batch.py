@@ -30,14 +30,11 @@ def _pool(cluster: ClusterPlan, group: GroupPlan) -> spec.SlurmPool | None:
 
 
 def _has_a_node_each(group: GroupPlan) -> bool:
-    """Otherwise Slurm is left to put several replicas on a node."""
+    """Whether each replica gets a node. Otherwise Slurm may put several on one."""
     if not (capacity := group.capacity) or group.replicas.min == 1:
         return group.replicas.min == 1
-    return (
-        2 * math.ceil(group.cpu) > capacity.cpu
-        or 2 * group.memory > capacity.memory
-        or 2 * group.gpus > capacity.gpus
-    )
+    shares = (math.ceil(group.cpu) / capacity.cpu, group.memory / capacity.memory)
+    return max(shares) > 0.5 or 2 * group.gpus > capacity.gpus
 
 
 def request(cluster: ClusterPlan, group: GroupPlan) -> dict[str, str]:
@@ -48,11 +45,8 @@ def request(cluster: ClusterPlan, group: GroupPlan) -> dict[str, str]:
     entries = (pool.gres if pool and pool.gres else "").split(",")
     gres = [entry for entry in entries if entry and entry.partition(":")[0] != "gpu"]
     kinds = [part for entry in entries if entry.startswith("gpu:") for part in entry.split(":")[1:2]]
-    gpus = (
-        ":".join([*(kind for kind in kinds[:1] if not kind.isdigit()), str(group.gpus)])
-        if group.gpus
-        else None
-    )
+    model = [kind for kind in kinds[:1] if not kind.isdigit()]
+    gpus = ":".join([*model, str(group.gpus)]) if group.gpus else None
     if _has_a_node_each(group):
         size = compact(nodes=group.replicas.min, ntasks_per_node=1, cpus_per_task=cpus)
         gres += [f"gpu:{gpus}"] if gpus else []
@@ -101,7 +95,7 @@ def _nodes(cluster: ClusterPlan) -> Json:
 
 
 def revision(cluster: ClusterPlan) -> str:
-    """A change needs a new allocation. It follows the settings, not the script around them."""
+    """Hashes the settings that need a new allocation if they change. The script's own text is left out."""
     target = target_of(cluster)
     groups = {
         group.name: [
@@ -118,7 +112,7 @@ def revision(cluster: ClusterPlan) -> str:
 
 
 def batch_script(cluster: ClusterPlan, job_name: str) -> str:
-    """It reads `secrets.json` from the folder that it is submitted in."""
+    """Renders the batch script, which reads `secrets.json` from the folder that it is submitted in."""
     groups = components(cluster)
     common = {"job-name": job_name, "comment": revision(cluster), "output": LOG, "no-requeue": "true"}
     heads = ("\n".join(f"#SBATCH {o}" for o in start_arguments(common | request(cluster, g))) for g in groups)

@@ -43,14 +43,13 @@ def admit(
             continue
         own = f"{name}.{arn.removeprefix(_IAM)}"
         entry = aws.eks.AccessEntry(own, cluster_name=cluster.name, principal_arn=arn, opts=child)
-        granted.append(
-            aws.eks.AccessPolicyAssociation(
-                own,
-                cluster_name=cluster.name,
-                principal_arn=entry.principal_arn,
-                policy_arn=_ADMIN,
-                access_scope={"type": "cluster"},
-                opts=child,
-            )
+        association = aws.eks.AccessPolicyAssociation(
+            own,
+            cluster_name=cluster.name,
+            principal_arn=entry.principal_arn,
+            policy_arn=_ADMIN,
+            access_scope={"type": "cluster"},
+            opts=child,
         )
+        granted.append(association)
     return granted

@@ -15,7 +15,7 @@ from rayform.plan.aws.charts import AUTOSCALER, LOAD_BALANCERS, charts
 from rayform.plan.aws.load_balancers import ALB_CLASS
 from rayform.plan.aws.resolve import AwsPlan
 from rayform.targets.aws.eks import EksCluster
-from rayform.targets.aws.iam import managed_pod_identity, pod_identity
+from rayform.targets.aws.iam import pod_identity
 from rayform.targets.common.changes import is_mocked
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.objects import declare
@@ -37,7 +37,7 @@ def releases(
         needs = list(eks.api)
         if chart in _POLICIES:
             policy = Output.from_input(eks.cluster.name).apply(_POLICIES[chart])
-            role = pod_identity(f"{name}.{chart}", eks.cluster.name, "kube-system", chart, policy, scope)
+            role = pod_identity(f"{name}.{chart}", eks.cluster.name, ("kube-system", chart), policy, scope)
             needs += [eks, role]
         is_oci = wanted.repository.startswith("oci://")
         made[chart] = helm.Release(
@@ -62,9 +62,8 @@ def ebs(
     own = f"{name}.ebs"
     # The class comes first, because it is what marks the driver as rayform's.
     default = declare(own, volumes.storage_class(), kubernetes.options(*eks.api))
-    role = managed_pod_identity(
-        own, eks.cluster.name, "kube-system", "ebs-csi-controller-sa", policies.EBS_POLICY, scope
-    )
+    account = ("kube-system", "ebs-csi-controller-sa")
+    role = pod_identity(own, eks.cluster.name, account, policies.EBS_POLICY, scope)
     values = {"controller": {"extraVolumeTags": plan.target.tags}} if plan.target.tags else None
     return [default, eks.addon(eks.cluster.name, "aws-ebs-csi-driver", values, [default, role, *eks.system])]
 

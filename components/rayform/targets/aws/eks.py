@@ -20,6 +20,7 @@ from rayform.plan.aws.pools import PoolPlan, Region
 from rayform.plan.kubernetes.scale import SMALL, Scale
 from rayform.targets.aws.access_entries import admit, caller
 from rayform.targets.aws.iam import service_role
+from rayform.targets.aws.network import tcp_rule
 from rayform.targets.aws.node_pool import EksHandle, NodePool
 
 # Left alone, the CNI holds a whole interface's addresses spare: 50 on a large node.
@@ -30,10 +31,10 @@ _CNI = {
 
 
 class EksCluster(pulumi.ComponentResource):
-    """With `existing`, it creates only a role for new nodes.
+    """An EKS cluster with its add-ons and system pool. With `existing`, it creates only a role for nodes.
 
-    `subnets` are the control plane's, by zone ID: at least two, and never others later. Nodes wait
-    for `nodes_need`, such as the `Network` with their way out, and the control plane does not.
+    `subnets` are the control plane's, by zone ID: at least two, which can never change. Nodes wait
+    for `nodes_need`, such as the `Network` with its NAT gateway, but the control plane does not.
     With `defer_system`, the caller adds the system pool and CoreDNS later, through `add_system_pool`.
     """
 
@@ -81,7 +82,7 @@ class EksCluster(pulumi.ComponentResource):
             made = self._control_plane(name, eks, subnets)
             endpoint, authority = made.endpoint, made.certificate_authority.data
             self.system.append(self.addon(made.name, "eks-pod-identity-agent"))
-            # Nodes are not ready without these, and CoreDNS is not without nodes.
+            # Nodes need these add-ons to become ready. CoreDNS comes later, because it needs nodes.
             needs += [self.addon(made.name, "vpc-cni", _CNI), self.addon(made.name, "kube-proxy")]
             network = (made.vpc_config.vpc_id, made.vpc_config.cluster_security_group_id)
             self.cluster = EksHandle(made.name, *network, node_role, made.version, needs)
@@ -92,18 +93,16 @@ class EksCluster(pulumi.ComponentResource):
         arguments += ["--cluster-name", self.cluster.name, "--output", "json"]
         arguments += ["--profile", profile] if profile else []
         login = {"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "aws", "args": arguments}
-        self.kubeconfig = Output.json_dumps(
-            {
-                "apiVersion": "v1",
-                "kind": "Config",
-                "current-context": "eks",
-                "clusters": [
-                    {"name": "eks", "cluster": {"server": endpoint, "certificate-authority-data": authority}}
-                ],
-                "users": [{"name": "eks", "user": {"exec": login}}],
-                "contexts": [{"name": "eks", "context": {"cluster": "eks", "user": "eks"}}],
-            }
-        )
+        server = {"server": endpoint, "certificate-authority-data": authority}
+        kubeconfig = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "eks",
+            "clusters": [{"name": "eks", "cluster": server}],
+            "users": [{"name": "eks", "user": {"exec": login}}],
+            "contexts": [{"name": "eks", "context": {"cluster": "eks", "user": "eks"}}],
+        }
+        self.kubeconfig = Output.json_dumps(kubeconfig)
         self.register_outputs({"name": self.cluster.name, "kubeconfig": self.kubeconfig})
 
     def add_system_pool(self, plan: PoolPlan, **options: Any) -> None:
@@ -126,7 +125,7 @@ class EksCluster(pulumi.ComponentResource):
         )
         public, private = endpoint_ranges(eks)
         subnet_ids = [subnets[zone] for zone in sorted(subnets)]
-        is_used_privately = private or not public
+        groups = [self._endpoint_group(subnet_ids[0], private)] if private or not public else None
         cluster = aws.eks.Cluster(
             name,
             role_arn=role,
@@ -140,9 +139,7 @@ class EksCluster(pulumi.ComponentResource):
                 endpoint_private_access=True,
                 endpoint_public_access=bool(public),
                 public_access_cidrs=public or None,
-                security_group_ids=[self._endpoint_group(subnet_ids[0], private)]
-                if is_used_privately
-                else None,
+                security_group_ids=groups,
             ),
             opts=ResourceOptions(parent=self, depends_on=attachments),
         )
@@ -156,14 +153,11 @@ class EksCluster(pulumi.ComponentResource):
         vpc_id = aws.ec2.get_subnet_output(id=subnet, opts=opts).vpc_id
         inside = aws.ec2.get_vpc_output(id=vpc_id, opts=opts).cidr_block_associations
         admitted = inside.apply(lambda blocks: sorted({*ranges, *(item.cidr_block for item in blocks or ())}))
-        https = aws.ec2.SecurityGroupIngressArgs(
-            description="HTTPS", protocol="tcp", from_port=443, to_port=443, cidr_blocks=admitted
-        )
         return aws.ec2.SecurityGroup(
             f"{self._name}.api",
             vpc_id=vpc_id,
             description="The private endpoint of the Kubernetes API",
-            ingress=[https],
+            ingress=[tcp_rule("HTTPS", 443, 443, admitted)],
             opts=ResourceOptions(parent=self),
         ).id
 

@@ -1,12 +1,15 @@
 """Refuses a change that would replace the EKS cluster under the nodes and everything on them."""
 
 import json
+from typing import TYPE_CHECKING
 
 from pulumi import Resource, ResourceOptions, dynamic
 
 from rayform.dynamic import Props, Provider, encode, quietly
 from rayform.findings import failure
-from rayform.plan.aws.resolve import AwsPlan
+
+if TYPE_CHECKING:
+    from rayform.plan.aws.resolve import AwsPlan
 
 
 class FoundationProvider(Provider):
@@ -28,7 +31,7 @@ class _Foundation(dynamic.Resource, module="rayform", name="Foundation"):
     pass
 
 
-def foundation(name: str, plan: AwsPlan, parent: Resource) -> Resource:
+def foundation(name: str, plan: "AwsPlan", parent: Resource) -> Resource:
     """Records what a cluster can never change. The network and the cluster must depend on it."""
     network, existing = plan.target.network, plan.target.eks.existing
     settings = {

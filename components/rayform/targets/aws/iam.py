@@ -36,45 +36,28 @@ def service_role(
 def pod_identity(
     name: str,
     cluster_name: Input[str],
-    namespace: str,
-    account: str,
-    policy: Input[policies.Policy],
+    account: tuple[str, str],
+    policy: Input[policies.Policy] | str,
     parent: pulumi.Resource,
 ) -> pulumi.Resource:
-    """Gives the pods of a service account this policy. Only pods that start later get it."""
-    role = _role(name, "pods.eks", parent)
-    granted = aws.iam.RolePolicy(
-        name,
-        name="rayform",
-        role=role.name,
-        policy=Output.json_dumps(policy),
-        opts=ResourceOptions(parent=parent),
-    )
-    return _associate(name, cluster_name, namespace, account, role.arn, [granted], parent)
+    """Grants a policy to the pods of a service account, which is given as its namespace and name.
 
-
-def managed_pod_identity(
-    name: str, cluster_name: Input[str], namespace: str, account: str, managed: str, parent: pulumi.Resource
-) -> pulumi.Resource:
-    """The same with one of AWS's own policies."""
-    role_arn, attachments = service_role(name, "pods.eks", [managed], parent)
-    return _associate(name, cluster_name, namespace, account, role_arn, attachments, parent)
-
-
-def _associate(
-    name: str,
-    cluster_name: Input[str],
-    namespace: str,
-    account: str,
-    role_arn: Output[str],
-    grants: list[pulumi.Resource],
-    parent: pulumi.Resource,
-) -> pulumi.Resource:
+    `policy` is a document, or the name of one of AWS's managed policies. Only pods that start later get it.
+    """
+    if isinstance(policy, str):
+        arn, grants = service_role(name, "pods.eks", [policy], parent)
+    else:
+        role, child = _role(name, "pods.eks", parent), ResourceOptions(parent=parent)
+        document = Output.json_dumps(policy)
+        arn, grants = (
+            role.arn,
+            [aws.iam.RolePolicy(name, name="rayform", role=role.name, policy=document, opts=child)],
+        )
     return aws.eks.PodIdentityAssociation(
         name,
         cluster_name=cluster_name,
-        namespace=namespace,
-        service_account=account,
-        role_arn=role_arn,
+        namespace=account[0],
+        service_account=account[1],
+        role_arn=arn,
         opts=ResourceOptions(parent=parent, depends_on=grants),
     )

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pulumi_aws as aws
 from pulumi import Input, ResourceOptions
@@ -40,7 +41,7 @@ class Template:
         return {**self.pool.tags, "Name": f"rayform-{self.group.name}"}
 
     def launch(self) -> Launch:
-        """For a comparison with the deployed template. It waits for the resources that this one names."""
+        """Describes the template for a comparison with the deployed one. It waits for what it names."""
         return Launch(
             instance_type=self._instance_type or "",
             user_data=self._user_data,
@@ -64,15 +65,9 @@ class Template:
             )
             for interface in self._interfaces
         ]
-        disk = aws.ec2.LaunchTemplateBlockDeviceMappingEbsArgs(
-            volume_size=self.pool.disk_gib, volume_type="gp3", encrypted="true", delete_on_termination="true"
-        )
-        target = aws.ec2.LaunchTemplateCapacityReservationSpecificationCapacityReservationTargetArgs(
-            capacity_reservation_id=self.reservation
-        )
-        reservation = aws.ec2.LaunchTemplateCapacityReservationSpecificationArgs(
-            capacity_reservation_target=target
-        )
+        disk: Any = {"volume_size": self.pool.disk_gib, "volume_type": "gp3"}
+        disk |= {"encrypted": "true", "delete_on_termination": "true"}
+        reservation: Any = {"capacity_reservation_target": {"capacity_reservation_id": self.reservation}}
         is_block = self.group.capacity == "capacity-block"
         return aws.ec2.LaunchTemplate(
             name,
@@ -80,15 +75,13 @@ class Template:
             description=description,
             instance_type=self._instance_type,
             user_data=self._user_data,
-            # IMDSv2, and one hop, which keeps pods from the node's own role.
+            # IMDSv2 with a limit of one hop keeps pods from using the node's own role.
             metadata_options={
                 "http_endpoint": "enabled",
                 "http_tokens": "required",
                 "http_put_response_hop_limit": 1,
             },
-            block_device_mappings=[
-                aws.ec2.LaunchTemplateBlockDeviceMappingArgs(device_name="/dev/xvda", ebs=disk)
-            ],
+            block_device_mappings=[{"device_name": "/dev/xvda", "ebs": disk}],
             network_interfaces=interfaces or None,
             vpc_security_group_ids=None if interfaces else self.security_groups,
             placement=None if self.placement_group is None else {"group_name": self.placement_group},

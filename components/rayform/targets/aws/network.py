@@ -1,11 +1,11 @@
 """A VPC with a private subnet in each zone."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pulumi
 import pulumi_aws as aws
-from pulumi import Output, ResourceOptions
+from pulumi import Input, Output, ResourceOptions
 
 from rayform import spec
 from rayform.inputs import validation
@@ -14,14 +14,25 @@ from rayform.plan.aws.network import NetworkPlan, ZonePlan, control_zones, plan_
 from rayform.plan.aws.pools import Region
 
 
+def tcp_rule(description: str, low: int, high: int, ranges: Input[Sequence[str]]) -> Any:
+    """Returns an ingress or egress rule of a security group, for a range of TCP ports."""
+    return {
+        "description": description,
+        "protocol": "tcp",
+        "from_port": low,
+        "to_port": high,
+        "cidr_blocks": ranges,
+    }
+
+
 class Network(pulumi.ComponentResource):
-    """With `existing`, it creates nothing and only hands the IDs on."""
+    """A VPC with a private subnet in each zone. With `existing`, it creates nothing and passes the IDs on."""
 
     vpc_id: Output[str]
     subnets: dict[str, Output[str]]
     """The private subnet of each zone, by zone ID."""
     route_tables: dict[str, Output[str]]
-    """Of those subnets, unless they exist already."""
+    """The route tables of those subnets. It is empty for an existing VPC."""
     control_zones: tuple[str, ...]
 
     def __init__(
@@ -70,7 +81,7 @@ class Network(pulumi.ComponentResource):
             tags={"Name": f"rayform-{pulumi.get_stack()}"},
             opts=ResourceOptions(parent=self, retain_on_delete=bool(retained_zones)),
         ).id
-        # Taking it over removes its rules, so that nothing is open by accident.
+        # Managing the default security group removes its rules, so that nothing is open by accident.
         aws.ec2.DefaultSecurityGroup(name, vpc_id=self.vpc_id, opts=self._child)
         gateways = self._public_side(plan) if plan.nat_zones else {}
         self.subnets = {}
@@ -86,7 +97,7 @@ class Network(pulumi.ComponentResource):
                     opts=self._child,
                 )
             kept = ResourceOptions(retain_on_delete=zone in retained_zones)
-            # Or the CNI would fill it with pods first, and leave no address for later nodes.
+            # Without this tag the CNI would fill the subnet with pods, and leave no address for nodes.
             tags = {"kubernetes.io/role/cni": "0"} if ranges.pods else {}
             self.subnets[zone] = self._subnet(zone, "internal-elb", ranges.private, table, kept, **tags)
             self._pod_subnet(zone, ranges, table)
@@ -140,7 +151,7 @@ class Network(pulumi.ComponentResource):
         return gateways
 
     def _endpoints(self, plan: NetworkPlan, tables: list[Output[str]]) -> None:
-        """Images and data then bypass the NAT gateway and its charge for each GB."""
+        """Declares VPC endpoints, so that images and data bypass the NAT gateway and its charges."""
         prefix = f"com.amazonaws.{plan.region}"
         aws.ec2.VpcEndpoint(
             f"{self._name}.s3",
@@ -154,15 +165,7 @@ class Network(pulumi.ComponentResource):
             f"{self._name}.endpoints",
             vpc_id=self.vpc_id,
             description="Interface endpoints",
-            ingress=[
-                {
-                    "description": "HTTPS",
-                    "protocol": "tcp",
-                    "from_port": 443,
-                    "to_port": 443,
-                    "cidr_blocks": inside,
-                }
-            ],
+            ingress=[tcp_rule("HTTPS", 443, 443, inside)],
             opts=self._child,
         )
         for service in plan.endpoints:

@@ -10,7 +10,7 @@ from rayform.inputs.deferred import known
 from rayform.plan import ClusterPlan
 from rayform.plan.aws.pools import SHARED_POOLS
 from rayform.plan.aws.resolve import AwsPlan
-from rayform.targets.aws.node_change import nodes_of
+from rayform.targets.aws.draining import nodes_of
 from rayform.targets.common.changes import wait_until_idle
 from rayform.targets.kubernetes.base import access_to
 from rayform.targets.kubernetes.live import LiveCluster

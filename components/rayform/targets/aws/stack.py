@@ -129,7 +129,7 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
             own, policy = f"{name}-{cluster.name}", policies.buckets(target, cluster.name)
             account = objects.service_account(cluster.name, target.namespace)
             needs.append(declare(own, account, kubernetes.options(*eks.api, *kubernetes.namespace)))
-            needs.append(pod_identity(own, eks.cluster.name, target.namespace, cluster.name, policy, scope))
+            needs.append(pod_identity(own, eks.cluster.name, (target.namespace, cluster.name), policy, scope))
         return needs
 
     scope.register_outputs({})

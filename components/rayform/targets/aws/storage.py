@@ -7,12 +7,11 @@ import pulumi_aws as aws
 from pulumi import Input, ResourceOptions
 
 from rayform.catalog import versions
+from rayform.catalog.images import GROUP_ID, USER_ID
 from rayform.spec.aws import Bucket, Filesystem
 from rayform.spec.values import GI
+from rayform.targets.aws.network import tcp_rule
 from rayform.targets.aws.node_pool import EksHandle
-
-# The user of Ray's images.
-_UID, _GID = 1000, 100
 
 
 def bucket(name: str, bucket_name: str, wanted: Bucket, parent: pulumi.Resource) -> pulumi.Resource:
@@ -46,14 +45,14 @@ def efs(
         tags={"Name": name},
         opts=ResourceOptions(parent=parent, retain_on_delete=wanted.retain),
     )
-    # The file system's own root belongs to root. Whoever comes in through this is Ray's user.
-    exposed = aws.efs.AccessPoint(
+    # The file system's own root belongs to root. Through the access point every client acts as Ray's user.
+    access_point = aws.efs.AccessPoint(
         name,
         file_system_id=filesystem.id,
-        posix_user={"uid": _UID, "gid": _GID},
+        posix_user={"uid": USER_ID, "gid": GROUP_ID},
         root_directory={
             "path": "/ray",
-            "creation_info": {"owner_uid": _UID, "owner_gid": _GID, "permissions": "775"},
+            "creation_info": {"owner_uid": USER_ID, "owner_gid": GROUP_ID, "permissions": "775"},
         },
         opts=child,
     )
@@ -68,7 +67,7 @@ def efs(
         )
         for zone, subnet in subnets.items()
     ]
-    return {"volumeHandle": pulumi.Output.concat(filesystem.id, "::", exposed.id)}, targets
+    return {"volumeHandle": pulumi.Output.concat(filesystem.id, "::", access_point.id)}, targets
 
 
 def lustre(
@@ -79,31 +78,18 @@ def lustre(
     clients: Input[Sequence[str]],
     parent: pulumi.Resource,
 ) -> dict[str, object]:
-    """`clients` are address ranges: naming the cluster's group would keep EKS from deleting that."""
+    """Returns the volume's CSI source.
+
+    `clients` are address ranges, because a rule that named the cluster's security group would keep EKS from
+    deleting that group.
+    """
     opts = ResourceOptions(parent=parent, retain_on_delete=wanted.retain)
     group = aws.ec2.SecurityGroup(
         name,
         vpc_id=vpc_id,
         description="FSx for Lustre",
-        ingress=[
-            {
-                "description": "Lustre",
-                "protocol": "tcp",
-                "from_port": low,
-                "to_port": high,
-                "cidr_blocks": clients,
-            }
-            for low, high in ((988, 988), (1018, 1023))
-        ],
-        egress=[
-            {
-                "description": "Lustre",
-                "protocol": "tcp",
-                "from_port": 988,
-                "to_port": 1023,
-                "cidr_blocks": clients,
-            }
-        ],
+        ingress=[tcp_rule("Lustre", 988, 988, clients), tcp_rule("Lustre", 1018, 1023, clients)],
+        egress=[tcp_rule("Lustre", 988, 1023, clients)],
         opts=opts,
     )
     filesystem = aws.fsx.LustreFileSystem(

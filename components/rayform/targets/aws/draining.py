@@ -1,0 +1,44 @@
+"""Moves a cluster's pods off the node groups that an update removes."""
+
+import time
+from collections.abc import Collection
+
+from rayform.dynamic import Props, log
+from rayform.targets.kubernetes.access import KubernetesAccess
+from rayform.targets.kubernetes.api import Api
+from rayform.targets.kubernetes.diagnosis import is_head
+from rayform.targets.kubernetes.rolling import restart_with_workers
+
+_GROUP_LABEL = "eks.amazonaws.com/nodegroup"
+# This label marks the nodes that the step has cordoned, so that it can uncordon them if the change is undone.
+_LEAVING_LABEL = "rayform.io/leaving"
+
+
+def nodes_of(api: Api, node_groups: Collection[str], *selectors: str) -> set[str]:
+    if not node_groups:
+        return set()
+    selector = ",".join([f"{_GROUP_LABEL} in ({','.join(node_groups)})", *selectors])
+    return {node["metadata"]["name"] for node in api.items("/api/v1/nodes", labelSelector=selector)}
+
+
+def _cordon(api: Api, node: str, cordoned: bool) -> None:
+    changes = {
+        "metadata": {"labels": {_LEAVING_LABEL: "true" if cordoned else None}},
+        "spec": {"unschedulable": cordoned},
+    }
+    api.call("PATCH", f"/api/v1/nodes/{node}", changes, "merge-patch+json")
+
+
+def drain(props: Props) -> None:
+    access = KubernetesAccess.model_validate_json(props["access"])
+    api, deadline = access.api, time.monotonic() + props["timeout"]
+    for node in nodes_of(api, props["staying"], _LEAVING_LABEL):
+        _cordon(api, node, False)
+    for node in (leaving := nodes_of(api, props["leaving"])):
+        _cordon(api, node, True)
+    if leaving and (moving := [pod for pod in access.all_pods() if pod["spec"].get("nodeName") in leaving]):
+        log(f"{access.name}: moving {len(moving)} pod(s) off the nodes that are removed")
+        for pod in (pod for pod in moving if not is_head(pod)):
+            api.delete_pod(pod)
+        if heads := list(filter(is_head, moving)):
+            restart_with_workers(api, heads, access.all_pods, deadline)
