@@ -12,8 +12,8 @@ from tests.testbed.chart import make_chart
 from tools.toolchain import KUBERAY_OLDEST
 
 pytestmark = [pytest.mark.testbed, pytest.mark.slow]
-# The API server names a writer after its program, and Helm runs inside Pulumi's provider.
-HELM = "pulumi-resource-kubernetes"
+# Helm runs inside Pulumi's provider, and writes under this field manager.
+HELM = "pulumi-kubernetes"
 
 
 def new_stack(testbed, new_project, name, cli):

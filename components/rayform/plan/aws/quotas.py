@@ -113,10 +113,7 @@ def account_findings(plan: AwsPlan, read: Callable[[Quota], float | None]) -> It
             message = f"Quota {quota.code} could not be read."
             yield Finding("account-quota", quota.path, message, fix, "warning")
         elif quota.most > has:
-            yield Finding(
-                "account-quota",
-                quota.path,
-                f"The pools need {quota.least:,} to {quota}, and the account has {has:,.0f}.",
-                f"Ask for {quota.most} or more in Service Quotas, in {plan.target.region}.",
-                "error" if quota.least > has else "warning",
-            )
+            message = f"The pools need {quota.least:,} to {quota}, and the account has {has:,.0f}."
+            fix = f"Ask for {quota.most} or more in Service Quotas, in {plan.target.region}."
+            is_stuck = quota.least > has
+            yield Finding("account-quota", quota.path, message, fix, "error" if is_stuck else "warning")

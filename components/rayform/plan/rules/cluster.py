@@ -59,12 +59,9 @@ def pipeline_findings(plan: Plan) -> Iterator[Finding]:
             yield Finding("unknown-cluster", (*path, "cluster"), message, suggest(pipeline.cluster, clusters))
         for cluster in plan.clusters:
             if pipeline.working_dir and pipeline.cluster in (None, cluster.name) and not cluster.dashboard:
-                yield Finding(
-                    "upload-needs-dashboard",
-                    (*path, "workingDir"),
-                    f"Ray uploads folders through the dashboard, which is off in cluster {cluster.name}.",
-                    "Put the code in the image or on a mount, or switch the dashboard on.",
-                )
+                message = f"Ray uploads folders through the dashboard, which cluster {cluster.name} has off."
+                fix = "Put the code in the image or on a mount, or switch the dashboard on."
+                yield Finding("upload-needs-dashboard", (*path, "workingDir"), message, fix)
 
 
 def _auth(cluster: ClusterPlan) -> Iterator[Finding]:
@@ -138,13 +135,10 @@ def named_images(cluster: ClusterPlan) -> list[tuple[Path, str | None]]:
 
 def _image_versions(cluster: ClusterPlan) -> Iterator[Finding]:
     for path, image in named_images(cluster):
-        if version_in_tag(image) not in (None, cluster.ray_version):
-            yield Finding(
-                "image-version",
-                (*path, "image"),
-                f"{image} holds Ray {version_in_tag(image)}, but the cluster runs {cluster.ray_version}.",
-                "Make `rayVersion` and every image agree: Ray refuses nodes of another version.",
-            )
+        if (version := version_in_tag(image)) not in (None, cluster.ray_version):
+            message = f"{image} holds Ray {version}, but the cluster runs {cluster.ray_version}."
+            fix = "Make `rayVersion` and every image agree: Ray refuses nodes of another version."
+            yield Finding("image-version", (*path, "image"), message, fix)
 
 
 def _object_store(group: GroupPlan) -> Iterator[Finding]:
@@ -156,12 +150,9 @@ def _object_store(group: GroupPlan) -> Iterator[Finding]:
         message = f"The object store would have {show_bytes(size)}, and Ray needs 75Mi."
         yield Finding("object-store-size", path, message, "Raise it.")
     elif size >= group.memory and "plasma-directory" not in group.start_params:
-        yield Finding(
-            "object-store-size",
-            path,
-            f"An object store of {show_bytes(size)} leaves none of the group's {show_bytes(group.memory)}.",
-            "Lower it, raise `memory`, or leave it out to take 30%.",
-        )
+        message = f"An object store of {show_bytes(size)} takes all the group's {show_bytes(group.memory)}."
+        fix = "Lower it, raise `memory`, or leave it out to take 30%."
+        yield Finding("object-store-size", path, message, fix)
     elif size > group.memory * 0.8 and "plasma-directory" not in group.start_params:
         message = f"A full object store leaves {show_bytes(group.memory - size)} for Ray and the tasks."
         yield Finding("large-object-store", path, message, "Lower it, or raise `memory`.", "warning")

@@ -81,13 +81,10 @@ def _room(service: ServicePlan, path: Path, deployment: spec.Deployment) -> Iter
     wanted = deployment.replicas or spec.Replicas(min=1, max=1)
     if room < wanted.max:
         where = f"Group {deployment.group}" if deployment.group else "The service's cluster"
-        yield Finding(
-            "no-room-for-replicas",
-            path,
-            f"{where} holds {room} of these replicas, not {wanted.max}.",
-            "Ask for fewer or smaller replicas, or give the cluster more or larger workers.",
-            "error" if room < max(wanted.min, 1) else "warning",
-        )
+        message = f"{where} holds {room} of these replicas, not {wanted.max}."
+        fix = "Ask for fewer or smaller replicas, or give the cluster more or larger workers."
+        is_stuck = room < max(wanted.min, 1)
+        yield Finding("no-room-for-replicas", path, message, fix, "error" if is_stuck else "warning")
 
 
 def _replicas_a_node(group: GroupPlan, deployment: spec.Deployment) -> int:

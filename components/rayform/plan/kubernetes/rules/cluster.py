@@ -79,13 +79,9 @@ def _exposure(cluster: ClusterPlan) -> Iterator[Finding]:
             fix = "Switch it on, or do not expose it."
             yield Finding("dashboard-off", path, "The dashboard is off.", fix)
         if exposure.node_port and not 30000 <= exposure.node_port <= 32767:
-            yield Finding(
-                "node-port-range",
-                (*path, "nodePort"),
-                f"{exposure.node_port} is outside 30000 to 32767, the node ports that Kubernetes allows.",
-                "Choose one in that range, unless your API server has another.",
-                "warning",
-            )
+            message = f"{exposure.node_port} is outside Kubernetes' range of node ports, 30000 to 32767."
+            fix = "Choose one in that range, unless your API server has another."
+            yield Finding("node-port-range", (*path, "nodePort"), message, fix, "warning")
     if cluster.auth:
         return
     head = dig(manifests.with_overrides({}, cluster.spec.overrides), "spec", "headGroupSpec")
