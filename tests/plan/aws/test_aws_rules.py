@@ -109,7 +109,7 @@ CASES = [
     ("addon-versions", "vpc-cni", target(more="eks: {allow: [], version: '1.35'}"), WORKER),
     ("unknown-cluster", "Did you mean main?", target(more="buckets: {data: {read: mian}}"), WORKER),
     ("default-quota", "59 TiB of gp3", target(f"{SMALL}, nodes: 60, disk: 1000Gi"), WORKER),
-    ("suspended-but-billed", "go on costing", target(), f"{{{WORKER}, suspend: true}}"),
+    ("suspended-but-billed", "still billed", target(), f"{{{WORKER}, suspend: true}}"),
     ("no-internet", "quay.io/kuberay/operator (set `mirror`)", target(more="network: {nat: none}"), WORKER),
     (
         "no-internet",

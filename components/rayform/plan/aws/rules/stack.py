@@ -87,9 +87,7 @@ def _groups(plan: AwsPlan) -> Iterator[Finding]:
     for cluster in (cluster for cluster in plan.standing if cluster.spec.suspend):
         pools = {group.spec.pool for group in cluster.groups}
         if billed := [name for name, pool in plan.pools.items() if name in pools and pool.nodes.min]:
-            message = (
-                f"The pods stop, but pool {', '.join(billed)} keeps its minimum of nodes, which are billed."
-            )
+            message = f"The pods stop, but the minimum of nodes is still billed in {', '.join(billed)}."
             fix = "Put the groups on pools with `nodes: {min: 0}`, or destroy the stack."
             yield Finding("suspended-but-billed", (*cluster.path, "suspend"), message, fix, "warning")
 
