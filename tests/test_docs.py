@@ -27,6 +27,7 @@ def snippets(language):
     return [
         pytest.param(block, id=page.name)
         for page in PAGES
+        if page.name != "tutorial.md"  # test_tutorial.py follows that page.
         for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
         if not block.startswith("# .github/")  # test_workflow.py has that one.
     ]
