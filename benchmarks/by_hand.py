@@ -14,7 +14,7 @@ from tools import toolchain
 
 _SMOKE = """
 import pathlib, ray, tempfile
-smoke = main.__globals__["check_smoke"].__globals__
+smoke = vars(modules["rayform_gate.smoke"])
 ray.init(log_to_driver=False)
 workers = [i for i in ray.nodes() if i["Alive"] and "node:__internal_head__" not in i["Resources"]]
 def run_smoke():
@@ -26,7 +26,7 @@ def run_smoke():
 def job(script="run_smoke()"):
     """A shell command for Python that can call the gate's smoke pipeline, with none of its checks."""
     assert "'" not in script  # It stands between the shell's quotes.
-    return payload_command({}).replace("main(request)", _SMOKE + script)
+    return payload_command({}).replace('modules["rayform_gate.main"].main(request)', _SMOKE + script)
 
 
 def submit(command):

@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks import by_hand
 from benchmarks.measure import in_turns, profile, row
 from rayform.dashboard.client import DashboardClient
+from rayform.dashboard.jobs import run_command
 from tests.verify.running import Running
 
 # The least that any gate would do: an empty task on each node, and the pipeline.
@@ -31,7 +32,9 @@ def checks_of(cluster):
 
 def bare(cluster):
     with cluster.access.open(cluster.expectation) as endpoint:
-        ending = DashboardClient(endpoint, cluster.token).run(by_hand.job(BARE), time.monotonic() + 600)
+        ending = run_command(
+            DashboardClient(endpoint, cluster.token), by_hand.job(BARE), time.monotonic() + 600
+        )
     assert not ending.problem, ending.log
     return float(ending.tail(1))
 

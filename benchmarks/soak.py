@@ -3,13 +3,14 @@
 import shlex
 import tempfile
 import time
+import uuid
 from pathlib import Path
 from unittest import mock
 
 from rayform.dashboard.client import DashboardClient
+from rayform.dashboard.jobs import follow
 from rayform.plan.resolve import HEAD_ENV
-from rayform.targets.local import node, processes
-from tests.harness import eventually
+from rayform.targets.local import processes
 from tests.verify.running import Running
 
 JOBS, EVERY = 30, 5
@@ -23,7 +24,7 @@ ray.get([nothing.remote(number) for number in range(4000)])
 
 def mebibytes(cluster):
     """Pages that processes share count once."""
-    own = processes.marked(node.mark(cluster.home, "head", 0))
+    own = processes.marked(processes.node_mark(cluster.home, "head", 0))
     lasting = (process for process in own if not process.name().startswith("ray::"))
     return round(sum(process.memory_full_info().pss for process in lasting) / 2**20)
 
@@ -46,10 +47,10 @@ def curve(settings):
 
 
 def run_job(jobs):
-    body = {"entrypoint": f"python -c {shlex.quote(JOB)}"}
-    job = jobs.request("POST", "/api/jobs/", json=body).json()["submission_id"]
-    ended = eventually(lambda: (status := jobs.info(job)["status"]) not in ("PENDING", "RUNNING") and status)
-    assert ended == "SUCCEEDED"
+    job = uuid.uuid4().hex
+    jobs.submit(job, f"python -c {shlex.quote(JOB)}")
+    *_, ended = follow(jobs, job, interval=0.2)
+    assert ended.status == "SUCCEEDED"
 
 
 def measure(runs):

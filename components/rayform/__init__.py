@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rayform.environment import Environment
+    from rayform.gate_component import Verification
     from rayform.targets.aws.eks import EksCluster
     from rayform.targets.aws.network import Network
     from rayform.targets.aws.node_pool import EksHandle, NodePool
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from rayform.targets.kubernetes.job import RayJob
     from rayform.targets.kubernetes.operator import KubeRayOperator
     from rayform.targets.kubernetes.service import RayService
-    from rayform.verification import Verification
 
 __all__ = [
     "EksCluster",
@@ -38,7 +38,7 @@ _MODULES = {
     "RayCluster": "rayform.targets.kubernetes.cluster",
     "RayJob": "rayform.targets.kubernetes.job",
     "RayService": "rayform.targets.kubernetes.service",
-    "Verification": "rayform.verification",
+    "Verification": "rayform.gate_component",
 }
 
 

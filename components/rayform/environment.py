@@ -7,13 +7,13 @@ import pulumi
 
 from rayform import checking, spec, summary, targets
 from rayform.findings import InvalidStack, RayformError, errors
+from rayform.gate_component import Verification
 from rayform.inputs.deferred import DeferredPlan
 from rayform.plan.offer import Offer
 from rayform.remote_heads import with_remote_heads
 from rayform.stackfile.engine import from_engine
 from rayform.stackfile.project import from_values
 from rayform.targets.common.deployed import DeployedCluster, DeployedJob
-from rayform.verification import Verification
 
 
 class Environment(pulumi.ComponentResource):

@@ -66,7 +66,9 @@ def test_a_job_starts_once(fault, status, started, monkeypatch):
             access = {"kind": "local", "home": "", "bin": "", "dashboard": True, "ports": ports}
             members.append(Member(str(name), Offer(), ClusterOffer(access=access)))
         run = dispatch.Run("job", Submission(entrypoint="true"))
-        dispatch.Dispatcher(members, Policy(), print, patience=0 if fault == "dies" else 60).run([run])
+        dispatch.Dispatcher(members, Policy(), print, unreachable_timeout=0 if fault == "dies" else 60).run(
+            [run]
+        )
     assert (run.status, [server.started for server in servers]) == (status, started)
     assert set(servers[0].posts) == {run.id}
 

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from rayform import targets
-from rayform.fleet.member import usage
+from rayform.dashboard.client import resources_in_use
 from rayform.fleet.ranking import Candidate, Load, Policy, rank
 from rayform.plan.offer import Offer
 from rayform.spec.submission import Submission
@@ -87,7 +87,7 @@ def test_the_use_is_read_from_rays_own_report():
     from ray.autoscaler._private.util import parse_usage
 
     lines = parse_usage({"CPU": (1.5, 4), "memory": (2**31, 2**33), "object_store_memory": (0, 2**30)}, False)
-    assert usage("".join(f" {line}\n" for line in lines)) == {
+    assert resources_in_use("".join(f" {line}\n" for line in lines)) == {
         "CPU": 1.5,
         "memory": 2**31,
         "object_store_memory": 0,

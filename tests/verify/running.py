@@ -10,7 +10,8 @@ from rayform.targets.local import node
 from rayform.targets.local.access import LocalAccess
 from rayform.targets.local.providers import HomeProvider
 from rayform.verify.access import UrlAccess
-from rayform.verify.gate import Gate, GateConfig
+from rayform.verify.config import GateConfig
+from rayform.verify.gate import Gate
 from tests.harness import run
 from tests.stacks import cluster_of, plan_of
 
@@ -40,10 +41,10 @@ class Running:
     def verify(self, declared=None, by_url=False, **settings):
         """The gate's checks by name, against the cluster as it was started or as `declared`."""
         plan = plan_of(declared or self.text, "kind: local", verify=settings)
-        demands = GateConfig.of("main", expect(plan.clusters[0]), plan.verify)
+        config = GateConfig.of("main", expect(plan.clusters[0]), plan.verify)
         access = UrlAccess(self.url) if by_url else self.access
         return {
-            check.name: check for check in Gate("main", access, self.token, demands, self.folder, print).run()
+            check.name: check for check in Gate("main", access, self.token, config, self.folder, print).run()
         }
 
     def python(self, script):

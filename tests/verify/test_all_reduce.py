@@ -7,7 +7,9 @@ import shutil
 
 import pytest
 
-from rayform.verify.gate import Gate, GateConfig
+from rayform.dashboard.endpoint import Endpoint
+from rayform.verify.config import GateConfig
+from rayform.verify.gate import Gate
 from tests import gpu_stand_ins
 from tests.harness import SMALL, python_hook
 from tests.verify.running import Running
@@ -26,10 +28,11 @@ print(ray.get(Trainer.options(name="trainer", lifetime="detached", get_if_exists
 # The checks that lead up to the all-reduce, in a third of the time that the whole gate takes.
 CHECKS = """
 import json
-from rayform.verify.payload.main import CHECKS, Cluster
-cluster = Cluster(json.loads({request!r}))
-print(json.dumps({{name: CHECKS[name](cluster)._asdict() for name in ("tasks", "gpus", "all-reduce")}}))
+from rayform.verify.payload import all_reduce, cluster, gpus, inventory, plan
+cluster = cluster.Cluster(plan.read_plan(json.loads({request!r})))
+inventory.check_tasks(cluster), gpus.check_gpus(cluster)
 """
+ALL_REDUCE = "print(json.dumps(all_reduce.check_all_reduce(cluster)._asdict()))"
 
 
 class Fabric:
@@ -69,22 +72,22 @@ class Fabric:
         return expectation
 
     def gate(self):
-        demands = GateConfig(
+        config = GateConfig(
             expectation=self.expectation(),
             smoke=False,
             thresholds={"min_bus_bandwidth": 100e9, "spill_limit": 1},
         )
-        gate = Gate("main", self.ray.access, self.ray.token, demands, self.folder, print)
+        gate = Gate("main", self.ray.access, self.ray.token, config, self.folder, print)
         return {check.name: check for check in gate.run()}
 
-    def check(self, floor=None, patience=60, expectation=None, **declared):
-        request = {
-            "expectation": (expectation or self.expectation(**declared)).model_dump(),
-            "thresholds": {"min_bus_bandwidth": floor, "sample": 256},
-            "patience": patience,
-        }
-        said = self.ray.python(CHECKS.format(request=json.dumps(request)))
-        return json.loads(said.splitlines()[-1])["all-reduce"]
+    def first_checks(self, floor=None, check_timeout=60, expectation=None, **declared):
+        expectation = expectation or self.expectation(**declared)
+        config = GateConfig(expectation=expectation, thresholds={"min_bus_bandwidth": floor})
+        plan = config.payload_plan(Endpoint("")) | {"check_timeout": check_timeout}
+        return CHECKS.format(request=json.dumps(plan))
+
+    def check(self, **arguments):
+        return json.loads(self.ray.python(self.first_checks(**arguments) + ALL_REDUCE).splitlines()[-1])
 
     def failure(self, **arguments):
         result = self.check(**arguments)
@@ -167,15 +170,13 @@ def test_a_job_on_the_gpus_is_left_alone_and_fails_only_a_fixed_group_that_was_n
 @pytest.mark.slow
 def test_a_job_that_takes_a_gpu_in_the_middle_of_the_gate_fails_nothing(fabric):
     assert fabric.check()["outcome"] == "pass"
-    request = {"expectation": fabric.expectation().model_dump(), "patience": 20}
-    request["thresholds"] = {"min_bus_bandwidth": None, "sample": 256}
-    before = CHECKS.format(request=json.dumps(request))
+    before = fabric.first_checks(check_timeout=20)
     try:
-        said = fabric.ray.python(f"{before}{HOLD_GPUS}print(CHECKS['all-reduce'](cluster))")
+        said = fabric.ray.python(f"{before}{HOLD_GPUS}{ALL_REDUCE}")
     finally:
         fabric.ray.python("ray.kill(ray.get_actor('trainer'))")
 
-    assert "outcome='skipped'" in said.splitlines()[-1]
+    assert json.loads(said.splitlines()[-1])["outcome"] == "skipped"
     assert "GPUs are in use" in said.splitlines()[-1]
 
 
@@ -206,7 +207,7 @@ def test_nccl_is_found_in_its_wheel_beside_a_pytorch_without_it(fabric):
 def test_faults_of_nccl(fabric, env, seen):
     fabric.set_env(**env)
 
-    assert seen in fabric.failure(patience=15)
+    assert seen in fabric.failure(check_timeout=15)
 
 
 @pytest.mark.slow
@@ -248,4 +249,4 @@ def test_faults_without_gpus(fabric):
     fabric.set_env(STAND_IN_FAULT="wrong-sum")
     assert "Error at iteration=1" in fabric.failure(resources={})
     fabric.set_env(STAND_IN_FAULT="hang")
-    assert "fi_pingpong got no answer over efa" in fabric.failure(resources={}, patience=15)
+    assert "fi_pingpong got no answer over efa" in fabric.failure(resources={}, check_timeout=15)

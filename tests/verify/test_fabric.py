@@ -1,10 +1,12 @@
 import copy
 import sys
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
 
-from rayform.verify.gate import Gate, GateConfig
+from rayform.verify.config import GateConfig
+from rayform.verify.gate import Gate
 from rayform.verify.payload import gpu_probe
 from rayform.verify.payload.all_reduce import Trial, verdict
 from rayform.verify.payload.efas import active_efas
@@ -36,10 +38,10 @@ def test_an_all_reduce_over_gloo_and_its_faults(ray_cluster, tool, tmp_path):
     assert cluster.verify(**quick)["all-reduce"].seen.endswith("too slow")
 
     cluster.expectation.groups["torch"].efas = 32
-    demands = GateConfig(expectation=cluster.expectation, smoke=False, thresholds={"spill_limit": 1})
+    config = GateConfig(expectation=cluster.expectation, smoke=False, thresholds={"spill_limit": 1})
     checks = {
         check.name: check
-        for check in Gate("main", cluster.access, cluster.token, demands, tmp_path, print).run()
+        for check in Gate("main", cluster.access, cluster.token, config, tmp_path, print).run()
     }
     assert (checks["efa"].outcome, checks["all-reduce"].outcome) == ("fail", "fail")
     assert "has 0 of 32" in checks["efa"].seen
@@ -100,4 +102,4 @@ def test_nccl_must_choose_efa_where_it_is_declared(plugin, network, efas, outcom
     log += f"w1:71:71 [0] NCCL INFO Using network {network}\n" if network else ""
     trial = Trial(["a", "b"], bandwidth=3e9, networks=(nccl_network(log),))
 
-    assert verdict("gpu", {"efas": efas, "resources": {"GPU": 8}}, trial, None).outcome == outcome
+    assert verdict("gpu", SimpleNamespace(efas=efas, resources={"GPU": 8}), trial, None).outcome == outcome

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from rayform.plan.rules import ray as ray_rules
-from rayform.targets.local import node, processes
+from rayform.targets.local import processes
 from tests.harness import SMALL_YAML, eventually, python_hook
 
 pytestmark = pytest.mark.ray
@@ -69,7 +69,7 @@ def test_a_node_whose_workers_die_and_then_one_that_is_gone(ray_cluster, tmp_pat
     assert failure(checks, "tasks").startswith("group sick")
     assert (checks["spilling"].outcome, checks["spilling"].seen) == ("skipped", "the tasks check failed")
 
-    mark = node.mark(cluster.home, "sick", 0)
+    mark = processes.node_mark(cluster.home, "sick", 0)
     processes.raylets(mark)[0].kill()
     eventually(lambda: not processes.raylets(mark))
     assert failure(cluster.verify(), "started").startswith("replica 0 of group sick is not running")

@@ -9,6 +9,7 @@ import pytest
 
 from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.endpoint import Endpoint
+from rayform.dashboard.jobs import run_command
 from rayform.targets.local import processes
 from tests.harness import BIN, eventually, run
 
@@ -84,7 +85,7 @@ def test_failing_and_hanging_pipelines_are_quoted_and_removed(healthy):
 
     jobs = DashboardClient(Endpoint(healthy.url))
     jobs.token = healthy.token
-    hung = jobs.run("sleep 6000", time.monotonic() + 10)
+    hung = run_command(jobs, "sleep 6000", time.monotonic() + 10)
 
     assert checks["pipeline:a-fails"].seen == "on group head, it exited with 3\nit's [secret]"
     assert "_ray_pkg_absent" in checks["pipeline:b-cannot-start"].seen

@@ -22,20 +22,22 @@ from hypothesis import strategies as st
 from rayform import masking
 from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.endpoint import Endpoint
+from rayform.dashboard.jobs import run_command
 from rayform.dashboard.serve import ServeStatus
 from rayform.dynamic import Provider
 from rayform.findings import RayformError, failure
 from rayform.plan.serve import SENTINEL
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.local import node
-from rayform.targets.local.home import own_folder
+from rayform.targets.local.folder import ensure_folder
 from rayform.targets.local.providers import HomeProvider
 from rayform.targets.slurm.allocation import Allocation
 from rayform.targets.slurm.login import Login
 from rayform.verify import formats
 from rayform.verify.access import UrlAccess
-from rayform.verify.gate import Gate, GateConfig
-from rayform.verify.payload.result import cause
+from rayform.verify.config import GateConfig
+from rayform.verify.gate import Gate
+from rayform.verify.payload.checks import cause
 from rayform.verify.report import Report
 
 LETTERS = "QXZ"
@@ -110,12 +112,12 @@ def server():
 def test_the_gate_and_every_form_of_its_report(server, leak):
     secret, log = leak
     check = {"name": "tasks", "outcome": "fail", "expected": "", "seen": cause(ValueError(log))}
-    logs = {"logs": f"{log}\nrayform-check {json.dumps(check)}\nrayform-exit 1\n"}
+    logs = {"status": "RUNNING", "logs": f"{log}\nrayform-check {json.dumps(check)}\nrayform-exit 1\n"}
     server.answer = lambda method, url: (200, logs)
-    said, demands = [], GateConfig()
+    said, config = [], GateConfig()
 
-    with no_secrets_known(), mock.patch("rayform.dashboard.client.POLL_SECONDS", 0):
-        gate = Gate("main", UrlAccess(server.url), None, demands, Path(), said.append, [secret])
+    with no_secrets_known(), mock.patch("rayform.dashboard.jobs.POLL_SECONDS", 0):
+        gate = Gate("main", UrlAccess(server.url), None, config, Path(), said.append, [secret])
         report = Report(checks=gate.run())
 
     assert [check.name for check in report.checks if check.outcome == "fail"] == ["tasks", "payload"]
@@ -125,24 +127,24 @@ def test_the_gate_and_every_form_of_its_report(server, leak):
 @given(leaks())
 def test_what_rays_jobs_api_says(server, leak):
     secret, log = leak
-    with no_secrets_known():
+    with no_secrets_known(), mock.patch("rayform.dashboard.jobs.POLL_SECONDS", 0):
         masking.hide([secret])
         server.answer = lambda method, url: (400, log)
         with pytest.raises(RayformError) as refusal:
-            DashboardClient(Endpoint(server.url)).request("GET", "/")
-        server.answer = lambda method, url: (200, {"status": "FAILED", "message": log})
-        killed = DashboardClient(Endpoint(server.url))._killed("job", "")
-        by_agent = DashboardClient(Endpoint(server.url, via_agent=True))._killed(
-            "job", f"runtime_env setup failed: {log}"
-        )
+            DashboardClient(Endpoint(server.url)).jobs()
+        server.answer = lambda method, url: (200, {"status": "FAILED", "message": log, "logs": ""})
+        killed = run_command(DashboardClient(Endpoint(server.url)), "true", 0).problem
+        server.answer = lambda method, url: (200, {"logs": f"runtime_env setup failed: {log}"})
+        by_agent = run_command(DashboardClient(Endpoint(server.url, via_agent=True)), "true", 0).problem
 
+    assert killed.startswith("failed: ") and by_agent.startswith("failed: ")
     assert_clean(str(refusal.value), killed, by_agent)
 
 
 @given(leaks())
 def test_serves_messages_and_a_providers_error(leak):
     secret, log = leak
-    status = ServeStatus(None, {"app": {"status": "DEPLOY_FAILED", "message": log, "deployments": {}}})
+    status = ServeStatus(applications={"app": {"status": "DEPLOY_FAILED", "message": log, "deployments": {}}})
 
     class Failing(Provider):
         def make(self, props):
@@ -182,7 +184,7 @@ def test_the_logs_of_a_local_node_and_a_slurm_job(tmp_path_factory, leak):
     allocation = Allocation(login=Login(), name="rayform-main", folder=str(folder))
     Path(allocation.log("7")).write_text(log)
     (folder / "secrets.json").write_text(json.dumps({"head": {"TOKEN": secret}}))
-    (own_folder(home) / "a-0.log").write_text(log)
+    (ensure_folder(home) / "a-0.log").write_text(log)
     # The test must not ask a real Slurm about job 7.
     (folder / "squeue").symlink_to("/bin/true")
 
@@ -197,7 +199,9 @@ def test_the_logs_of_a_local_node_and_a_slurm_job(tmp_path_factory, leak):
 @example("QXZ" * 20, 5)
 def test_little_remains_of_a_secret_that_another_program_cut(secret, at):
     probe = f"RuntimeError: The probe failed: application a: GET / answered {secret[:at]!r}, which lacks 'x'"
-    status = ServeStatus(None, {SENTINEL: {"status": "DEPLOYING", "message": probe, "deployments": {}}})
+    status = ServeStatus(
+        applications={SENTINEL: {"status": "DEPLOYING", "message": probe, "deployments": {}}}
+    )
     with no_secrets_known():
         masking.hide([secret])
         texts = (status.failure(), masking.log_tail(f"{secret[at:]} and so on"))

@@ -5,10 +5,13 @@ from collections import Counter
 import ray
 
 from rayform import checking
+from rayform.dashboard.endpoint import Endpoint
 from rayform.plan.expectation import expect
 from rayform.stackfile.project import from_values
+from rayform.verify.config import GateConfig
 from rayform.verify.payload.cluster import Cluster
 from rayform.verify.payload.inventory import check_nodes, check_resources
+from rayform.verify.payload.plan import read_plan
 from tests.stacks import large
 
 
@@ -25,13 +28,14 @@ def test_the_sample_holds_every_group_and_a_fault_on_all_nodes_is_one_line(monke
         for n in range(group.min)
     ]
     monkeypatch.setattr(ray, "nodes", lambda: table)
-    cluster = Cluster({"expectation": expectation.model_dump(), "thresholds": {"sample": 256}, "patience": 0})
+    plan = GateConfig(expectation=expectation, timeout=0).payload_plan(Endpoint(""))
+    cluster = Cluster(read_plan(plan))
 
     assert check_nodes(cluster)[:3] == ("pass", *["10001 nodes in 201 groups"] * 2)
     resources = check_resources(cluster)
     assert (resources.outcome, resources.seen[-14:]) == ("fail", "; and 197 more")
 
     cluster.draw_sample()
-    by_group = Counter(node.group for node in cluster.visited)
-    assert (len(cluster.visited), len(by_group), max(by_group.values())) == (256, 201, 2)
-    assert cluster.visited[0].group == "head"
+    by_group = Counter(node.group for node in cluster.sample)
+    assert (len(cluster.sample), len(by_group), max(by_group.values())) == (256, 201, 2)
+    assert cluster.sample[0].group == "head"

@@ -97,6 +97,7 @@ def _log(text: str) -> None:
 )
 @click.option(
     "--patience",
+    "unreachable_timeout",
     type=duration,
     default="60s",
     metavar="60s",
@@ -115,7 +116,7 @@ def submit(
     dry_run: bool,
     wait: bool,
     timeout: float | None,
-    patience: float,
+    unreachable_timeout: float,
     rerun: bool,
     as_json: bool,
     **needs: Any,
@@ -131,15 +132,14 @@ def submit(
         raise click.UsageError("Give either a command after `--`, with its needs, or --batch.")
     order = policy or [*["region"] * bool(regions), *["data"] * ("data" in given), *Policy.order]
     if unknown := next((name for name in order if name not in CRITERIA), None):
-        raise click.BadParameter(
-            f"There is no {unknown}. {suggest(unknown, CRITERIA)}", param_hint="--policy"
-        )
+        message = f"There is no {unknown}. {suggest(unknown, CRITERIA)}"
+        raise click.BadParameter(message, param_hint="--policy")
     if "region" in order and not regions:
         raise click.UsageError("The region policy needs --region.")
     runs = _batch(batch) if batch else [_single(command, given)]
     members, chosen = _members(stacks), Policy(order, regions or (), max_hourly)
-    _require_known("region", regions or (), [member.site.region or "" for member in members])
-    held = [name for member in members for name in member.site.data]
+    _require_known("region", regions or (), [member.offer.region or "" for member in members])
+    held = [name for member in members for name in member.offer.data]
     _require_known("dataset", [name for run in runs for name in run.job.data], held)
 
     def placed(run: Run) -> None:
@@ -160,13 +160,11 @@ def submit(
                     _print_ranking(run, err=False)
         else:
             watch: Callable[[str], None] | None = None if batch else stream
-            Dispatcher(members, chosen, _log, placed, watch, wait, rerun, patience, timeout).run(runs)
+            timeouts = unreachable_timeout, timeout
+            Dispatcher(members, chosen, _log, placed, watch, wait, rerun, *timeouts).run(runs)
     except KeyboardInterrupt:
-        _log(
-            "".join(
-                f"\n{r.id} goes on at {r.member.name}." for r in runs if r.member and r.status == "submitted"
-            )
-        )
+        submitted = (run for run in runs if run.status == "submitted")
+        _log("".join(f"\n{run.id} goes on at {run.member.name}." for run in submitted if run.member))
         raise
     finally:
         for member in members:

@@ -18,7 +18,8 @@ from rayform.plan.expectation import Expectation
 from rayform.spec.values import Duration
 from rayform.verify import formats
 from rayform.verify.access import UrlAccess
-from rayform.verify.gate import Gate, GateConfig
+from rayform.verify.config import GateConfig
+from rayform.verify.gate import Gate
 from rayform.verify.report import Report
 
 cluster_option = click.option("--cluster", metavar="NAME", help="Use only this cluster or service.")
@@ -78,9 +79,8 @@ def verify(
     if stack and last:
         report = _stored_report(stack, cluster)
     else:
-        report = Report(
-            checks=[check for gate in _gates(stack, address, cluster, timeout) for check in gate.run()]
-        )
+        gates = _gates(stack, address, cluster, timeout)
+        report = Report(checks=[check for gate in gates for check in gate.run()])
     if junit:
         junit.write_bytes(formats.junit(report))
     if as_json:
@@ -92,16 +92,16 @@ def verify(
     sys.exit(1 if report.outcome == "fail" else 0)
 
 
-def _choose(names: Iterable[str], wanted: str | None) -> list[str]:
-    if wanted is not None and wanted not in names:
+def _choose(names: Iterable[str], chosen: str | None) -> list[str]:
+    if chosen is not None and chosen not in names:
         raise click.BadParameter(
-            f"There is no cluster {wanted}. {suggest(wanted, names)}", param_hint="--cluster"
+            f"There is no cluster {chosen}. {suggest(chosen, names)}", param_hint="--cluster"
         )
-    return [wanted] if wanted else sorted(names)
+    return [chosen] if chosen else sorted(names)
 
 
-def _choose_one(names: Iterable[str], wanted: str | None) -> str:
-    first, *others = _choose(names, wanted)
+def _choose_one(names: Iterable[str], chosen: str | None) -> str:
+    first, *others = _choose(names, chosen)
     if others:
         raise click.UsageError(
             f"The stack has several clusters. Name one with --cluster: {', '.join(names)}."
@@ -120,14 +120,13 @@ def _gates(
     def progress(text: str) -> None:
         click.echo(text, err=True)
 
-    def demands(name: str, expectation: Expectation, settings: spec.Verify) -> GateConfig:
-        return GateConfig.of(
-            name, expectation, settings.model_copy(update={"timeout": timeout or settings.timeout})
-        )
+    def config_of(name: str, expectation: Expectation, settings: spec.Verify) -> GateConfig:
+        settings = settings.model_copy(update={"timeout": timeout or settings.timeout})
+        return GateConfig.of(name, expectation, settings)
 
     if stack is None:
-        asked = demands("ray", Expectation(), spec.Verify())
-        yield Gate("ray", UrlAccess(str(address)), _token_from_environment(), asked, Path.cwd(), progress)
+        config = config_of("ray", Expectation(), spec.Verify())
+        yield Gate("ray", UrlAccess(str(address)), _token_from_environment(), config, Path.cwd(), progress)
         return
     source = stackfile.load(stack)
     plan = checking.valid_plan(source)
@@ -136,8 +135,8 @@ def _gates(
         name = _choose_one(clusters, cluster)
         if clusters[name].spec.join:
             raise click.UsageError(f"Only the state tells which nodes are {name}'s. Leave --address out.")
-        asked = demands(name, target.expectation(clusters[name]), plan.verify)
-        yield Gate(name, UrlAccess(address), _token_from_environment(), asked, source.root, progress)
+        config = config_of(name, target.expectation(clusters[name]), plan.verify)
+        yield Gate(name, UrlAccess(address), _token_from_environment(), config, source.root, progress)
         return
     names, state = _choose(clusters, cluster), State(source)
     secrets = state.secret_values(plan)
@@ -145,8 +144,8 @@ def _gates(
         deployed = state.cluster(name)
         expected = target.expectation(clusters[name])
         expected.site = deployed["access"].get("site")
-        asked, access = demands(name, expected, plan.verify), targets.access(deployed["access"])
-        yield Gate(name, access, deployed.get("token"), asked, source.root, progress, secrets)
+        config, access = config_of(name, expected, plan.verify), targets.access(deployed["access"])
+        yield Gate(name, access, deployed.get("token"), config, source.root, progress, secrets)
 
 
 def _token_from_environment() -> str | None:

@@ -1,44 +1,54 @@
-"""Runs a command through Ray's Jobs HTTP API, and removes the job afterwards."""
+"""The client of Ray's dashboard API. No other module knows its paths or reads its JSON."""
 
 import contextlib
 import hashlib
 import re
-import shlex
-import time
-import uuid
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import requests
+import websocket
+from pydantic import BaseModel
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from rayform.dashboard.endpoint import Endpoint
+from rayform.dashboard.serve import ServeStatus
 from rayform.findings import RayformError
-from rayform.masking import hide, log_tail, mask
+from rayform.masking import hide, log_tail
+from rayform.nested import Json, dig
+from rayform.spec.values import UNITS
 
-POLL_SECONDS = 0.25
-_PREFIX = "rayform-gate-"
-# A job's exit is read from its log, because the agent reports no status.
-_EXIT = re.compile(r"^rayform-exit (\d+)$", re.MULTILINE)
-_SETTING_UP = re.compile(r"^.* -- Runtime env is setting up\.\n", re.MULTILINE)
-_SUPERVISOR_FAILED = re.compile(
-    "(runtime_env setup failed|Job supervisor actor (died|could not)).*", re.DOTALL
-)
-
-
-@dataclass(frozen=True)
-class JobResult:
-    problem: str | None
-    log: str
-
-    def tail(self, lines: int = 12) -> str:
-        return log_tail(self.log, lines)
+# The ids of the jobs that the gate submits start with this.
+GATE_PREFIX = "rayform-gate-"
+_GROUP_LABEL = "ray.io/node-group"
+_SERVE = "/api/serve/applications/"
+# A line of `ray status`. That text is the only form in which both of Ray's autoscalers report usage.
+_USAGE = re.compile(r"^ ([\d.]+)([KMGTP]i)?B?/[\d.]+\w* (\S+)", re.MULTILINE)
 
 
 class NoAnswer(RayformError):
-    """The request may have been carried out, or not."""
+    """The dashboard gave no answer, so it is unknown whether the request was carried out."""
+
+
+class Job(BaseModel, defer_build=True):
+    """Ray's record of a submitted job, or of a driver, which has no `submission_id`."""
+
+    status: str
+    submission_id: str | None = None
+    job_id: str | None = None
+    message: str | None = None
+    metadata: dict[str, str] | None = None
+    start_time: int | None = None
+    driver_exit_code: int | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in ("PENDING", "RUNNING")
+
+    @property
+    def has_failed(self) -> bool:
+        return self.status in ("FAILED", "STOPPED")
 
 
 class DashboardClient:
@@ -53,116 +63,107 @@ class DashboardClient:
         self._session.mount(endpoint.jobs_url, HTTPAdapter(max_retries=retry))
 
     def _call(self, method: str, path: str, token: str | None, **options: Any) -> requests.Response:
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
         try:
             url = self.endpoint.jobs_url + path
-            return self._session.request(method, url, headers=headers, timeout=(10, 60), **options)
+            return self._session.request(method, url, headers=_headers(token), timeout=(10, 60), **options)
         except requests.RequestException as error:
             raise NoAnswer(f"{self.endpoint.jobs_url} does not answer ({type(error).__name__})") from None
 
-    def request(self, method: str, path: str, **options: Any) -> requests.Response:
+    def _request(self, method: str, path: str, **options: Any) -> requests.Response:
         response = self._call(method, path, self.token, **options)
         if not response.ok:
-            reason = log_tail(response.text, lines=1)
-            # A proxy's 50x says nothing of what Ray did.
+            # These statuses come from a proxy, and do not tell what Ray did with the request.
             kind = NoAnswer if response.status_code in (502, 503, 504) else RayformError
-            raise kind(f"{method} {path} gave {response.status_code}: {reason}")
+            raise kind(f"{method} {path} gave {response.status_code}: {log_tail(response.text, lines=1)}")
         return response
 
-    def status_with(self, token: str | None) -> int:
-        """How the API answers a harmless request with this token: 404 if it lets it in."""
-        return self._call("GET", f"{self._jobs}rayform-no-such-job/logs", token).status_code
-
-    def info(self, job: str) -> dict[str, Any] | None:
-        """None if Ray does not know the job."""
-        response = self._call("GET", self._jobs + job, self.token)
-        if response.status_code not in (200, 404):
-            raise NoAnswer(f"GET {self._jobs}{job} gave {response.status_code}")
-        return dict(response.json()) if response.ok else None
-
-    def running(self) -> list[str]:
-        """The jobs and drivers that have not ended, less the gate's own."""
-        jobs = (
-            job for job in self.request("GET", self._jobs).json() if job["status"] in ("PENDING", "RUNNING")
-        )
-        names = (job["submission_id"] or f"driver {job['job_id']}" for job in jobs)
-        return sorted(name for name in names if not name.startswith(_PREFIX))
-
-    def upload(self, archive: bytes) -> str:
-        name = f"_ray_pkg_{hashlib.sha256(archive).hexdigest()[:16]}.zip"
-        self.request("PUT", f"/api/packages/gcs/{name}", data=archive)
-        return f"gcs://{name}"
-
-    def run(
-        self,
-        command: str,
-        deadline: float,
-        runtime_env: dict[str, Any] | None = None,
-        on_log: Callable[[str], None] = lambda log: None,
-    ) -> JobResult:
-        job = _PREFIX + uuid.uuid4().hex[:12]
-        # The trap keeps the shell alive through a stop, so that Ray waits for the command to clean up.
-        entrypoint = f"trap : TERM; bash -c {shlex.quote(command)}"
-        entrypoint += r"; printf '\nrayform-exit %s\n' $?"
-        body: dict[str, Any] = {
-            "entrypoint": entrypoint,
-            "submission_id": job,
-            "runtime_env": runtime_env or {},
-        }
-        if self.endpoint.via_agent:
-            # Without the dashboard Ray does not know its head, and would put the job and its log anywhere.
-            body["entrypoint_resources"] = {"node:__internal_head__": 0.001}
+    @contextlib.contextmanager
+    def _parsing(self) -> Iterator[None]:
+        """Reports an answer of another form without quoting it, as Pydantic would, since it is not masked."""
         try:
-            self.request("POST", self._jobs, json=body)
-            echo = f"Running entrypoint for job {job}: {entrypoint}\n"
-            return self._follow(job, echo, deadline, on_log)
-        finally:
-            with contextlib.suppress(RayformError):  # A cluster that no longer answers holds no job.
-                self._remove(self._jobs + job)
-
-    def _follow(self, job: str, echo: str, deadline: float, on_log: Callable[[str], None]) -> JobResult:
-        log, next_look = "", time.monotonic() + 2
-        while time.monotonic() < deadline:
-            log = _SETTING_UP.sub("", self.log(job).replace(echo, ""))
-            on_log(log)
-            if exited := _EXIT.search(log):
-                return JobResult(
-                    None if exited[1] == "0" else f"exited with {exited[1]}", log[: exited.start()]
-                )
-            if time.monotonic() > next_look:
-                next_look = time.monotonic() + 2
-                if problem := self._killed(job, log):
-                    return JobResult(problem, log)
-            time.sleep(POLL_SECONDS)
-        return JobResult("was still running when `verify.timeout` ran out", log)
-
-    def log(self, job: str) -> str:
-        response = self.request("GET", f"{self._jobs}{job}/logs")
-        try:
-            return str(response.json()["logs"])
+            yield
         except (ValueError, KeyError):
             raise RayformError(f"{self.endpoint.jobs_url} does not answer as Ray does") from None
 
-    def _killed(self, job: str, log: str) -> str | None:
-        """Why the job ended without reporting an exit, if it did."""
-        if self.endpoint.via_agent:
-            reason = _SUPERVISOR_FAILED.search(log)
-            return reason and f"failed: {' '.join(mask(reason[0]).split())[:400]}"
-        info = self.request("GET", self._jobs + job).json()
-        if info["status"] not in ("FAILED", "STOPPED"):
-            return None
-        return f"{info['status'].lower()}: {' '.join(mask(str(info.get('message'))).split())[-600:]}"
+    def status_with(self, token: str | None) -> int:
+        """The HTTP status of a harmless request with this token. It is 404 if the token is accepted."""
+        return self._call("GET", f"{self._jobs}rayform-no-such-job/logs", token).status_code
 
-    def _remove(self, job: str) -> None:
-        """Ray deletes only a job that has ended."""
-        for attempt in range(60):
-            if self._call("DELETE", job, self.token).status_code != 500:
-                break
-            if attempt == 4:
-                self._call("POST", f"{job}/stop", self.token)
-            time.sleep(POLL_SECONDS)
-        # Ray looks at each job once a second. If it missed the end of this one, it records it anew as failed.
-        for _ in range(12):
-            time.sleep(POLL_SECONDS)
-            if self._call("DELETE", job, self.token).ok:
-                return
+    def job(self, job: str) -> Job | None:
+        """Returns None if Ray does not know the job."""
+        response = self._call("GET", self._jobs + job, self.token)
+        if response.status_code not in (200, 404):
+            raise NoAnswer(f"GET {self._jobs}{job} gave {response.status_code}")
+        with self._parsing():
+            return Job.model_validate(response.json()) if response.ok else None
+
+    def jobs(self) -> list[Job]:
+        with self._parsing():
+            return [Job.model_validate(job) for job in self._request("GET", self._jobs).json()]
+
+    def running(self) -> list[str]:
+        """The names of the jobs and drivers that have not ended, apart from the gate's own."""
+        names = (job.submission_id or f"driver {job.job_id}" for job in self.jobs() if not job.has_ended)
+        return sorted(name for name in names if not name.startswith(GATE_PREFIX))
+
+    def upload(self, archive: bytes) -> str:
+        """Stores a zip file in the cluster, and returns its URI for a job's `working_dir`."""
+        name = f"_ray_pkg_{hashlib.sha256(archive).hexdigest()[:16]}.zip"
+        self._request("PUT", f"/api/packages/gcs/{name}", data=archive)
+        return f"gcs://{name}"
+
+    def submit(self, job: str, entrypoint: str, **fields: Any) -> None:
+        """`fields` are the other fields of Ray's `JobSubmitRequest`, such as `runtime_env`."""
+        self._request("POST", self._jobs, json={"submission_id": job, "entrypoint": entrypoint, **fields})
+
+    def stop(self, job: str) -> None:
+        self._request("POST", f"{self._jobs}{job}/stop")
+
+    def delete(self, job: str) -> int:
+        """Deletes a job's record, and returns the HTTP status. It is 500 if the job has not ended."""
+        return self._call("DELETE", self._jobs + job, self.token).status_code
+
+    def log(self, job: str) -> str:
+        with self._parsing():
+            return str(self._request("GET", f"{self._jobs}{job}/logs").json()["logs"])
+
+    def tail(self, job: str) -> Iterator[str]:
+        """Streams a job's log from its start, until the job ends or the connection does."""
+        url = f"ws{self.endpoint.jobs_url.removeprefix('http')}{self._jobs}{job}/logs/tail"
+        with contextlib.suppress(websocket.WebSocketException, OSError):
+            ws = websocket.create_connection(url, 15, header=_headers(self.token), http_no_proxy=["*"])
+            with contextlib.closing(ws):
+                while ws.connected:
+                    try:
+                        yield str(ws.recv())
+                    except websocket.WebSocketTimeoutException:
+                        self.job(job)  # This raises if the silence means a cut link and not a quiet job.
+
+    def live_nodes(self) -> list[tuple[str, dict[str, float]]]:
+        """The group and the resources of each live node."""
+        alive = {"filter_keys": "state", "filter_predicates": "=", "filter_values": "ALIVE"}
+        listed = self._request("GET", "/api/v0/nodes", params={"limit": 10_000, **alive}).json()
+        nodes = dig(listed, "data", "result", "result") or ()
+        return [(dig(node, "labels", _GROUP_LABEL) or "head", node["resources_total"]) for node in nodes]
+
+    def used_resources(self) -> dict[str, float]:
+        status = self._request("GET", "/api/cluster_status", params={"format": 1}).json()
+        return resources_in_use(dig(status, "data", "clusterStatus"))
+
+    def serve_status(self) -> ServeStatus:
+        with self._parsing():
+            return ServeStatus.model_validate(self._request("GET", _SERVE).json())
+
+    def deploy_applications(self, config: Json) -> None:
+        """Replaces Serve's whole configuration."""
+        self._request("PUT", _SERVE, json=config)
+
+
+def _headers(token: str | None) -> dict[str, str]:
+    return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+def resources_in_use(status: object) -> dict[str, float]:
+    """The amount in use of each resource, from the text of `ray status`."""
+    found = _USAGE.findall(status if isinstance(status, str) else "")
+    return {name: float(number) * UNITS.get(unit, 1) for number, unit, name in found}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-# For `ray job`, and for `serve`.
+# The variables from which the `ray job` and `serve` commands read the dashboard's address.
 DASHBOARD_VARIABLES = ("RAY_API_SERVER_ADDRESS", "RAY_DASHBOARD_ADDRESS")
 
 
@@ -15,7 +15,7 @@ class Route:
     host: str
     port: int
     seconds: float = 15
-    """How long it may take to start answering."""
+    """How long the address may take to start answering."""
     stand_in: int | None = None
     """A port of the head that the gate listens on if nothing else does."""
 
@@ -26,11 +26,11 @@ class Endpoint:
     via_agent: bool = False
     """With the dashboard off, jobs go to the head's agent, which has a part of the dashboard's API."""
     env: dict[str, str] = field(default_factory=dict)
-    """What Ray's own tools need in order to reach the cluster."""
+    """The variables that Ray's own tools need in order to reach the cluster."""
     routes: tuple[Route, ...] = ()
     serve_url: str | None = None
-    """Where a service answers, from inside the cluster."""
+    """The URL at which a service answers, from inside the cluster."""
     obstacle: Callable[[], tuple[str, str] | None] = lambda: None
-    """Why a node that the autoscaler asked for will never come, and the fix."""
+    """Returns the cause and the fix if a node that the autoscaler asked for can never start."""
     client_port: int = 10001
-    """Ray Client's, on the head."""
+    """The port of Ray Client's server on the head."""

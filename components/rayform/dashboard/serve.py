@@ -1,54 +1,67 @@
-"""Reads from Ray's dashboard how a service's applications are doing."""
+"""The status of a service's applications, as Ray's dashboard reports it."""
 
 import re
-from dataclasses import dataclass
-from typing import Any
 
-from rayform.dashboard.client import DashboardClient
+from pydantic import BaseModel
+
 from rayform.masking import log_tail, mask
+from rayform.nested import Json, dig
 from rayform.plan.serve import SENTINEL
 
-PATH = "/api/serve/applications/"
 FIX = "Correct the application, its `deployments` or its `probe`."
 
 
-@dataclass(frozen=True)
-class ServeStatus:
-    revision: str | None
-    """Of the configuration that Serve was last given."""
-    applications: dict[str, Any]
+class Deployment(BaseModel, defer_build=True):
+    status: str
+    message: str
 
-    @classmethod
-    def read(cls, dashboard: DashboardClient) -> "ServeStatus":
-        applications = dashboard.request("GET", PATH).json()["applications"]
-        sentinel = applications.get(SENTINEL, {}).get("deployed_app_config") or {}
-        return cls(sentinel.get("args", {}).get("revision"), applications)
+
+class Application(BaseModel, defer_build=True):
+    status: str
+    message: str
+    deployments: dict[str, Deployment]
+    deployed_app_config: Json | None = None
 
     @property
     def is_running(self) -> bool:
-        return all(application["status"] == "RUNNING" for application in self.applications.values())
+        return self.status == "RUNNING"
+
+    def messages(self) -> list[str]:
+        unhealthy = (part.message for part in self.deployments.values() if part.status != "HEALTHY")
+        return list(filter(None, (self.message, *unhealthy)))
+
+
+class ServeStatus(BaseModel, defer_build=True):
+    applications: dict[str, Application]
+    """The user's applications and the sentinel, rayform's own, which starts once the probes pass."""
+
+    @property
+    def revision(self) -> str | None:
+        """The revision of the configuration that Serve was last given."""
+        sentinel = self.applications.get(SENTINEL)
+        return dig(sentinel.deployed_app_config, "args", "revision") if sentinel else None
+
+    @property
+    def is_running(self) -> bool:
+        return all(application.is_running for application in self.applications.values())
+
+    def _own(self) -> dict[str, Application]:
+        return {name: application for name, application in self.applications.items() if name != SENTINEL}
 
     def summary(self) -> str:
-        own = (item for item in self.applications.items() if item[0] != SENTINEL)
-        return ", ".join(f"{name} is {application['status'].lower()}" for name, application in own)
+        return ", ".join(f"{name} is {app.status.lower()}" for name, app in self._own().items())
 
     def failure(self) -> str | None:
-        """Why this configuration will never run."""
+        """Why this configuration will never run, if that is certain."""
         for name, application in sorted(self.applications.items(), key=lambda item: item[0] == SENTINEL):
-            said = "\n".join(_messages(application))
+            messages = "\n".join(application.messages())
             # The sentinel has already repeated the probe, so its first failure counts.
-            if name == SENTINEL and (probe := re.findall("RuntimeError: The probe failed: (.*)", said)):
+            if name == SENTINEL and (probe := re.findall("RuntimeError: The probe failed: (.*)", messages)):
                 return f"the probe of {mask(probe[-1])}"
-            if application["status"] == "DEPLOY_FAILED":
-                return f"application {name} does not start\n{log_tail(said, lines=8)}".strip()
+            if application.status == "DEPLOY_FAILED":
+                return f"application {name} does not start\n{log_tail(messages, lines=8)}".strip()
         return None
 
     def obstacles(self) -> str:
-        """What Serve says that it is waiting for."""
-        own = (application for name, application in self.applications.items() if name != SENTINEL)
-        return "\n".join(mask(message)[:500] for application in own for message in _messages(application))
-
-
-def _messages(application: dict[str, Any]) -> list[str]:
-    parts = (application, *application["deployments"].values())
-    return [part["message"] for part in parts if part["message"] and part["status"] != "HEALTHY"]
+        """What Serve reports that it is waiting for."""
+        return "\n".join(mask(message)[:500] for app in self._own().values() for message in app.messages())

@@ -1,4 +1,4 @@
-"""A port on this machine's loopback that leads to a socket opened by other means."""
+"""Forwards a port on this machine's loopback to sockets that a target opens, for example over SSH."""
 
 import contextlib
 import select
@@ -46,7 +46,7 @@ def tunnel(dial: Callable[[], socket.socket]) -> Iterator[int]:
 def forwarded(
     dial: Callable[[int], socket.socket], ports: dict[str, int], dashboard: bool
 ) -> Iterator[Endpoint]:
-    """A head that only `dial` reaches."""
+    """Yields an endpoint with tunnels to the ports of a head that only `dial` can reach."""
     jobs_port = ports["dashboard" if dashboard else "dashboardAgent"]
     with tunnel(partial(dial, jobs_port)) as jobs, tunnel(partial(dial, ports["client"])) as client:
         url, client_url = f"http://127.0.0.1:{jobs}", f"ray://127.0.0.1:{client}"

@@ -3,19 +3,23 @@
 A job goes to a second cluster only once it is certain that the first did not take it, or with `rerun`.
 """
 
+import contextlib
 import json
 import secrets
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
-from rayform.dashboard.client import NoAnswer
+from rayform.dashboard.client import Job, NoAnswer
+from rayform.dashboard.jobs import LogStream, follow
 from rayform.findings import RayformError
 from rayform.fleet.member import CLAIM, Member
 from rayform.fleet.ranking import Candidate, Load, Policy, Rank, rank
 from rayform.masking import log_tail, mask
 from rayform.nested import Json, compact
+from rayform.polling import poll
 from rayform.spec.submission import Submission
 
 POLL_SECONDS = 1.0
@@ -28,17 +32,17 @@ class Run:
     archive: bytes = b""
     id: str = ""
     status: str = "waiting"
-    """Then `submitted`, and at last `succeeded`, `failed`, `stopped`, `lost` or `unplaced`."""
+    """It becomes `submitted`, and in the end `succeeded`, `failed`, `stopped`, `lost` or `unplaced`."""
     exit_code: int | None = None
     member: Member | None = None
     ranking: list[Rank] = field(default_factory=list)
-    heard: float = 0
-    """When its cluster last answered for it."""
+    last_answer: float = 0
+    """When its cluster last answered a request about it."""
     accepted: bool = False
     """Whether the cluster is known to have taken it."""
-    shown: int = 0
-    """How much of its log."""
-    barred: set[str] = field(default_factory=set)
+    log: LogStream | None = None
+    excluded: set[str] = field(default_factory=set)
+    """The clusters that have refused or lost the job."""
 
     def __post_init__(self) -> None:
         self.id = f"{self.name}-{secrets.token_hex(5)}"
@@ -53,6 +57,13 @@ def survey(members: Sequence[Member]) -> list[Candidate]:
         return list(pool.map(Member.survey, members))
 
 
+def _is_absent(run: Run, member: Member) -> bool:
+    """Ray also answers with an error for a job that it has started, if it lost touch with its agent."""
+    with contextlib.suppress(RayformError), member.dashboard() as client:
+        return client.job(run.id) is None
+    return False
+
+
 @dataclass
 class Dispatcher:
     members: Sequence[Member]
@@ -60,35 +71,34 @@ class Dispatcher:
     log: Callable[[str], None]
     on_placed: Callable[[Run], None] = lambda run: None
     stream: Callable[[str], None] | None = None
-    """Gets the log, if there is one job."""
+    """Receives the job's log. It is given only when there is a single job."""
     wait: bool = True
     rerun: bool = False
-    patience: float = 60
-    """How long a cluster that has a job may be silent."""
+    unreachable_timeout: float = 60
+    """How long a cluster may fail to answer before its job counts as lost."""
     timeout: float | None = None
     """How long a job waits for room."""
 
     def run(self, runs: Sequence[Run]) -> None:
-        began, said = time.monotonic(), 0
-        while True:
+        began, left_before = time.monotonic(), 0
+        for _ in poll(POLL_SECONDS):
             if waiting := [run for run in runs if run.status == "waiting"]:
                 candidates = survey(self.members)
                 is_late = self.timeout is not None and time.monotonic() > began + self.timeout
                 for run in waiting:
                     self._place(run, candidates, is_late)
-            if (left := sum(run.status == "waiting" for run in runs)) and not said:
+            if (left := sum(run.status == "waiting" for run in runs)) and not left_before:
                 self.log(f"{left} job(s) wait for room.")
-            said = left
-            # Without `wait`, only what is uncertain is followed.
+            left_before = left
+            # Without `wait`, a job is followed only until its cluster is known to have taken it.
             followed = [run for run in runs if run.status == "submitted" and (self.wait or not run.accepted)]
             for run in followed:
                 self._follow(run)
             if not any(run.status in ("waiting", "submitted") for run in followed) and not left:
                 return
-            time.sleep(POLL_SECONDS)
 
     def _place(self, run: Run, candidates: list[Candidate], is_late: bool) -> None:
-        run.ranking = rank(run.job, [c for c in candidates if c.name not in run.barred], self.policy)
+        run.ranking = rank(run.job, [c for c in candidates if c.name not in run.excluded], self.policy)
         for choice in (each for each in run.ranking if each.takes_it):
             index = next(i for i, candidate in enumerate(candidates) if candidate.name == choice.cluster)
             if self._submit(run, self.members[index]):
@@ -98,10 +108,8 @@ class Dispatcher:
                 return
         if is_late or not any(each.room == "busy" for each in run.ranking):
             run.status = "unplaced"
-            reasons = "".join(
-                f"\n  {each.cluster}: {each.reason}" for each in run.ranking if not each.takes_it
-            )
-            self.log(f"{run.name}: no cluster takes it.{reasons}")
+            reasons = (f"\n  {each.cluster}: {each.reason}" for each in run.ranking if not each.takes_it)
+            self.log(f"{run.name}: no cluster takes it.{''.join(reasons)}")
 
     def _request(self, run: Run, uploaded: str | None) -> Json:
         job = run.job
@@ -111,95 +119,77 @@ class Dispatcher:
             entrypoint_memory=job.memory,
             entrypoint_resources=job.resources,
         )
-        return {
-            "submission_id": run.id,
-            "entrypoint": job.entrypoint,
-            "runtime_env": job.runtime_env | compact(working_dir=uploaded or job.working_dir),
-            "metadata": {CLAIM: json.dumps(run.claim)},
-            **(held if job.reserve else {}),
-        }
+        runtime_env = job.runtime_env | compact(working_dir=uploaded or job.working_dir)
+        metadata = {CLAIM: json.dumps(run.claim)}
+        return {"runtime_env": runtime_env, "metadata": metadata, **(held if job.reserve else {})}
 
     def _submit(self, run: Run, member: Member) -> bool:
-        """False if it is certain that this cluster does not have the job."""
-        may_have_it = run.member is member
+        """Returns False only if it is certain that this cluster does not have the job."""
+        may_have_it = is_repeat = run.member is member
         try:
-            with member.dashboard() as api:
-                api.info(run.id)  # The survey is a moment old, and a failure here is still harmless.
-                request = self._request(run, api.upload(run.archive) if run.archive else None)
+            with member.dashboard() as client:
+                client.job(run.id)  # The cluster may have gone since the survey. A failure here is harmless.
+                request = self._request(run, client.upload(run.archive) if run.archive else None)
                 may_have_it = True
-                api.request("POST", "/api/jobs/", json=request)
+                client.submit(run.id, run.job.entrypoint, **request)
             run.accepted = True
         except RayformError as error:
             if not may_have_it:
                 self.log(f"{run.name}: {member.name} is passed over: {error}")
                 return False
-            if not isinstance(error, NoAnswer) and run.member is not member:
-                return self._refused(run, member, error)
-        run.status, run.member, run.heard = "submitted", member, time.monotonic()
+            if not (is_repeat or isinstance(error, NoAnswer)) and _is_absent(run, member):
+                self.log(f"{run.name}: {member.name} refuses it: {error}")
+                run.excluded.add(member.name)
+                return False
+        if not is_repeat:
+            run.status, run.member, run.last_answer = "submitted", member, time.monotonic()
+            run.log = LogStream(partial(self._write, run)) if self.stream and self.wait else None
         return True
 
-    def _refused(self, run: Run, member: Member, error: RayformError) -> bool:
-        """Ray also answers with an error for a job that it has started, if it lost touch with its agent."""
-        try:
-            is_absent = member.info(run.id) is None
-        except RayformError:
-            is_absent = False
-        if is_absent:
-            self.log(f"{run.name}: {member.name} refuses it: {error}")
-            run.barred.add(member.name)
-        else:
-            run.status, run.member, run.heard = "submitted", member, time.monotonic()
-        return not is_absent
+    def _write(self, run: Run, text: str) -> None:
+        assert self.stream
+        self.stream(mask(text))
+        run.last_answer = time.monotonic()
+
+    def _is_overdue(self, run: Run) -> bool:
+        return time.monotonic() > run.last_answer + self.unreachable_timeout
 
     def _follow(self, run: Run) -> None:
+        """Polls the job once, so that the other jobs get their turn."""
         member = run.member
         assert member
         try:
-            info = member.info(run.id)
-            if info and self.stream and self.wait:
-                self._stream(run, member, self.stream)
-                info = member.info(run.id)
-                if info and info["status"] not in ("PENDING", "RUNNING"):
-                    # Ray's stream can close before the last lines.
-                    self.stream(mask(member.log(run.id)[run.shown :]))
+            with member.dashboard() as client:
+                record = next(follow(client, run.id, run.log))
         except RayformError as error:
-            if time.monotonic() > run.heard + self.patience:
-                self._lose(run, f"{member.name} is silent: {error}")
+            if self._is_overdue(run):
+                self._lose(run, member, f"is silent: {error}")
             return
-        if info:
-            run.heard, run.accepted = time.monotonic(), True
-            if info["status"] not in ("PENDING", "RUNNING"):
-                self._end(run, member, info)
-        elif run.accepted or time.monotonic() > run.heard + self.patience:
-            self._lose(run, f"{member.name} does not know it")
+        if record:
+            run.last_answer, run.accepted = time.monotonic(), True
+            if record.has_ended:
+                self._end(run, member, record)
+        elif run.accepted or self._is_overdue(run):
+            self._lose(run, member, "does not know it")
         else:
-            # The first request may still be on its way. Ray takes only one job of an id.
-            heard = run.heard
+            # The first request may still be on its way. Sending it again is safe: Ray takes an id only once.
             self._submit(run, member)
-            run.heard = heard
 
-    def _stream(self, run: Run, member: Member, write: Callable[[str], None]) -> None:
-        received = 0
-        for text in member.tail(run.id):
-            write(mask(text[max(0, run.shown - received) :]))
-            received += len(text)
-            run.shown, run.heard = max(run.shown, received), time.monotonic()
-
-    def _end(self, run: Run, member: Member, info: Json) -> None:
-        run.status = info["status"].lower()
-        run.exit_code = 0 if run.status == "succeeded" else info.get("driver_exit_code")
+    def _end(self, run: Run, member: Member, record: Job) -> None:
+        run.status = record.status.lower()
+        run.exit_code = 0 if run.status == "succeeded" else record.driver_exit_code
         text = f"{run.name}: {run.status} on {member.name}"
         if run.status == "failed" and (run.exit_code is None or not self.stream):
             # Ray's message ends with the log's last lines.
-            text += "\n  | " + log_tail(str(info.get("message"))).replace("\n", "\n  | ")
+            text += "\n  | " + log_tail(str(record.message)).replace("\n", "\n  | ")
         self.log(text)
 
-    def _lose(self, run: Run, why: str) -> None:
-        assert run.member
+    def _lose(self, run: Run, member: Member, why: str) -> None:
+        lost = f"{run.name}: {member.name} {why}."
         if self.rerun:
-            self.log(f"{run.name}: {why}. It is placed again.")
-            run.barred.add(run.member.name)
-            run.status, run.member, run.accepted, run.shown = "waiting", None, False, 0
+            self.log(f"{lost} It is placed again.")
+            run.excluded.add(member.name)
+            run.status, run.member, run.accepted = "waiting", None, False
         else:
-            self.log(f"{run.name}: {why}. It may have run there as {run.id}, so it is not sent elsewhere.")
+            self.log(f"{lost} It may have run there as {run.id}, so it is not sent elsewhere.")
             run.status = "lost"

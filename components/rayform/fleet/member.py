@@ -1,101 +1,58 @@
-"""One cluster of a fleet, as its dashboard shows it."""
+"""One cluster of a fleet, and the connection to its dashboard."""
 
 import contextlib
 import json
-import re
 from collections.abc import Iterator
-
-import websocket
 
 from rayform import targets
 from rayform.dashboard.client import DashboardClient, NoAnswer
 from rayform.findings import RayformError
 from rayform.fleet.ranking import Candidate, Load
-from rayform.nested import Json, dig
 from rayform.plan.expectation import Expectation
 from rayform.plan.offer import ClusterOffer, Offer
-from rayform.spec.values import UNITS
 
+# The key in a job's metadata that holds the resources which the job was placed with.
 CLAIM = "rayform.claim"
-# A line of `ray status`, which is the only form that both of Ray's autoscalers give the use in.
-_USE = re.compile(r"^ ([\d.]+)([KMGTP]i)?B?/[\d.]+\w* (\S+)", re.MULTILINE)
 
 
 class Member:
-    def __init__(self, name: str, site: Offer, cluster: ClusterOffer) -> None:
-        self.name, self.site, self.cluster = name, site, cluster
-        self._open = contextlib.ExitStack()
-        self._jobs: DashboardClient | None = None
+    def __init__(self, name: str, offer: Offer, cluster: ClusterOffer) -> None:
+        self.name, self.offer, self.cluster = name, offer, cluster
+        self._connection = contextlib.ExitStack()
+        self._client: DashboardClient | None = None
 
     @contextlib.contextmanager
     def dashboard(self) -> Iterator[DashboardClient]:
-        """After a failure the way in is opened anew, since the head may have moved."""
+        """Keeps the connection between uses, but closes it after a failure, since the head may have moved."""
         try:
-            if not self._jobs:
-                try:
-                    endpoint = self._open.enter_context(
-                        targets.access(self.cluster.access).open(Expectation())
-                    )
-                except RayformError as error:
-                    raise NoAnswer(str(error)) from None
-                self._jobs = DashboardClient(endpoint, self.cluster.token, retries=2)
-            yield self._jobs
+            yield self._client or self._connect()
         except NoAnswer:
             self.close()
             raise
 
+    def _connect(self) -> DashboardClient:
+        try:
+            endpoint = self._connection.enter_context(targets.access(self.cluster.access).open(Expectation()))
+        except RayformError as error:
+            raise NoAnswer(str(error)) from None
+        self._client = DashboardClient(endpoint, self.cluster.token, retries=2)
+        return self._client
+
     def close(self) -> None:
-        self._jobs = None
-        self._open.close()
+        self._client = None
+        self._connection.close()
 
     def survey(self) -> Candidate:
         try:
             load = self.cluster.closed or self._load()
         except RayformError as error:
             load = str(error)
-        return Candidate(self.name, self.site, self.cluster, load)
+        return Candidate(self.name, self.offer, self.cluster, load)
 
     def _load(self) -> Load:
-        with self.dashboard() as api:
-            jobs = api.request("GET", "/api/jobs/").json()
-            alive = {"filter_keys": "state", "filter_predicates": "=", "filter_values": "ALIVE"}
-            listed = api.request("GET", "/api/v0/nodes", params={"limit": 10_000, **alive}).json()
-            status = api.request("GET", "/api/cluster_status", params={"format": 1}).json()
-        load = Load(
-            nodes=[
-                (dig(node, "labels", "ray.io/node-group") or "head", node["resources_total"])
-                for node in dig(listed, "data", "result", "result") or ()
-            ],
-            used=usage(dig(status, "data", "clusterStatus")),
-        )
+        with self.dashboard() as client:
+            jobs, load = client.jobs(), Load(client.live_nodes(), client.used_resources())
         for job in jobs:
-            if job["status"] in ("PENDING", "RUNNING"):
-                load.claimed.update(json.loads((job["metadata"] or {}).get(CLAIM, "{}")))
+            if not job.has_ended:
+                load.claimed.update(json.loads((job.metadata or {}).get(CLAIM, "{}")))
         return load
-
-    def info(self, job: str) -> Json | None:
-        with self.dashboard() as api:
-            return api.info(job)
-
-    def log(self, job: str) -> str:
-        with self.dashboard() as api:
-            return api.log(job)
-
-    def tail(self, job: str) -> Iterator[str]:
-        """The log from its start, until the job ends or the connection does."""
-        with self.dashboard() as api:
-            url = f"ws{api.endpoint.jobs_url.removeprefix('http')}/api/jobs/{job}/logs/tail"
-        header = {"Authorization": f"Bearer {api.token}"} if api.token else {}
-        with contextlib.suppress(websocket.WebSocketException, OSError):
-            stream = websocket.create_connection(url, timeout=15, header=header, http_no_proxy=["*"])
-            with contextlib.closing(stream):
-                while stream.connected:
-                    try:
-                        yield str(stream.recv())
-                    except websocket.WebSocketTimeoutException:
-                        self.info(job)  # A quiet job and a cut link look alike from here.
-
-
-def usage(status: object) -> dict[str, float]:
-    found = _USE.findall(status if isinstance(status, str) else "")
-    return {name: float(number) * UNITS.get(unit, 1) for number, unit, name in found}

@@ -16,13 +16,13 @@ _ROOMS: tuple[Room, ...] = ("free", "scales", "busy", "unreachable", "never")
 
 @dataclass
 class Load:
-    """A cluster as it is now."""
+    """The nodes that a cluster has now, and how much of them is taken."""
 
-    nodes: list[tuple[str, Amounts]]
+    nodes: Sequence[tuple[str, Amounts]]
     """The group and the resources of each live node."""
     used: Amounts = field(default_factory=dict)
     claimed: Counter[str] = field(default_factory=Counter)
-    """By the submitted jobs that have not ended, which may not have started their tasks yet."""
+    """The resources of the submitted jobs that have not ended. Their tasks may not have started yet."""
 
     def taken(self, resource: str) -> float:
         return max(self.used.get(resource, 0), self.claimed[resource])
@@ -31,10 +31,10 @@ class Load:
 @dataclass(frozen=True)
 class Candidate:
     name: str
-    site: Offer
+    offer: Offer
     cluster: ClusterOffer
     load: Load | str
-    """Or why it could not be read."""
+    """The cluster's load, or the reason why it could not be read."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ class Policy:
     max_hourly: float | None = None
 
     def key(self, rank: Rank) -> list[object]:
-        wishes = (CRITERIA[name](rank, self) for name in self.order)
-        return [0 if rank.takes_it else _ROOMS.index(rank.room), *wishes, _ROOMS.index(rank.room), rank.busy]
+        scores = (CRITERIA[name](rank, self) for name in self.order)
+        return [0 if rank.takes_it else _ROOMS.index(rank.room), *scores, _ROOMS.index(rank.room), rank.busy]
 
 
 def _known_first(value: float | None) -> float:
@@ -82,31 +82,30 @@ CRITERIA: dict[str, Callable[[Rank, Policy], object]] = {
 
 
 def rank(job: Submission, candidates: Sequence[Candidate], policy: Policy) -> list[Rank]:
-    """The best first. Among equals, the order in which the stacks were named."""
-    sites = [candidate.site for candidate in candidates]
-    return sorted((_rank(job, candidate, sites, policy) for candidate in candidates), key=policy.key)
+    """Ranks the clusters, best first. Equal ones stay in the order in which their stacks were named."""
+    offers = [candidate.offer for candidate in candidates]
+    return sorted((_rank(job, candidate, offers, policy) for candidate in candidates), key=policy.key)
 
 
-def _rank(job: Submission, candidate: Candidate, sites: Sequence[Offer], policy: Policy) -> Rank:
-    site, hourly = candidate.site, _hourly(job, candidate.cluster)
+def _rank(job: Submission, candidate: Candidate, offers: Sequence[Offer], policy: Policy) -> Rank:
+    offer, hourly = candidate.offer, _hourly(job, candidate.cluster)
     room, reason, busy = _room(job, candidate)
     if room != "never" and policy.max_hourly is not None and _known_first(hourly) > policy.max_hourly:
         room, reason = "never", "it has no price" if hourly is None else "it is over the budget"
     moved = cost = 0.0
     for name, size in job.data.items():
-        holders = [holder for holder in sites if name in holder.data]
-        if not any(holder is site or (site.region and holder.region == site.region) for holder in holders):
+        holders = [holder for holder in offers if name in holder.data]
+        if not any(holder is offer or (offer.region and holder.region == offer.region) for holder in holders):
             moved += size / 1e9
             cost += size / 1e9 * min((holder.egress for holder in holders), default=0)
-    facts = (site.region, site.owned, hourly, site.carbon_intensity)
+    facts = (offer.region, offer.owned, hourly, offer.carbon_intensity)
     return Rank(candidate.name, room, reason, *facts, moved, round(cost, 4), round(busy, 4))
 
 
 def _times(bundle: Amounts, resources: Amounts) -> float:
-    """How many of the bundle fit."""
-    return min(
-        (max(0, resources.get(key, 0) / need + 1e-9) // 1 for key, need in bundle.items()), default=math.inf
-    )
+    """How many times the bundle fits into these resources."""
+    times = (max(0, resources.get(key, 0) / need + 1e-9) // 1 for key, need in bundle.items())
+    return min(times, default=math.inf)
 
 
 def _hourly(job: Submission, cluster: ClusterOffer) -> float | None:
@@ -128,16 +127,13 @@ def _room(job: Submission, candidate: Candidate) -> tuple[Room, str, float]:
     planned = [group.resources for group in cluster.groups.values() for _ in range(group.max)]
     live = [] if isinstance(load, str) else [resources for _, resources in load.nodes]
     if (most := max(sum(_times(bundle, node) for node in nodes) for nodes in (planned, live))) < job.nodes:
-        return (
-            "never",
-            f"it holds this {most:g} time(s), not {job.nodes}" if most else "no node is that large",
-            0,
-        )
+        reason = f"it holds this {most:g} time(s), not {job.nodes}" if most else "no node is that large"
+        return "never", reason, 0
     if isinstance(load, str):
         return "unreachable", load, 0
 
     def places(nodes: list[Amounts]) -> float:
-        """Ray tells the use only of the whole cluster, so this is at most what is free."""
+        """An upper bound on the free places, because Ray reports usage only for the whole cluster."""
         left = {key: sum(node.get(key, 0) for node in nodes) - load.taken(key) for key in bundle}
         return min(_times(bundle, left), sum(_times(bundle, node) for node in nodes))
 

@@ -8,7 +8,7 @@ from rayform.plan import serve
 from rayform.plan.model import ClusterPlan, GroupPlan, group_resource
 
 
-class GroupExpectation(BaseModel):
+class GroupExpectation(BaseModel, defer_build=True):
     min: int
     max: int
     resources: dict[str, float]
@@ -28,32 +28,33 @@ class GroupExpectation(BaseModel):
     """The resource to ask for, if the gate is to prove that the group scales from zero."""
 
 
-class Expectation(BaseModel):
-    """With every default, it stands for a cluster that was made by other means."""
+class Expectation(BaseModel, defer_build=True):
+    """With all its defaults, it describes a cluster that rayform did not deploy and knows nothing of."""
 
     groups: dict[str, GroupExpectation] = {}
     ray_version: str | None = None
     version_is_binding: bool = False
+    """Whether another version of Ray fails the gate. Otherwise it only warns."""
     auth: bool | None = None
     tls: bool = False
     suspended: bool = False
     applications: list[str] = []
-    """Serve's, if the cluster is a service's."""
+    """The names of the Serve applications, if the cluster belongs to a service."""
     probes: dict[str, Json] = {}
     scraped: tuple[str, str] | None = None
-    """The stack's own Prometheus, and a query that gives a series for each node that it scrapes."""
+    """The URL of the stack's Prometheus, and a query that gives a series for each node that it scrapes."""
     mounts: dict[str, bool] = {}
-    """Each path, and whether it is read-only."""
+    """For each mount's path, whether it is read-only."""
     exposed: dict[str, int | None] = {}
-    """Each exposed port, and the node port that was asked for it."""
+    """For each exposed port, the node port that the stack asks for, if any."""
     guarded: list[str] = []
     """The exposed ports that admit only some callers, and so cannot be tried from outside."""
     site: str | None = None
-    """The label of these nodes, if they have joined another stack's head."""
+    """The site label of these nodes, if they have joined another stack's head."""
     max_round_trip: float | None = None
-    """From them to that head."""
+    """The longest round trip allowed from those nodes to that head, in seconds."""
     profiles: dict[str, tuple[str, Json]] = {}
-    """By check: a framework's smoke pipeline among `rayform.scripts`, and its argument."""
+    """For each framework's check, its smoke pipeline's file in `rayform.scripts`, and its argument."""
 
 
 def expect(cluster: ClusterPlan) -> Expectation:
@@ -65,7 +66,7 @@ def expect(cluster: ClusterPlan) -> Expectation:
         auth=cluster.auth,
         tls=cluster.spec.tls,
         suspended=cluster.spec.suspend,
-        # The check writes on the head, which has other storage than a site that joins it.
+        # The mounts check writes on the head, and joining workers do not share the head's storage.
         mounts={} if join else {path: m.read_only for path, m in sorted(cluster.spec.mounts.items())},
         site=cluster.host and cluster.host.site,
         max_round_trip=join and join.max_round_trip,
@@ -83,7 +84,7 @@ def _profiles(cluster: spec.Cluster) -> dict[str, tuple[str, Json]]:
 
 def _group(group: GroupPlan) -> GroupExpectation:
     efas = group.capacity.efas if group.capacity else 0
-    wanted = group.spec.all_reduce if isinstance(group.spec, spec.Workers) else False
+    all_reduce = group.spec.all_reduce if isinstance(group.spec, spec.Workers) else False
     scales = isinstance(group.spec, spec.Workers) and group.spec.prove_scale_up
     return GroupExpectation(
         scale_up_by=group_resource(group.name) if scales else None,
@@ -99,5 +100,5 @@ def _group(group: GroupPlan) -> GroupExpectation:
         efas=efas,
         zones=list(group.capacity.zones) if group.capacity else [],
         zone_label=group.capacity.zone_label if group.capacity else "",
-        all_reduce=bool(efas if wanted is None else wanted),
+        all_reduce=bool(efas if all_reduce is None else all_reduce),
     )

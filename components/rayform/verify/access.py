@@ -1,7 +1,7 @@
-"""The way into a deployed cluster. Each target has its own."""
+"""The interface through which the gate and the commands reach a deployed cluster. Each target has one."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,10 +12,10 @@ from rayform.verify.report import Check
 Progress = Callable[[str], None]
 
 
-def parked(nodes: int) -> Check:
-    """The one check of a suspended cluster."""
+def suspended_check(nodes: int) -> Check:
+    """The only check of a suspended cluster, given how many of its nodes still run."""
     check = Check(name="suspended", outcome="pass", expected="no node runs", seen=f"nodes running: {nodes}")
-    return check.model_copy(update={"outcome": "fail", "fix": "Run `pulumi up`."}) if nodes else check
+    return check.concluded("fail", check.seen, "Run `pulumi up`.") if nodes else check
 
 
 class Access(Protocol):
@@ -25,12 +25,13 @@ class Access(Protocol):
     def inspect(self, expectation: Expectation) -> Iterable[Check]:
         """The checks that only the target can make, from outside Ray."""
 
-    def open(self, expectation: Expectation) -> contextlib.AbstractContextManager[Endpoint]: ...
+    def open(self, expectation: Expectation) -> contextlib.AbstractContextManager[Endpoint]:
+        """Connects to the head, through a tunnel if need be."""
 
 
 @dataclass(frozen=True)
 class UrlAccess:
-    """A dashboard that is reachable as it is."""
+    """Access to a cluster by its dashboard's URL alone."""
 
     url: str
 
@@ -41,14 +42,13 @@ class UrlAccess:
     def inspect(self, expectation: Expectation) -> Iterable[Check]:
         return ()
 
-    @contextlib.contextmanager
-    def open(self, expectation: Expectation) -> Iterator[Endpoint]:
-        yield Endpoint(self.url.rstrip("/"))
+    def open(self, expectation: Expectation) -> contextlib.AbstractContextManager[Endpoint]:
+        return contextlib.nullcontext(Endpoint(self.url.rstrip("/")))
 
 
 @dataclass(frozen=True)
 class JoinedAccess:
-    """Workers of one stack, and the head of another."""
+    """Access to workers that have joined the head of another stack, which `host` reaches."""
 
     own: Access
     host: Access

@@ -7,7 +7,8 @@ import zlib
 from importlib import resources
 from typing import Any
 
-# Imports the payload from memory, then forgets its modules: what cannot be imported is pickled by value.
+# Imports every module of the payload from memory, which registers the checks. It then removes them from
+# `sys.modules`, so that Ray pickles their functions by value: the workers could not import them.
 _BOOTSTRAP = """
 import base64, importlib, importlib.util, json, sys, zlib
 sources, request = json.loads(zlib.decompress(base64.b64decode(sys.argv[1])))
@@ -19,17 +20,16 @@ class Loader:
     def exec_module(self, module):
         exec(compile(sources[module.__name__], module.__name__, "exec"), vars(module))
 sys.meta_path.insert(0, Loader())
-main = importlib.import_module("rayform_gate.main").main
-modules = [sys.modules.pop(name, None) for name in sources]
-main(request)
+modules = {name: importlib.import_module(name) for name in sources}
+for name in sources: del sys.modules[name]
+modules["rayform_gate.main"].main(request)
 """
 
 
 def payload_command(request: dict[str, Any]) -> str:
     """A shell command that holds the whole payload, so that nothing is uploaded or left on a disk."""
-    files = (
-        file for file in resources.files("rayform.verify.payload").iterdir() if file.name.endswith(".py")
-    )
+    package = resources.files("rayform.verify.payload")
+    files = (file for file in package.iterdir() if file.name.endswith(".py"))
     sources = {f"rayform_gate.{file.name[:-3]}".removesuffix(".__init__"): file.read_text() for file in files}
     packed = base64.b64encode(zlib.compress(json.dumps([sources, request]).encode(), 9)).decode()
     return python_command(_BOOTSTRAP, packed)

@@ -1,68 +1,33 @@
-"""Runs the gate on one cluster: its start, its door, the payload's checks, and the user's pipelines."""
+"""Runs the gate on one cluster: its start, its authentication, the payload's checks and the pipelines."""
 
-import dataclasses
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel
-
-from rayform import spec
 from rayform.dashboard.client import DashboardClient
-from rayform.dashboard.serve import FIX, ServeStatus
+from rayform.dashboard.jobs import run_command
+from rayform.dashboard.serve import FIX
 from rayform.findings import RayformError
 from rayform.folders import zip_folder
-from rayform.masking import hide, mask
-from rayform.plan.expectation import Expectation
+from rayform.masking import hide, log_tail, mask
 from rayform.text import script
 from rayform.verify.access import Access, Progress
 from rayform.verify.bundle import payload_command, python_command
+from rayform.verify.config import GateConfig, UserPipeline
 from rayform.verify.report import Check
 
+# Starts each line of a job's log that holds a message for the gate.
 _MARKER = "rayform-check "
-# How long a check waits for one thing that should take a moment.
-PATIENCE = 60.0
-# The payload does not shorten what it quotes, because only this side knows every secret.
+# Lines are shortened here and not in the payload, because only this side can mask every secret first.
 _LONGEST_LINE = 1600
+_REFUSED = (401, 403)
 
 
-class _NoNode(Exception):
-    pass
-
-
-class UserPipeline(BaseModel):
-    entrypoint: str
-    folder: str | None = None
-    runtime_env: dict[str, object] = {}
-
-
-class GateConfig(BaseModel):
-    """What the gate asks of one cluster. It is stored in Pulumi's state, so every field has a default."""
-
-    expectation: Expectation = Expectation()
-    timeout: float = spec.Verify.model_fields["timeout"].default
-    smoke: bool = True
-    thresholds: dict[str, float | None] = {}
-    pipelines: dict[str, UserPipeline] = {}
-
-    @classmethod
-    def of(cls, cluster: str, expectation: Expectation, verify: spec.Verify) -> "GateConfig":
-        return cls(
-            expectation=expectation,
-            timeout=verify.timeout,
-            smoke=verify.smoke,
-            thresholds=verify.thresholds.model_dump(exclude_defaults=True),
-            pipelines={
-                name: UserPipeline(
-                    entrypoint=item.entrypoint, folder=item.working_dir, runtime_env=item.runtime_env
-                )
-                for name, item in sorted(verify.pipelines.items())
-                if item.cluster == cluster or not (item.cluster or expectation.applications)
-            },
-        )
+class _NodeCannotStart(Exception):
+    """A node that a check waits for will never start. The arguments are the cause and the fix."""
 
 
 @dataclass
@@ -70,42 +35,39 @@ class Gate:
     cluster: str
     access: Access
     token: str | None
-    demands: GateConfig
+    config: GateConfig
     root: Path
-    """Where the pipelines' folders start from."""
+    """The folder that the pipelines' folders are relative to."""
     progress: Progress
     secrets: Sequence[str] = ()
-    """Masked in quoted logs, like the token and the secrets that `access` finds in the cluster."""
+    """Values to mask in quoted logs, beside the token and the secrets that `access` finds in the cluster."""
 
     def __post_init__(self) -> None:
         hide([self.token, *self.secrets])
         self._checks: list[Check] = []
-        self._deadline = time.monotonic() + self.demands.timeout
+        self._deadline = time.monotonic() + self.config.timeout
 
     def run(self) -> list[Check]:
-        expectation = self.demands.expectation
+        expectation = self.config.expectation
         try:
-            if not self._timed(lambda: self.access.wait(expectation, self._deadline, self._log)):
-                return self._checks
-            if expectation.suspended:
+            started = self._timed(self.access.wait, expectation, self._deadline, self._log)
+            if started.outcome == "fail" or expectation.suspended:
                 return self._checks
             for check in self.access.inspect(expectation):
                 self._add(check)
             with self.access.open(expectation) as endpoint:
-                jobs = DashboardClient(endpoint)
-                self._timed(lambda: self._auth(jobs))
+                client = DashboardClient(endpoint)
+                self._timed(self._auth, client)
                 if expectation.applications:
-                    self._timed(lambda: self._applications(jobs))
-                self._payload(jobs)
+                    self._timed(self._applications, client)
+                self._payload(client)
                 for name, (file, argument) in expectation.profiles.items():
-                    self._timed(partial(self._profile, jobs, name, file, argument))
-                for name, pipeline in self.demands.pipelines.items():
-                    self._timed(partial(self._pipeline, jobs, name, pipeline))
+                    self._timed(self._profile, client, name, file, argument)
+                for name, pipeline in self.config.pipelines.items():
+                    self._timed(self._pipeline, client, name, pipeline)
         except RayformError as error:
             fix = "Check that the head runs, and that its address and token are right."
-            self._add(
-                Check(name="reachable", outcome="fail", expected="Ray answers", seen=str(error), fix=fix)
-            )
+            self._add_failure("reachable", "Ray answers", str(error), fix)
         return self._checks
 
     def _log(self, text: str) -> None:
@@ -117,119 +79,99 @@ class Gate:
         self._checks.append(check.model_copy(update={"cluster": self.cluster, "seen": seen}))
         self.progress(self._checks[-1].headline())
 
-    def _timed(self, perform: Callable[[], Check]) -> bool:
-        start = time.monotonic()
-        check = perform()
+    def _add_failure(self, name: str, expected: str, seen: str, fix: str) -> None:
+        self._add(Check(name=name, outcome="fail", expected=expected, seen=seen, fix=fix))
+
+    def _timed(self, perform: Callable[..., Check], *arguments: object) -> Check:
+        start, check = time.monotonic(), perform(*arguments)
         self._add(check.model_copy(update={"duration": round(time.monotonic() - start, 2)}))
-        return check.outcome != "fail"
+        return check
 
-    def _auth(self, jobs: DashboardClient) -> Check:
-        wanted, refusals = self.demands.expectation.auth, (401, 403)
+    def _auth(self, client: DashboardClient) -> Check:
+        """Also gives the client the token, once it is known that the cluster asks for one."""
+        declared = self.config.expectation.auth
         check = Check(name="auth", outcome="pass", expected="a request without the token is refused", seen="")
-        without = jobs.status_with(None)
-        if without not in refusals:
-            if wanted is False:
-                return check.model_copy(update={"outcome": "skipped", "seen": "`auth` is off"})
-            fix = (
-                "Run Ray 2.52 or later with token authentication: anyone who reaches this port can run code."
-            )
-            outcome = "fail" if wanted else "warn"
-            return check.model_copy(update={"outcome": outcome, "seen": "it was let in", "fix": fix})
-        if not self.token or jobs.status_with(self.token) in refusals:
-            raise RayformError(
-                "it refuses the token" if self.token else "it wants a token: set RAY_AUTH_TOKEN"
-            )
-        jobs.token = self.token
-        wrong = jobs.status_with("not-the-token")
-        if wrong not in refusals:
+        if (without := client.status_with(None)) not in _REFUSED:
+            if declared is False:
+                return check.concluded("skipped", "`auth` is off")
+            risk = "anyone who reaches this port can run code"
+            fix = f"Run Ray 2.52 or later with token authentication: {risk}."
+            return check.concluded("fail" if declared else "warn", "it was let in", fix)
+        if not self.token:
+            raise RayformError("it wants a token: set RAY_AUTH_TOKEN")
+        if client.status_with(self.token) in _REFUSED:
+            raise RayformError("it refuses the token")
+        client.token = self.token
+        if (wrong := client.status_with("not-the-token")) not in _REFUSED:
             fix = "Look for a proxy in front of Ray that accepts any token."
-            return check.model_copy(
-                update={"outcome": "fail", "seen": "a wrong token was let in", "fix": fix}
-            )
-        return check.model_copy(update={"seen": f"{without} without a token, {wrong} with a wrong one"})
+            return check.concluded("fail", "a wrong token was let in", fix)
+        return check.concluded("pass", f"{without} without a token, {wrong} with a wrong one")
 
-    def _applications(self, jobs: DashboardClient) -> Check:
-        status, wanted = ServeStatus.read(jobs), self.demands.expectation.applications
-        check = Check(
-            name="applications",
-            outcome="pass",
-            expected=f"{', '.join(wanted)} running",
-            seen=status.summary(),
-        )
-        if all(status.applications.get(name, {}).get("status") == "RUNNING" for name in wanted):
+    def _applications(self, client: DashboardClient) -> Check:
+        status, names = client.serve_status(), self.config.expectation.applications
+        expected = f"{', '.join(names)} running"
+        check = Check(name="applications", outcome="pass", expected=expected, seen=status.summary())
+        if all(name in status.applications and status.applications[name].is_running for name in names):
             return check
-        seen = f"{status.summary() or 'there is none'}\n{status.obstacles()}".strip()
-        return check.model_copy(update={"outcome": "fail", "seen": seen, "fix": FIX})
+        return check.concluded("fail", f"{check.seen or 'there is none'}\n{status.obstacles()}".strip(), FIX)
 
-    def _payload(self, jobs: DashboardClient) -> None:
-        request = {
-            "marker": _MARKER,
-            "expectation": self.demands.expectation.model_dump(),
-            "thresholds": spec.Thresholds().model_dump() | self.demands.thresholds,
-            "patience": min(PATIENCE, self.demands.timeout / 6),
-            "smoke": self.demands.smoke,
-            "routes": [dataclasses.asdict(route) for route in jobs.endpoint.routes],
-            "serve_url": jobs.endpoint.serve_url,
-        }
-        heard, running = 0, "payload"
+    def _payload(self, client: DashboardClient) -> None:
+        messages: list[dict[str, Any]] = []
 
-        def listen(log: str) -> None:
-            nonlocal heard, running
-            for message in list(_messages(log))[heard:]:
-                heard, running = heard + 1, str(message["name"])
+        def running() -> str:
+            """The name of the check that has started and not ended, if there is one."""
+            return messages[-1]["name"] if messages and "outcome" not in messages[-1] else "payload"
+
+        def on_log(log: str) -> None:
+            for message in list(_messages(log))[len(messages) :]:
+                messages.append(message)
                 if "outcome" in message:
                     self._add(Check.model_validate(message))
-                    running = "payload"
-            if running == "scale-up" and (obstacle := jobs.endpoint.obstacle()):
-                raise _NoNode(*obstacle)
+            if messages and messages[-1].get("starts_nodes") and (obstacle := client.endpoint.obstacle()):
+                raise _NodeCannotStart(*obstacle)
 
+        command = payload_command({"marker": _MARKER, "plan": self.config.payload_plan(client.endpoint)})
         try:
-            ending = jobs.run(payload_command(request), self._deadline, on_log=listen)
-        except _NoNode as error:
-            seen, fix = error.args
-            self._add(Check(name=running, outcome="fail", expected="a node starts", seen=seen, fix=fix))
+            result = run_command(client, command, self._deadline, on_log=on_log)
+        except _NodeCannotStart as error:
+            self._add_failure(running(), "a node starts", *error.args)
             return
-        if ending.problem:
-            noise = [line for line in ending.log.splitlines() if not line.startswith(_MARKER)]
-            tail = dataclasses.replace(ending, log="\n".join(noise)).tail()
-            seen = f"the gate's job {ending.problem}\n{tail}".strip()
+        if result.problem:
+            output = "\n".join(line for line in result.log.splitlines() if not line.startswith(_MARKER))
+            seen = f"the gate's job {result.problem}\n{log_tail(output)}".strip()
             fix = "Read the lines quoted. If it only needs longer, raise `verify.timeout`."
-            self._add(Check(name=running, outcome="fail", expected="it runs to its end", seen=seen, fix=fix))
+            self._add_failure(running(), "it runs to its end", seen, fix)
 
-    def _profile(self, jobs: DashboardClient, name: str, file: str, argument: dict[str, object]) -> Check:
-        check = Check(
-            name=name, outcome="skipped", expected="its smoke pipeline gives the right answers", seen=""
-        )
+    def _profile(self, client: DashboardClient, name: str, file: str, argument: dict[str, object]) -> Check:
+        expected = "its smoke pipeline gives the right answers"
+        check = Check(name=name, outcome="skipped", expected=expected, seen="the cluster failed a check")
         if any(done.outcome == "fail" for done in self._checks):
-            return check.model_copy(update={"seen": "the cluster failed a check"})
+            return check
         self._log(f"running {name}")
-        given = json.dumps(argument | {"client_port": jobs.endpoint.client_port, "marker": _MARKER})
-        ending = jobs.run(python_command(script(file), given), self._deadline)
-        if not ending.problem and (said := list(_messages(ending.log))):
-            return check.model_copy(update={"outcome": "pass", "seen": said[-1]["seen"]})
-        seen = f"it {ending.problem or 'ended without an answer'}\n{ending.tail()}".strip()
+        given = json.dumps(argument | {"client_port": client.endpoint.client_port, "marker": _MARKER})
+        result = run_command(client, python_command(script(file), given), self._deadline)
+        if not result.problem and (messages := list(_messages(result.log))):
+            return check.concluded("pass", messages[-1]["seen"])
+        seen = f"it {result.problem or 'ended without an answer'}\n{log_tail(result.log)}".strip()
         fix = "Install the framework on every node, in the image or in the cluster's `python`."
-        return check.model_copy(update={"outcome": "fail", "seen": seen, "fix": fix})
+        return check.concluded("fail", seen, fix)
 
-    def _pipeline(self, jobs: DashboardClient, name: str, pipeline: UserPipeline) -> Check:
-        check = Check(
-            name=f"pipeline:{name}", outcome="pass", expected="it exits with 0", seen="it exited with 0"
-        )
+    def _pipeline(self, client: DashboardClient, name: str, pipeline: UserPipeline) -> Check:
+        check = Check(name=f"pipeline:{name}", outcome="pass", expected="it exits with 0", seen="")
         if any(done.outcome == "fail" and not done.name.startswith("pipeline:") for done in self._checks):
-            return check.model_copy(update={"outcome": "skipped", "seen": "the cluster failed a check"})
+            return check.concluded("skipped", "the cluster failed a check")
         self._log(f"running pipeline {name}")
         runtime_env = dict(pipeline.runtime_env)
         if pipeline.folder:
-            runtime_env["working_dir"] = jobs.upload(zip_folder(self.root / pipeline.folder))
-        ending = jobs.run(pipeline.entrypoint, self._deadline, runtime_env)
-        if not ending.problem:
-            return check
-        seen = f"on group head, it {ending.problem}\n{ending.tail()}".strip()
-        fix = f"Correct the job, or `verify.pipelines.{name}`."
-        return check.model_copy(update={"outcome": "fail", "seen": seen, "fix": fix})
+            runtime_env["working_dir"] = client.upload(zip_folder(self.root / pipeline.folder))
+        result = run_command(client, pipeline.entrypoint, self._deadline, runtime_env)
+        if not result.problem:
+            return check.concluded("pass", "it exited with 0")
+        seen = f"on group head, it {result.problem}\n{log_tail(result.log)}".strip()
+        return check.concluded("fail", seen, f"Correct the job, or `verify.pipelines.{name}`.")
 
 
-def _messages(log: str) -> Iterator[dict[str, object]]:
+def _messages(log: str) -> Iterator[dict[str, Any]]:
     # The last line may still be in the middle of being written.
     for line in log.split("\n")[:-1]:
         if line.startswith(_MARKER):

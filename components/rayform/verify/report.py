@@ -9,18 +9,24 @@ from pydantic import BaseModel, computed_field
 from rayform.findings import printable
 
 Outcome = Literal["pass", "warn", "fail", "skipped"]
+_WORST_FIRST: tuple[Outcome, ...] = ("fail", "warn", "pass")
+_PAST_TENSE: dict[Outcome, str] = {"pass": "passed", "warn": "warned", "fail": "failed", "skipped": "skipped"}
 
 
-class Check(BaseModel):
+class Check(BaseModel, defer_build=True):
     cluster: str = ""
     name: str
     outcome: Outcome
     expected: str
     seen: str
-    """For a skipped check, the reason."""
+    """What the check found or, if it was skipped, the reason."""
     fix: str = ""
     duration: float = 0
-    """In seconds."""
+    """How long the check took, in seconds."""
+
+    def concluded(self, outcome: Outcome, seen: str, fix: str = "") -> "Check":
+        """A copy of this check with another result."""
+        return self.model_copy(update={"outcome": outcome, "seen": seen, "fix": fix})
 
     def headline(self) -> str:
         first_line = self.seen.partition("\n")[0]
@@ -32,13 +38,13 @@ class Check(BaseModel):
         return printable("\n".join((f"{self.outcome.upper()} {self.cluster}/{self.name}", *lines)))
 
 
-class Report(BaseModel):
+class Report(BaseModel, defer_build=True):
     format: int = 1
     checks: list[Check]
 
     @classmethod
     def joined(cls, stored: Iterable[str]) -> "Report":
-        """One report from several in JSON."""
+        """Joins several reports, each given as JSON, into one."""
         return cls(checks=[check for report in stored for check in cls.model_validate_json(report).checks])
 
     @computed_field  # type: ignore[prop-decorator]
@@ -46,21 +52,13 @@ class Report(BaseModel):
     def outcome(self) -> Outcome:
         """The worst outcome; `skipped` only when nothing at all was checked."""
         found = {check.outcome for check in self.checks}
-        order: tuple[Outcome, ...] = ("fail", "warn", "pass")
-        return next((outcome for outcome in order if outcome in found), "skipped")
+        return next((outcome for outcome in _WORST_FIRST if outcome in found), "skipped")
 
     def summary(self) -> str:
         counts = Counter(check.outcome for check in self.checks)
-        words: dict[Outcome, str] = {
-            "pass": "passed",
-            "warn": "warned",
-            "fail": "failed",
-            "skipped": "skipped",
-        }
         verdict = "Verified" if self.outcome in ("pass", "warn") else "Not verified"
-        return (
-            f"{verdict}: {', '.join(f'{counts[key]} {word}' for key, word in words.items() if counts[key])}."
-        )
+        totals = ", ".join(f"{counts[key]} {word}" for key, word in _PAST_TENSE.items() if counts[key])
+        return f"{verdict}: {totals}."
 
     def explanations(self) -> list[str]:
         return [check.explanation() for check in self.checks if check.outcome in ("warn", "fail")]

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from rayform.targets.local import processes
-from rayform.targets.local.home import home_folder
+from rayform.targets.local.folder import cluster_folder
 from tests.harness import AWKWARD, ONE_NODE, QUICK, SECRET, SMALL, UNGATED, UNSEEN, eventually, slow_agents
 from tests.leaks import FAILING, assert_masked, configure_with_secrets
 
@@ -170,7 +170,7 @@ def test_destroy_ends_its_own_processes_and_no_other(project, other):
 
     assert not [p for p in started if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
     assert processes.marked(mine) == []
-    assert not home_folder(mine).exists()
+    assert not cluster_folder(mine).exists()
     assert bystander.poll() is None
     bystander.communicate(b"\n")
     assert raylets(other) == theirs

@@ -7,14 +7,13 @@ from typing import cast
 
 from rayform import spec
 from rayform.nested import Json, compact
-from rayform.plan import ports
+from rayform.plan import node_start, ports
 from rayform.plan.kubernetes.pods import secrets_revision
 from rayform.plan.model import ClusterPlan, GroupPlan
 from rayform.spec.values import MI
 from rayform.text import digest, script, start_arguments
 
 LOG = "slurm-%j.log"
-_HEAD_PORTS = ("gcs", "dashboard", "client", "dashboardAgent")
 
 
 def target_of(cluster: ClusterPlan) -> spec.SlurmTarget:
@@ -81,15 +80,14 @@ def _step(cluster: ClusterPlan, group: GroupPlan) -> str:
 
 def _nodes(cluster: ClusterPlan) -> Json:
     def node(group: GroupPlan) -> Json:
-        # Port 0 has the system choose, so that nodes and users share a machine.
-        options = dict.fromkeys((*ports.WORKER_OPTIONS, ports.OPTIONS["dashboardAgent"]), "0")
-        options |= group.start_options | {"head": str(group.is_head), "block": "true", "log-color": "false"}
-        return {"arguments": start_arguments(options), "env": group.env | {"RAY_NODE_TYPE_NAME": group.name}}
+        options = node_start.options(group.start_options)
+        options |= {"head": str(group.is_head), "block": "true", "log-color": "false"}
+        return {"arguments": start_arguments(options), "env": node_start.env(group.name, group.env)}
 
     return {
         "interface": target_of(cluster).interface,
-        "ports": {key: cluster.head.fixed_ports.get(key, 0) for key in (*_HEAD_PORTS, "serve")},
-        "options": {key: ports.OPTIONS[key] for key in _HEAD_PORTS},
+        "ports": {key: cluster.head.fixed_ports.get(key, 0) for key in (*node_start.HEAD_PORTS, "serve")},
+        "options": {key: ports.OPTIONS[key] for key in node_start.HEAD_PORTS},
         "groups": {group.name: node(group) for group in components(cluster)},
     }
 

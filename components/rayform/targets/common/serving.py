@@ -1,38 +1,55 @@
-"""Gives a running cluster its Serve applications, where no operator does. They are updated in place."""
+"""Deploys Serve applications to a running cluster, on targets without an operator. They update in place."""
 
+import json
 import secrets
-import time
 
 from rayform.dashboard.client import DashboardClient
-from rayform.dashboard.serve import FIX, PATH, ServeStatus
-from rayform.dynamic import log
+from rayform.dashboard.endpoint import Endpoint
+from rayform.dashboard.serve import FIX
+from rayform.dynamic import Props, log
 from rayform.findings import RayformError, failure
-from rayform.nested import Json
+from rayform.folders import zip_folder
+from rayform.plan.serve import SENTINEL_MODULE, archive_name
+from rayform.polling import poll, without_repeats
+from rayform.stackfile.project import project_root
+from rayform.text import source_of_probe
 
 
-def bring_up(dashboard: DashboardClient, name: str, config: Json, timeout: float) -> None:
-    # Serve would not start a sentinel again that has failed with the same arguments.
+def archives(folders: list[str]) -> dict[str, bytes]:
+    """These folders of the project as zip files, by file name."""
+    return {archive_name(data): data for data in (zip_folder(project_root() / name) for name in folders)}
+
+
+def code_files(folders: list[str]) -> dict[str, bytes]:
+    """The files that a service's nodes read: its code, and the module that runs its probes."""
+    return archives(folders) | {f"{SENTINEL_MODULE}.py": source_of_probe().encode()}
+
+
+def bring_up(endpoint: Endpoint, props: Props) -> None:
+    """Deploys the `config` in a `ServeProvider`'s properties, and waits until its applications run."""
+    dashboard = DashboardClient(endpoint, props.get("token"))
+    name, config = props["name"], json.loads(props["config"])
+    # Serve does not restart a failed sentinel unless its arguments change.
     config["applications"][-1]["args"]["attempt"] = secrets.token_hex(4)
-    title, said = f"Service {name} is not up to date.", ""
+    title, report = f"Service {name} is not up to date.", without_repeats(log)
     try:
-        dashboard.request("PUT", PATH, json=config)
+        dashboard.deploy_applications(config)
     except RayformError as error:
         raise failure(title, str(error), FIX) from None
-    deadline = time.monotonic() + timeout
-    while not (status := ServeStatus.read(dashboard)).is_running:
+    for _ in poll(0.5, timeout=props["timeout"]):
+        if (status := dashboard.serve_status()).is_running:
+            return
         if cause := status.failure():
             raise failure(title, cause, FIX)
-        if time.monotonic() > deadline:
-            cause = f"time ran out with {status.summary()}\n{status.obstacles()}".strip()
-            raise failure(title, cause, "Raise `verify.timeout`, if it only needs longer.")
-        if status.summary() != said:
-            log(f"{name}: {(said := status.summary())}")
-        time.sleep(0.5)
+        if summary := status.summary():
+            report(f"{name}: {summary}")
+    cause = f"time ran out with {summary}\n{status.obstacles()}".strip()
+    raise failure(title, cause, "Raise `verify.timeout`, if it only needs longer.")
 
 
-def is_up(dashboard: DashboardClient) -> bool:
+def is_up(endpoint: Endpoint, token: str | None) -> bool:
     try:
-        status = ServeStatus.read(dashboard)
+        status = DashboardClient(endpoint, token).serve_status()
     except RayformError:
         return False
     return bool(status.revision and status.is_running)

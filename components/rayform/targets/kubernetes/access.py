@@ -20,8 +20,8 @@ from rayform.targets.kubernetes.adoption import token_of
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.diagnosis import Diagnosis, is_head, is_leaving
 from rayform.targets.kubernetes.watch import POLL_SECONDS, look, watch
-from rayform.verify.access import Progress, parked
-from rayform.verify.payload.result import listed
+from rayform.verify.access import Progress, suspended_check
+from rayform.verify.payload.checks import listed
 from rayform.verify.report import Check
 
 # A new load balancer's name takes a few minutes to resolve and to find its target healthy.
@@ -114,7 +114,7 @@ class KubernetesAccess(BaseModel):
         for _ in poll(POLL_SECONDS, deadline=deadline):
             if not (pods := self.all_pods()):
                 break
-        return parked(len(pods))
+        return suspended_check(len(pods))
 
     def inspect(self, expectation: Expectation) -> Iterator[Check]:
         wanted = {name: group.zones for name, group in expectation.groups.items() if group.zones}

@@ -6,7 +6,7 @@ KubeRay reports the old version as ready for as long as the new one is broken.
 import json
 from typing import NoReturn
 
-from rayform.dashboard.serve import FIX, ServeStatus
+from rayform.dashboard.serve import FIX
 from rayform.dynamic import Props, Provider, log
 from rayform.findings import RayformError, failure
 from rayform.nested import Json
@@ -97,7 +97,7 @@ class _Upgrade:
             return f"pods ready: {snapshot.census()}"
         try:
             with self._access.dashboard_of(cluster["metadata"]["name"]) as dashboard:
-                status = ServeStatus.read(dashboard)
+                status = dashboard.serve_status()
         except RayformError as error:
             self._obstacles = str(error)
             return "Serve starting"

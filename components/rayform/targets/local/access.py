@@ -1,10 +1,10 @@
-"""The way into a local cluster."""
+"""Access to a local cluster."""
 
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from rayform.catalog import versions
 from rayform.dashboard.endpoint import DASHBOARD_VARIABLES, Endpoint
@@ -12,13 +12,13 @@ from rayform.findings import RayformError
 from rayform.plan.expectation import Expectation
 from rayform.spec.target import LOOPBACK
 from rayform.targets.local import node, processes
-from rayform.targets.local.home import tls_variables
-from rayform.verify.access import Progress, parked
+from rayform.targets.local.folder import tls_variables
+from rayform.verify.access import Progress, suspended_check
 from rayform.verify.report import Check
 
 
-class LocalAccess(BaseModel):
-    home: str
+class LocalAccess(BaseModel, defer_build=True):
+    cluster_id: str = Field(alias="home")
     ports: dict[str, int]
     dashboard: bool
     bin: str
@@ -29,27 +29,21 @@ class LocalAccess(BaseModel):
     def wait(self, expectation: Expectation, deadline: float, progress: Progress) -> Check:
         """There is nothing to wait for: a node's resource exists once the node is up."""
         self._hide_secrets(expectation)
-        running = {raylet.info["environ"][processes.MARK] for raylet in processes.raylets(self.home)}
+        running = {raylet.info["environ"][processes.MARK] for raylet in processes.raylets(self.cluster_id)}
         if expectation.suspended:
-            return parked(len(running))
-        expected = "a raylet runs for every replica"
+            return suspended_check(len(running))
+        check = Check(name="started", outcome="pass", expected="a raylet runs for every replica", seen="")
         for name, group in expectation.groups.items():
             for index in range(group.min):
-                if node.mark(self.home, name, index) not in running:
-                    log = node.log_tail(self.home, name, index)
+                if processes.node_mark(self.cluster_id, name, index) not in running:
+                    log = node.log_tail(self.cluster_id, name, index)
                     seen = f"replica {index} of group {name} is not running\n{log}"
-                    fix = "Run `pulumi up`, which starts it."
-                    return Check(
-                        name="started", outcome="fail", expected=expected, seen=seen.strip(), fix=fix
-                    )
-        return Check(
-            name="started", outcome="pass", expected=expected, seen=f"raylets running: {len(running)}"
-        )
+                    return check.concluded("fail", seen.strip(), "Run `pulumi up`, which starts it.")
+        return check.concluded("pass", f"raylets running: {len(running)}")
 
     def _hide_secrets(self, expectation: Expectation) -> None:
-        node.hide_secrets(
-            self.home, {name for group in expectation.groups.values() for name in group.secret_env}
-        )
+        names = {name for group in expectation.groups.values() for name in group.secret_env}
+        node.hide_secrets(self.cluster_id, names)
 
     def inspect(self, expectation: Expectation) -> Iterable[Check]:
         return ()
@@ -67,7 +61,7 @@ class LocalAccess(BaseModel):
             # A driver must run on the cluster's own Python and Ray.
             "PATH": os.pathsep.join((self.bin, os.environ.get("PATH", os.defpath))),
             **node.binding(host, self.ray_version, os.environ),
-            **(tls_variables(self.home) if self.tls else {}),
+            **(tls_variables(self.cluster_id) if self.tls else {}),
             **(dict.fromkeys(DASHBOARD_VARIABLES, url) if self.dashboard else {}),
         }
         serve = f"http://{host}:{self.ports['serve']}" if expectation.applications else None

@@ -7,7 +7,7 @@ import pulumi
 from pulumi import Input, Output, ResourceOptions, dynamic
 
 from rayform.credentials import Secrets
-from rayform.dynamic import Step, encode
+from rayform.dynamic import Props, Step, encode
 from rayform.findings import Finding, InvalidStack
 from rayform.plan import ClusterPlan, GroupPlan, ServicePlan, serve
 from rayform.plan.expectation import Expectation
@@ -15,7 +15,7 @@ from rayform.spec.target import LOOPBACK
 from rayform.targets.common.changes import when_idle
 from rayform.targets.common.deployed import DeployedCluster
 from rayform.targets.common.effects import DesiredState
-from rayform.targets.local.home import code_folder
+from rayform.targets.local.folder import code_folder
 from rayform.targets.local.interpreter import interpreter
 from rayform.targets.local.live import LiveCluster
 from rayform.targets.local.node import NodeSpec
@@ -27,6 +27,7 @@ from rayform.targets.local.target import revisions
 
 class Home(dynamic.Resource, module="rayform", name="Home"):
     home: Output[str]
+    """The cluster's id."""
 
     def __init__(self, name: str, parent: pulumi.Resource) -> None:
         super().__init__(HomeProvider(), name, {"home": None}, ResourceOptions(parent=parent))
@@ -45,8 +46,11 @@ class _Serve(Step, module="rayform", name="Serve"):
     pass
 
 
+_Part = _Node | _Roster | _Serve
+
+
 def secret_values(plan: ClusterPlan) -> Output[list[str]]:
-    """For a provider's `secrets`, where it quotes the logs of a cluster that it did not start."""
+    """The values to mask, for a provider that quotes the logs of a cluster which it did not start."""
     values = {secret.get_secret_value() for group in plan.groups for secret in group.secret_env.values()}
     return Output.secret(sorted(values))
 
@@ -58,8 +62,22 @@ def _require_reach(plan: ClusterPlan, head: str) -> None:
         raise InvalidStack([Finding("no-host", (*plan.path, "join"), message, fix)])
 
 
+def _serve_props(service: ServicePlan, cluster_id: Output[str], host: str, port: Output[int]) -> Props:
+    # The nodes share one address, so only the head can have a proxy.
+    config = Output.all(cluster_id, port).apply(
+        lambda both: serve.config(service, str(code_folder(both[0])), host, both[1], "HeadOnly")
+    )
+    return {
+        "name": service.name,
+        "home": cluster_id,
+        "config": config.apply(encode),
+        "folders": sorted(service.archives),
+        "secrets": secret_values(service.cluster),
+    }
+
+
 class LocalRayCluster(DeployedCluster):
-    """With `service`, it runs that service's applications too."""
+    """A local cluster. With `service`, it also runs that service's applications."""
 
     def __init__(
         self,
@@ -72,19 +90,15 @@ class LocalRayCluster(DeployedCluster):
         service: ServicePlan | None = None,
     ) -> None:
         super().__init__("rayform:index:LocalRayCluster", name, None, opts)
-        home, secrets = Home(name, self).home, Secrets(name, plan, self)
-        wanted = DesiredState(
-            revisions(plan, root),
-            {group.name: group.replicas.min for group in plan.members},
-            plan.spec.suspend,
-        )
-        child = ResourceOptions(
-            parent=self, depends_on=when_idle(self, plan, wanted, home.apply(LiveCluster))
-        )
+        cluster_id, secrets = Home(name, self).home, Secrets(name, plan, self)
+        replicas = {group.name: group.replicas.min for group in plan.members}
+        desired = DesiredState(revisions(plan, root), replicas, plan.spec.suspend)
+        idle = when_idle(self, plan, desired, cluster_id.apply(LiveCluster))
+        child = ResourceOptions(parent=self, depends_on=idle)
 
         def declare(group: GroupPlan, index: int, **head: Input[str]) -> _Node:
             props = {
-                "home": home,
+                "home": cluster_id,
                 "spec": encode(NodeSpec.of(plan, group, index, root).model_dump(exclude_defaults=True)),
                 "secretEnv": secrets.env(group).apply(encode),
                 "tls": secrets.tls if group.is_head else None,
@@ -94,14 +108,14 @@ class LocalRayCluster(DeployedCluster):
             }
             return _Node(NodeProvider(), f"{name}.{group.name}.{index}", props, child)
 
-        def workers(**head: Input[str]) -> list[_Node | _Roster | _Serve]:
+        def workers(**head: Input[str]) -> list[_Part]:
             return [declare(g, index, **head) for g in plan.workers for index in range(g.replicas.min)]
 
         self.token, self.expectation = secrets.token, expectation
         self.address = self.dashboard_url = None
         ports: Output[dict[str, int]] = Output.from_input({})
-        parts: list[_Node | _Roster | _Serve] = []
-        host = self._host = address_of(plan)
+        parts: list[_Part] = []
+        host = address_of(plan)
         if plan.host and not plan.spec.suspend:
             _require_reach(plan, plan.host.address)
             parts = workers(headAddress=plan.host.address)
@@ -114,16 +128,18 @@ class LocalRayCluster(DeployedCluster):
                 self.dashboard_url = Output.format("http://{}:{}", host, ports["dashboard"])
             if service and plan.dashboard:
                 self.url = Output.format("http://{}:{}", host, ports["serve"])
-                parts.append(self._serve(name, service, home, ports, parts, timeout))
-        replicas = encode({} if plan.spec.suspend else wanted.most)
-        parts.append(
-            _Roster(RosterProvider(), name, {"home": home, "replicas": replicas, "run": None}, child)
-        )
+                props = _serve_props(service, cluster_id, host, ports["serve"])
+                props |= {"dashboard": self.dashboard_url, "token": self.token}
+                props |= {"headRun": head.run, "timeout": timeout}
+                after_nodes = ResourceOptions(parent=self, depends_on=list(parts))
+                parts.append(_Serve(ServeProvider(), name, props, after_nodes))
+        roster = {"home": cluster_id, "replicas": encode({} if plan.spec.suspend else replicas), "run": None}
+        parts.append(_Roster(RosterProvider(), name, roster, child))
         python, ray_version = interpreter(plan, root)
         self.access = Output.from_input(
             {
                 "kind": "local",
-                "home": home,
+                "home": cluster_id,
                 "ports": ports,
                 "dashboard": plan.dashboard,
                 "bin": str(Path(python).parent),
@@ -134,29 +150,3 @@ class LocalRayCluster(DeployedCluster):
         )
         self.revision = Output.all(*(part.run for part in parts)).apply(" ".join)
         self.record(plan)
-
-    def _serve(
-        self,
-        name: str,
-        service: ServicePlan,
-        home: Output[str],
-        ports: Output[dict[str, int]],
-        nodes: list[_Node | _Roster | _Serve],
-        timeout: float,
-    ) -> _Serve:
-        # The nodes share one address, so only the head can have a proxy.
-        config = Output.all(home, ports["serve"]).apply(
-            lambda both: serve.config(service, str(code_folder(both[0])), self._host, both[1], "HeadOnly")
-        )
-        props = {
-            "name": service.name,
-            "home": home,
-            "dashboard": self.dashboard_url,
-            "token": self.token,
-            "config": config.apply(encode),
-            "folders": sorted(service.archives),
-            "headRun": nodes[0].run,
-            "secrets": secret_values(service.cluster),
-            "timeout": timeout,
-        }
-        return _Serve(ServeProvider(), name, props, ResourceOptions(parent=self, depends_on=list(nodes)))

@@ -16,7 +16,7 @@ from rayform.plan import ClusterPlan
 
 
 def interpreter(cluster: ClusterPlan, root: Path) -> tuple[str, str]:
-    """Its path, and the version of its Ray."""
+    """Returns the interpreter's path and the version of its Ray."""
     if not (given := cluster.spec.python):
         try:
             # One interpreter has several names, and a change of name must not restart the node.

@@ -11,7 +11,7 @@ from rayform.plan import JobPlan
 from rayform.plan import job as jobs
 from rayform.targets.common.deployed import DeployedCluster, DeployedJob
 from rayform.targets.local.component import Home, secret_values
-from rayform.targets.local.home import code_folder
+from rayform.targets.local.folder import code_folder
 from rayform.targets.local.node import NodeSpec
 from rayform.targets.local.run import RunProvider
 
@@ -21,7 +21,7 @@ class _Run(Step, module="rayform", name="Run"):
 
 
 class LocalRayJob(DeployedJob):
-    """It runs `on` a cluster, or else starts its own for each run."""
+    """A job that runs `on` a cluster of the stack, or else starts its own cluster for each run."""
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class LocalRayJob(DeployedJob):
         opts: ResourceOptions,
     ) -> None:
         super().__init__("rayform:index:LocalRayJob", name, None, opts)
-        home, plan, wanted = Home(name, self).home, job.cluster, job.spec
+        cluster_id, plan, settings = Home(name, self).home, job.cluster, job.spec
         tls = None
         if on:
             connection = compact(dashboard=on.dashboard_url, token=on.token)
@@ -46,23 +46,22 @@ class LocalRayJob(DeployedJob):
             ]
             connection, tls = compact(nodes=nodes, token=secrets.token), secrets.tls
         request = {
-            "entrypoint": jobs.entrypoint(job, wanted.retries),
-            "runtime_env": home.apply(lambda key: jobs.runtime_env(job, str(code_folder(key)))),
+            "entrypoint": jobs.entrypoint(job, settings.retries),
+            "runtime_env": cluster_id.apply(lambda key: jobs.runtime_env(job, str(code_folder(key)))),
         }
-        own = {"name": job.name, "home": home, "revision": jobs.revision(job), "request": request}
-        order = Output.secret(
-            own | connection | compact(schedule=wanted.schedule, time_zone=wanted.time_zone)
-        )
+        own = {"name": job.name, "home": cluster_id, "revision": jobs.revision(job), "request": request}
+        schedule = compact(schedule=settings.schedule, time_zone=settings.time_zone)
+        job_request = Output.secret(own | connection | schedule).apply(encode)
         props = {
-            "home": home,
+            "home": cluster_id,
             "revision": own["revision"],
-            "order": order.apply(encode),
-            # A schedule follows its cluster's address and token. A single run is not repeated for them.
-            "standing": order.apply(encode) if wanted.schedule else None,
+            "order": job_request,
+            # A new address or token of the cluster restarts a schedule, but does not repeat a single run.
+            "standing": job_request if settings.schedule else None,
             "tls": tls,
             "secrets": secret_values(plan),
-            "folders": [wanted.folder] if wanted.folder else [],
-            "wait": wanted.wait,
+            "folders": [settings.folder] if settings.folder else [],
+            "wait": settings.wait,
             "timeout": timeout,
             "status": None,
         }

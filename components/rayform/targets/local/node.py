@@ -5,7 +5,6 @@ import fcntl
 import os
 import socket
 import subprocess
-import time
 import zlib
 from collections.abc import Collection, Mapping
 from importlib import resources
@@ -17,13 +16,14 @@ from pydantic import BaseModel
 from rayform import masking
 from rayform.catalog import versions
 from rayform.findings import RayformError, printable
-from rayform.plan import ClusterPlan, GroupPlan
+from rayform.plan import ClusterPlan, GroupPlan, node_start
 from rayform.plan import ports as port_names
 from rayform.plan.kubernetes.pods import secrets_revision
+from rayform.polling import poll
 from rayform.scripts.slurm_node import START_TRIES, TIMED_OUT, raylet_error
 from rayform.spec.target import LOOPBACK
 from rayform.targets.local import processes
-from rayform.targets.local.home import home_folder, own_folder, tls_variables
+from rayform.targets.local.folder import cluster_folder, ensure_folder, tls_variables
 from rayform.targets.local.interpreter import interpreter
 from rayform.targets.local.rules import address_of
 from rayform.text import digest, start_arguments
@@ -32,7 +32,7 @@ from rayform.text import digest, start_arguments
 # where otherwise it would swap in this machine's network address.
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 START_SECONDS = 180
-# In a node's environment, for a later update to read.
+# These variables are set on each node, so that a later update can read them from its processes.
 REVISION, DASHBOARD, SECRET_NAMES = "RAYFORM_REVISION", "RAYFORM_DASHBOARD", "RAYFORM_SECRET_NAMES"
 
 # With that switch off `ray start` refuses to add a worker, so this one process is told otherwise.
@@ -46,25 +46,24 @@ ray_constants.ENABLE_RAY_CLUSTER = True
 services.get_node_ip_address = lambda *_, **__: address
 main()
 """
-_HEAD_PORTS = ("gcs", "dashboard", "client", "dashboardAgent")
 
 
-class NodeSpec(BaseModel):
+class NodeSpec(BaseModel, defer_build=True):
     cluster: str
     group: str
     index: int
     python: str
     ray_version: str
     directory: str
-    """Where the node's jobs start."""
+    """The working directory of the node's jobs."""
     options: dict[str, str]
     env: dict[str, str]
     host: str = LOOPBACK
     tls: bool = False
     serve_port: int | None = None
-    """On a service's head; 0 for a free one."""
+    """Serve's port, on the head of a service. With 0, a free port is chosen."""
     secrets: str = ""
-    """Changes when they do."""
+    """A fingerprint of the node's secrets, so that a change to them restarts the node."""
 
     @property
     def revision(self) -> str:
@@ -94,52 +93,48 @@ def is_old(ray_version: str) -> bool:
 
 
 def binding(host: str, ray_version: str, env: Mapping[str, str]) -> dict[str, str]:
-    """What to lay over `env` for Ray to keep to this address."""
+    """The variables to add to `env` so that Ray listens only on this address."""
     if host != LOOPBACK:
         return {}
     paths = (str(resources.files("rayform.scripts") / "loopback"), env.get("PYTHONPATH"))
-    return LOOPBACK_ONLY | (
-        {"PYTHONPATH": os.pathsep.join(filter(None, paths))} if is_old(ray_version) else {}
-    )
+    patch = {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    return LOOPBACK_ONLY | (patch if is_old(ray_version) else {})
 
 
-def mark(home: str, group: str, index: int) -> str:
-    return f"{home}/{group}/{index}"
-
-
-def log_tail(home: str, group: str, index: int) -> str:
-    log = _log_file(home, group, index)
+def log_tail(cluster_id: str, group: str, index: int) -> str:
+    log = _log_file(cluster_id, group, index)
     return printable(masking.log_tail(log.read_text(errors="replace"), lines=8)) if log.exists() else ""
 
 
-def hide_secrets(home: str, names: Collection[str]) -> None:
-    """Has the running nodes' secret variables masked. A node of an older rayform does not list its own."""
-    for raylet in processes.raylets(home):
+def hide_secrets(cluster_id: str, names: Collection[str]) -> None:
+    """Masks the running nodes' secret variables. `names` is for nodes that an older rayform started."""
+    for raylet in processes.raylets(cluster_id):
         env = raylet.info["environ"]
         masking.hide(env.get(name) for name in (*names, *env.get(SECRET_NAMES, "").split()))
 
 
-def _log_file(home: str, group: str, index: int) -> Path:
-    return home_folder(home) / f"{group}-{index}.log"
+def _log_file(cluster_id: str, group: str, index: int) -> Path:
+    return cluster_folder(cluster_id) / f"{group}-{index}.log"
 
 
-def _temp_dir(home: str, options: dict[str, str]) -> Path:
-    """An older Ray is given no option, and makes its folder in RAY_TMPDIR."""
-    return Path(options.get("temp-dir", home_folder(home) / "ray"))
+def _temp_dir(cluster_id: str, options: dict[str, str]) -> Path:
+    """Ray's temporary folder. An older Ray gets no `temp-dir` option, and makes it in RAY_TMPDIR."""
+    return Path(options.get("temp-dir", cluster_folder(cluster_id) / "ray"))
 
 
-def start(home: str, node: NodeSpec, secret_env: dict[str, str], head_address: str | None) -> dict[str, int]:
+def start(
+    cluster_id: str, node: NodeSpec, secret_env: dict[str, str], head_address: str | None
+) -> dict[str, int]:
     """Starts the node and waits for it to be up. Returns a head's ports."""
     masking.hide(secret_env.values())
-    own_mark = mark(home, node.group, node.index)
+    own_mark = processes.node_mark(cluster_id, node.group, node.index)
     processes.stop(own_mark)
-    folder = own_folder(home)
+    folder = ensure_folder(cluster_id)
 
-    # Port 0 has the system choose, so that nodes and stacks share the machine.
-    options = dict.fromkeys((*port_names.WORKER_OPTIONS, "dashboard-agent-listen-port"), "0")
+    options = node_start.options({})
     ports, marks = {}, {processes.MARK: own_mark, REVISION: node.revision, SECRET_NAMES: " ".join(secret_env)}
     if is_old(node.ray_version):
-        marks["RAY_TMPDIR"] = str(folder)  # Its workers ignore the option.
+        marks["RAY_TMPDIR"] = str(folder)  # An older Ray's workers ignore `temp-dir`.
     else:
         options["temp-dir"] = str(folder / f"{node.group[:6]}-{zlib.crc32(own_mark.encode()):08x}")
     options |= node.options | {"node-ip-address": node.host, "block": "true"}
@@ -147,21 +142,21 @@ def start(home: str, node: NodeSpec, secret_env: dict[str, str], head_address: s
     if head_address:
         options["address"] = head_address
     else:
-        # Ray takes its note of an earlier start, and a worker that outlived it, for a head that still runs.
-        (_temp_dir(home, options) / "ray_current_cluster").unlink(missing_ok=True)
-        ports = _head_ports(home, node)
+        # With this file from an earlier start and a surviving worker, Ray would think that a head runs.
+        (_temp_dir(cluster_id, options) / "ray_current_cluster").unlink(missing_ok=True)
+        ports = _head_ports(cluster_id, node)
         options |= {"head": "true", "dashboard-host": node.host}
         options |= {port_names.OPTIONS[key]: str(port) for key, port in ports.items() if key != "serve"}
         if options.get("include-dashboard", "true").lower() not in ("false", "0"):
             marks[DASHBOARD] = f"http://{node.host}:{ports['dashboard']}"
     node = _without_spaces(node, folder)
-    env = _environment(node) | secret_env | marks | (tls_variables(home) if node.tls else {})
+    env = _environment(node) | secret_env | marks | (tls_variables(cluster_id) if node.tls else {})
     env |= binding(node.host, node.ray_version, env)
     with (folder / "start.lock").open("w") as lock:
         # Nodes that start at once in one temporary directory choose the same names for their sockets.
         if "temp-dir" in node.options or is_old(node.ray_version):
             fcntl.flock(lock, fcntl.LOCK_EX)
-        _launch(home, node, options, env)
+        _launch(cluster_id, node, options, env)
     return ports
 
 
@@ -176,44 +171,35 @@ def _without_spaces(node: NodeSpec, folder: Path) -> NodeSpec:
     return node.model_copy(update={"python": str(link / python.parent.name / python.name)})
 
 
-def _launch(home: str, node: NodeSpec, options: dict[str, str], env: dict[str, str]) -> None:
+def _launch(cluster_id: str, node: NodeSpec, options: dict[str, str], env: dict[str, str]) -> None:
     command = [node.python, "-u", "-c", _LAUNCHER, node.host, "start", "--log-color=false"]
+    command, log = command + start_arguments(options), _log_file(cluster_id, node.group, node.index)
     fix = "Correct the group's `rayStartParams`, `env` or sizes."
     for _ in range(START_TRIES):
-        with _log_file(home, node.group, node.index).open("w") as log:
-            process = subprocess.Popen(
-                [*command, *start_arguments(options)],
-                cwd=node.directory,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-        if _comes_up(process, Path(log.name)):
+        process = processes.spawn(command, log, cwd=node.directory, env=env, stdin=subprocess.DEVNULL)
+        if _comes_up(process, log):
             return
         what = f"did not start in {START_SECONDS} s" if process.poll() is None else "exited at start"
         processes.stop(env[processes.MARK])
-        if TIMED_OUT not in (said := log_tail(home, node.group, node.index)):
+        if TIMED_OUT not in (output := log_tail(cluster_id, node.group, node.index)):
             break
     else:
         what = f"timed out at start {START_TRIES} times"
-        cause = printable(masking.mask(raylet_error(_temp_dir(home, options))))
+        cause = printable(masking.mask(raylet_error(_temp_dir(cluster_id, options))))
         fix = f"{cause}If the machine is busy, try again. {fix}"
-    raise RayformError(f"Group {node.group} of cluster {node.cluster} {what}:\n{said}\n{fix}")
+    raise RayformError(f"Group {node.group} of cluster {node.cluster} {what}:\n{output}\n{fix}")
 
 
 def _comes_up(process: subprocess.Popen[bytes], log: Path) -> bool:
-    deadline = time.monotonic() + START_SECONDS
-    while b"Ray runtime started" not in log.read_bytes():
-        if process.poll() is not None or time.monotonic() > deadline:
-            return False
-        time.sleep(0.1)
-    return True
+    for _ in poll(0.1, timeout=START_SECONDS):
+        has_exited = process.poll() is not None
+        if (is_up := b"Ray runtime started" in log.read_bytes()) or has_exited:
+            break
+    return is_up
 
 
 def inherited_environment() -> dict[str, str]:
-    """The user's own, less Pulumi's credentials and any settings meant for another Ray."""
+    """This process's environment, without Pulumi's credentials and settings meant for another Ray."""
     return {name: value for name, value in os.environ.items() if not name.startswith(("PULUMI_", "RAY_"))}
 
 
@@ -221,8 +207,7 @@ def _environment(node: NodeSpec) -> dict[str, str]:
     return {
         **inherited_environment(),
         "PATH": os.pathsep.join((str(Path(node.python).parent), os.environ.get("PATH", os.defpath))),
-        **node.env,
-        "RAY_NODE_TYPE_NAME": node.group,
+        **node_start.env(node.group, node.env),
         # Keeps Ray from overwriting a worker's environment, and so its mark, with the process's title.
         "SPT_NOENV": "1",
     }
@@ -248,10 +233,10 @@ def _require_free(node: NodeSpec) -> None:
             )
 
 
-def _head_ports(home: str, node: NodeSpec) -> dict[str, int]:
-    """Below the system's own range, and from a start that is the cluster's own, so a restart keeps them."""
-    fixed = {key: int(node.options.get(port_names.OPTIONS[key], 0)) for key in _HEAD_PORTS}
+def _head_ports(cluster_id: str, node: NodeSpec) -> dict[str, int]:
+    """Chooses ports below the ephemeral range. The search starts from the id, so a restart keeps them."""
+    fixed = {key: int(node.options.get(port_names.OPTIONS[key], 0)) for key in node_start.HEAD_PORTS}
     fixed |= {} if node.serve_port is None else {"serve": node.serve_port}
-    first = 20000 + zlib.crc32(home.encode()) % 1000 * 10
+    first = 20000 + zlib.crc32(cluster_id.encode()) % 1000 * 10
     free = (port for port in range(first, 32000) if port not in fixed.values() and _is_free(node.host, port))
     return {key: port or next(free) for key, port in fixed.items()}

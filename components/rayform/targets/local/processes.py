@@ -1,20 +1,38 @@
 """Finds and ends the processes of a node.
 
-Every process of a node inherits a mark in its environment, and that alone makes it ours. No process id is
-stored, so a reused one is never mistaken for a node, and what an interrupted update started is still found.
+Every process of a node inherits a mark in its environment, and only that mark identifies it. No process id is
+stored, so a reused id is never mistaken for a node, and a node that an interrupted update started is found.
 """
 
 import contextlib
-import time
+import subprocess
+from pathlib import Path
+from typing import Any
 
 import psutil
+
+from rayform.polling import poll
 
 MARK = "RAYFORM_NODE"
 GRACE_SECONDS = 10
 
 
+def node_mark(cluster_id: str, group: str, index: int) -> str:
+    return f"{cluster_id}/{group}/{index}"
+
+
+def runner_mark(cluster_id: str) -> str:
+    return f"{cluster_id}/.runner"
+
+
+def spawn(command: list[str], log: Path, **options: Any) -> subprocess.Popen[bytes]:
+    """Starts a process that outlives this one. `options` are those of `subprocess.Popen`."""
+    with log.open("w") as file:
+        return subprocess.Popen(command, stdout=file, stderr=file, start_new_session=True, **options)
+
+
 def marked(mark: str) -> list[psutil.Process]:
-    """The live processes of this node, or, for a mark such as `home` or `home/group`, of all below it."""
+    """The live processes of a node, or, given `CLUSTER_ID` or `CLUSTER_ID/GROUP`, of all the nodes in it."""
     return [
         process
         for process in psutil.process_iter(["environ", "name"])
@@ -31,11 +49,12 @@ def stop(mark: str) -> None:
     for raylet in raylets(mark):
         with contextlib.suppress(psutil.NoSuchProcess):
             raylet.terminate()
-    deadline = time.monotonic() + GRACE_SECONDS
-    while raylets(mark) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    while (left := marked(mark)) and time.monotonic() < deadline + GRACE_SECONDS:
+    for _ in poll(0.1, timeout=GRACE_SECONDS):
+        if not raylets(mark):
+            break
+    for _ in poll(0.1, timeout=GRACE_SECONDS):
+        if not (left := marked(mark)):
+            return
         for process in left:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
-        time.sleep(0.1)

@@ -1,34 +1,40 @@
-"""The dynamic resources of a local cluster."""
+"""The providers of a local cluster's resources. The property `home` holds the cluster's id.
+
+Pulumi imports this module in every preview, so each method imports what it needs only when it runs.
+"""
 
 import json
 import secrets
 import shutil
+from functools import partial
 
 from pulumi import dynamic
 
 from rayform.dynamic import Props, Provider, encode
-from rayform.spec import HEAD
-from rayform.targets.local import node, processes
-from rayform.targets.local.home import home_folder, store_tls
+from rayform.targets.local import processes
 
 
 class HomeProvider(Provider):
-    """A cluster's identity and folder. It is in the state before any process starts, and goes last."""
+    """A cluster's id and folder. It is in the state before any process starts, and is deleted last."""
 
     def make(self, props: Props) -> Props:
         return {"home": secrets.token_hex(5)}
 
     def delete(self, _id: str, _props: Props) -> None:
+        from rayform.targets.local.folder import cluster_folder
+
         processes.stop(_props["home"])
-        shutil.rmtree(home_folder(_props["home"]), ignore_errors=True)
+        shutil.rmtree(cluster_folder(_props["home"]), ignore_errors=True)
 
 
 class NodeProvider(Provider):
     inputs = ("home", "spec", "secretEnv", "tls", "headAddress", "headRun")
 
     def make(self, props: Props) -> Props:
+        from rayform.targets.local import folder, node
+
         spec = node.NodeSpec.model_validate_json(props["spec"])
-        store_tls(props["home"], props.get("tls"))
+        folder.store_tls(props["home"], props.get("tls"))
         ports = node.start(props["home"], spec, json.loads(props["secretEnv"]), props.get("headAddress"))
         return {"ports": encode(ports)}
 
@@ -44,21 +50,21 @@ class NodeProvider(Provider):
 
 
 class RosterProvider(Provider):
-    """Stops the nodes that are no longer wanted. Pulumi would do so last, after the gate had counted them."""
+    """Stops the nodes that the stack no longer declares. Pulumi would do so only after the gate had run."""
 
     inputs = ("home", "replicas")
 
     def make(self, props: Props) -> Props:
-        home, replicas = props["home"], json.loads(props["replicas"])
-        wanted = {
-            node.mark(home, group, index) for group, count in replicas.items() for index in range(count)
-        }
-        running = {process.info["environ"][processes.MARK] for process in processes.marked(home)}
-        for mark in sorted(running - wanted, key=lambda mark: mark == node.mark(home, HEAD, 0)):
+        from rayform.spec import HEAD
+
+        mark_of, replicas = partial(processes.node_mark, props["home"]), json.loads(props["replicas"])
+        declared = {mark_of(group, index) for group, count in replicas.items() for index in range(count)}
+        running = {process.info["environ"][processes.MARK] for process in processes.marked(props["home"])}
+        for mark in sorted(running - declared, key=lambda mark: mark == mark_of(HEAD, 0)):
             processes.stop(mark)
         return {}
 
 
 def _mark(state: Props) -> str:
     spec = json.loads(state["spec"])
-    return node.mark(state["home"], spec["group"], spec["index"])
+    return processes.node_mark(state["home"], spec["group"], spec["index"])

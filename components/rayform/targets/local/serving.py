@@ -1,28 +1,24 @@
-"""Gives a local cluster its Serve applications."""
+"""The provider that deploys a local service's Serve applications.
 
-import json
+Pulumi imports this module in every preview, so each method imports what it needs only when it runs.
+"""
 
-from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.endpoint import Endpoint
 from rayform.dynamic import Props, Provider
-from rayform.plan.serve import SENTINEL_MODULE
-from rayform.targets.common.serving import bring_up, is_up
-from rayform.targets.local.home import code_folder, store_code
-from rayform.text import source_of_probe
-
-
-def _dashboard(props: Props) -> DashboardClient:
-    return DashboardClient(Endpoint(props["dashboard"]), props.get("token"))
 
 
 class ServeProvider(Provider):
     inputs = ("config", "headRun")
 
     def make(self, props: Props) -> Props:
-        store_code(props["home"], props["folders"])
-        (code_folder(props["home"]) / f"{SENTINEL_MODULE}.py").write_text(source_of_probe())
-        bring_up(_dashboard(props), props["name"], json.loads(props["config"]), props["timeout"])
+        from rayform.targets.common import serving
+        from rayform.targets.local.folder import store_code
+
+        store_code(props["home"], serving.code_files(props["folders"]))
+        serving.bring_up(Endpoint(props["dashboard"]), props)
         return {}
 
     def is_stale(self, state: Props) -> bool:
-        return not is_up(_dashboard(state))
+        from rayform.targets.common import serving
+
+        return not serving.is_up(Endpoint(state["dashboard"]), state.get("token"))

@@ -1,4 +1,4 @@
-"""The way into a cluster on Slurm: through the login node."""
+"""Access to a cluster on Slurm, through the login node."""
 
 import contextlib
 from collections import Counter
@@ -8,7 +8,6 @@ from functools import partial
 
 from pydantic import BaseModel
 
-from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.endpoint import Endpoint
 from rayform.dashboard.tunnel import forwarded
 from rayform.findings import RayformError
@@ -16,28 +15,28 @@ from rayform.plan.expectation import Expectation
 from rayform.spec import HEAD
 from rayform.targets.common.effects import SUSPENDED, DesiredState
 from rayform.targets.slurm.allocation import Allocation
-from rayform.verify.access import Progress, parked
+from rayform.verify.access import Progress, suspended_check
 from rayform.verify.report import Check
 
 
-class SlurmAccess(BaseModel):
+class SlurmAccess(BaseModel, defer_build=True):
     allocation: Allocation
     dashboard: bool = True
     job: str | None = None
-    """The one that the last update left, for its log."""
+    """The id of the job that the last update left running. Its log is quoted if the job has ended."""
 
     def wait(self, expectation: Expectation, deadline: float, progress: Progress) -> Check:
         """There is nothing to wait for: the allocation's resource exists once every node is up."""
         found = self.allocation.look()
         up = Counter(node.group for node in self.allocation.ready(found.id)) if found else Counter()
         if expectation.suspended:
-            return parked(up.total())
+            return suspended_check(up.total())
         check = Check(name="started", outcome="pass", expected="the allocation runs", seen="")
         if found and found.state == "RUNNING":
-            return check.model_copy(update={"seen": f"job {found.id}, nodes started: {up.total()}"})
+            return check.concluded("pass", f"job {found.id}, nodes started: {up.total()}")
         ended = self.allocation.ending(self.job) if self.job else "there is no job"
         seen = f"job {found.id} is queued: {found.reason}" if found else ended
-        return check.model_copy(update={"outcome": "fail", "seen": seen, "fix": "Run `pulumi up`."})
+        return check.concluded("fail", seen, "Run `pulumi up`.")
 
     def inspect(self, expectation: Expectation) -> Iterable[Check]:
         return ()
@@ -52,10 +51,10 @@ class SlurmAccess(BaseModel):
         with forwarded(partial(self.allocation.login.dial, host), ports, self.dashboard) as endpoint:
             yield replace(endpoint, serve_url=serve)
 
-    @contextlib.contextmanager
-    def jobs(self, token: str | None) -> Iterator[DashboardClient]:
-        with self.open(Expectation()) as endpoint:
-            yield DashboardClient(endpoint, token)
+
+def connect(allocation: Allocation) -> contextlib.AbstractContextManager[Endpoint]:
+    """Opens a tunnel to the dashboard of the cluster in this allocation."""
+    return SlurmAccess(allocation=allocation).open(Expectation())
 
 
 @dataclass(frozen=True)
@@ -64,17 +63,20 @@ class LiveCluster:
 
     access: SlurmAccess
 
-    def effects(self, wanted: DesiredState) -> list[str]:
+    def effects(self, desired: DesiredState) -> list[str]:
         found = self.access.allocation.look()
-        if not found or (found.revision in wanted.revisions.values() and not wanted.suspend):
+        if not found or (found.revision in desired.revisions.values() and not desired.suspend):
             return []
         if found.state != "RUNNING":
             return [f"Job {found.id} is cancelled, and loses its place in the queue."]
         again = f"Job {found.id} is cancelled, and the cluster queues anew. That ends running jobs."
-        return [SUSPENDED if wanted.suspend else again]
+        return [SUSPENDED if desired.suspend else again]
 
     def running_jobs(self) -> list[str]:
-        if not (self.access.dashboard and self.access.allocation.head()):
+        from rayform.dashboard.client import DashboardClient  # Most previews never need it.
+
+        allocation = self.access.allocation
+        if not (self.access.dashboard and allocation.head()):
             return []
-        with self.access.jobs(self.access.allocation.secrets()[HEAD].get("RAY_AUTH_TOKEN")) as jobs:
-            return jobs.running()
+        with connect(allocation) as endpoint:
+            return DashboardClient(endpoint, allocation.secrets()[HEAD].get("RAY_AUTH_TOKEN")).running()

@@ -1,25 +1,26 @@
 """The Slurm job of one cluster.
 
-It is known by its name, which holds a random part that is in the state before anything is submitted. So no
-job id is stored: a reused one is never mistaken for ours, and what an interrupted update submitted is found.
+The job is found by its name, which has a random part and is in the state before anything is submitted. So a
+reused job id is never mistaken for this job, and a job that an interrupted update submitted is still found.
 """
 
 import json
 import re
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from shlex import quote
 
 from pydantic import BaseModel
 
+from rayform.dynamic import log
 from rayform.findings import RayformError, failure, printable
 from rayform.masking import hide, log_tail
 from rayform.plan.slurm import batch
+from rayform.polling import poll
 from rayform.targets.slurm.login import Login
 
-# Sites ask that squeue is not called in a tight loop.
+# HPC centres ask users not to call squeue in a tight loop.
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 30.0
 _ALIVE = ("PENDING", "CONFIGURING", "RUNNING")
 _NEVER_CLEARS = re.compile(
@@ -29,7 +30,7 @@ _NEVER_CLEARS = re.compile(
 
 @dataclass(frozen=True)
 class Queued:
-    """A job's leading component, with the reasons of all."""
+    """A heterogeneous job as squeue lists it: its first component, with the pending reasons of all."""
 
     id: str
     state: str
@@ -38,15 +39,17 @@ class Queued:
     reason: str
 
 
-class Ready(BaseModel):
+class Ready(BaseModel, defer_build=True):
+    """The line that a node writes to the job's log once Ray is up on it."""
+
     group: str
     task: str
     address: str
-    """The head's."""
+    """The address of the head."""
     ports: dict[str, int] = {}
 
 
-class Allocation(BaseModel):
+class Allocation(BaseModel, defer_build=True):
     login: Login
     name: str
     folder: str
@@ -69,19 +72,16 @@ class Allocation(BaseModel):
         return submitted.split()[-1].partition(";")[0]
 
     def cancel(self) -> None:
-        """Returns once its nodes have stopped."""
-        deadline = time.monotonic() + 300
+        """Cancels the job, and returns once its nodes have stopped."""
         if (found := self.look()) and found.state == "RUNNING":
             # A plain scancel has srun kill its tasks before they can remove their temporary folders.
             self.login.run(f"scancel --quiet --signal=TERM {found.id} || true")
             time.sleep(2)
-        while jobs := self.login.run(f"{self._squeue()} --format=%A").split():
-            if time.monotonic() > deadline:
-                raise RayformError(
-                    f"Slurm has not ended job {jobs[0]} in 5 minutes. See `squeue`, and try again."
-                )
+        for _ in poll(2, timeout=300):
+            if not (jobs := self.login.run(f"{self._squeue()} --format=%A").split()):
+                return
             self.login.run(f"scancel --quiet {' '.join(jobs)} || true")
-            time.sleep(2)
+        raise RayformError(f"Slurm has not ended job {jobs[0]} in 5 minutes. See `squeue`, and try again.")
 
     def remove(self) -> None:
         self.cancel()
@@ -91,7 +91,7 @@ class Allocation(BaseModel):
         return f"{self.folder}/{batch.LOG.replace('%j', job)}"
 
     def ready(self, job: str) -> list[Ready]:
-        """The nodes that have been up."""
+        """The nodes that have reported that they are up."""
         lines = self.login.run(f"grep -as '^rayform-ready .*}}$' {quote(self.log(job))} || true").splitlines()
         nodes = (Ready.model_validate_json(line.split(" ", 2)[2]) for line in lines)
         return list({(node.group, node.task): node for node in nodes}.values())
@@ -112,12 +112,12 @@ class Allocation(BaseModel):
         return dict(json.loads(self.login.run(f"cat {quote(self.folder)}/secrets.json")))
 
     def hide_secrets(self) -> None:
-        """Has the secrets that the last job was submitted with masked."""
+        """Masks the secrets that the last job was submitted with."""
         stored = self.login.run(f"cat {quote(self.folder)}/secrets.json || true")
         hide(value for env in json.loads(stored or "{}").values() for value in env.values())
 
 
-class AllocationRequest(BaseModel):
+class AllocationRequest(BaseModel, defer_build=True):
     cluster: str
     revision: str
     script: str
@@ -127,28 +127,26 @@ class AllocationRequest(BaseModel):
     timeout: float
 
 
-def bring_up(
-    allocation: Allocation, order: AllocationRequest, log: Callable[[str], None]
-) -> tuple[str, Ready | None]:
-    """The job's id and the head, once every node is up. A job of this revision is kept."""
-    title, found = f"Cluster {order.cluster} did not start.", allocation.look()
-    if found and found.revision == order.revision:
+def bring_up(allocation: Allocation, request: AllocationRequest) -> tuple[str, Ready | None]:
+    """Submits the job unless one of this revision exists. Returns its id and head once every node is up."""
+    title, found = f"Cluster {request.cluster} did not start.", allocation.look()
+    if found and found.revision == request.revision:
         job = found.id
     else:
         allocation.cancel()
         try:
-            job = allocation.submit(order.script, order.secrets)
+            job = allocation.submit(request.script, request.secrets)
         except RayformError as error:
             raise failure(title, str(error), "Correct the target or its pool: sbatch refuses this.") from None
-    began, started, said, pause = time.monotonic(), None, "", FIRST_PAUSE
+    began, started, logged, pause = time.monotonic(), None, "", FIRST_PAUSE
     while found := allocation.look():
         if found.state == "RUNNING":
             started, pause = started or time.monotonic(), 2 * FIRST_PAUSE
             nodes = allocation.ready(job)
-            if Counter(node.group for node in nodes) == order.nodes:
+            if Counter(node.group for node in nodes) == request.nodes:
                 return job, next((node for node in nodes if node.ports), None)
-            status = f"job {job} runs, with {len(nodes)} of {sum(order.nodes.values())} nodes up"
-            if time.monotonic() > started + order.timeout:
+            status = f"job {job} runs, with {len(nodes)} of {sum(request.nodes.values())} nodes up"
+            if time.monotonic() > started + request.timeout:
                 allocation.cancel()
                 fix = "Check the set-up lines and `interface`, or raise `verify.timeout`."
                 raise failure(title, f"time ran out: {status}\n{allocation.ending(job)}", fix)
@@ -157,14 +155,14 @@ def bring_up(
             status = f"job {job} is queued: {found.reason or 'Slurm has not looked at it yet'}"
             if _NEVER_CLEARS.search(found.reason):
                 allocation.cancel()
-                fix = "That does not pass with time, so the job is cancelled. Ask for what the site allows."
+                fix = "Waiting would not help, so the job is cancelled. Ask for what the HPC centre allows."
                 raise failure(title, status, fix)
-            if time.monotonic() > began + order.queue_timeout:
+            if time.monotonic() > began + request.queue_timeout:
                 fix = "It keeps its place: `pulumi up` waits on, and `pulumi destroy` cancels it."
                 raise failure(title, f"`queueTimeout` ran out, and {status}{estimate}", fix)
             status += estimate
-        if status.partition(";")[0] != said.partition(";")[0]:
-            log(printable(f"{order.cluster}: {(said := status)}"))
+        if status.partition(";")[0] != logged.partition(";")[0]:
+            log(printable(f"{request.cluster}: {(logged := status)}"))
         time.sleep(pause)
         pause = min(pause * 1.2, LONGEST_PAUSE)
     raise failure(title, allocation.ending(job), "Correct the set-up lines, or the group that the log names.")

@@ -40,8 +40,8 @@ class _Run(Step, module="rayform", name="SlurmRun"):
     status: Output[str]
 
 
-class _Parts:
-    """What it takes to submit a cluster."""
+class _AllocationInputs:
+    """Declares the resources that an allocation depends on, and holds the inputs for submitting it."""
 
     def __init__(self, name: str, plan: ClusterPlan, timeout: float, parent: pulumi.Resource) -> None:
         target, groups = batch.target_of(plan), batch.components(plan)
@@ -51,7 +51,7 @@ class _Parts:
         secrets = Secrets(name, plan, parent)
         self.token, self.revision = secrets.token, batch.revision(plan)
 
-        def order(both: list[Any]) -> str:
+        def request(both: list[Any]) -> str:
             return AllocationRequest(
                 cluster=plan.name,
                 revision=self.revision,
@@ -62,11 +62,11 @@ class _Parts:
                 timeout=timeout,
             ).model_dump_json()
 
-        self.order = Output.all(self.allocation, {g.name: secrets.env(g) for g in groups}).apply(order)
+        self.request = Output.all(self.allocation, {g.name: secrets.env(g) for g in groups}).apply(request)
 
 
 class SlurmRayCluster(DeployedCluster):
-    """With `service`, it runs that service's applications too."""
+    """A cluster in one allocation. With `service`, it also runs that service's applications."""
 
     def __init__(
         self,
@@ -77,22 +77,20 @@ class SlurmRayCluster(DeployedCluster):
         service: ServicePlan | None = None,
     ) -> None:
         super().__init__("rayform:index:SlurmRayCluster", name, None, opts)
-        parts, suspend = _Parts(name, plan, timeout, self), plan.spec.suspend
-        self.allocation, self.token, self.expectation = parts.allocation, parts.token, expectation(plan)
-        connection = parts.allocation.apply(
+        inputs, suspend = _AllocationInputs(name, plan, timeout, self), plan.spec.suspend
+        self.allocation, self.token, self.expectation = inputs.allocation, inputs.token, expectation(plan)
+        connection = inputs.allocation.apply(
             lambda text: {"allocation": json.loads(text), "dashboard": plan.dashboard}
         )
         live = connection.apply(lambda stored: LiveCluster(SlurmAccess.model_validate(stored)))
-        cleared = when_idle(self, plan, DesiredState({"": parts.revision}, {}, suspend), live)
+        idle = when_idle(self, plan, DesiredState({"": inputs.revision}, {}, suspend), live)
         props = {
-            "allocation": parts.allocation,
-            "revision": "suspended" if suspend else parts.revision,
-            "order": None if suspend else parts.order,
+            "allocation": inputs.allocation,
+            "revision": "suspended" if suspend else inputs.revision,
+            "order": None if suspend else inputs.request,
             **dict.fromkeys(("job", "head", "run")),
         }
-        made = _Allocation(
-            AllocationProvider(), name, props, ResourceOptions(parent=self, depends_on=cleared)
-        )
+        made = _Allocation(AllocationProvider(), name, props, ResourceOptions(parent=self, depends_on=idle))
         self.access = Output.all(connection, made.job).apply(
             lambda both: {"kind": "slurm", **both[0], "job": both[1]}
         )
@@ -101,9 +99,8 @@ class SlurmRayCluster(DeployedCluster):
             head = made.head.apply(json.loads)
             self.address = head["address"]
             host, ports = head["address"].apply(lambda text: text.rpartition(":")[0]), head["ports"]
-            self.dashboard_url = (
-                Output.format("http://{}:{}", host, ports["dashboard"]) if plan.dashboard else None
-            )
+            if plan.dashboard:
+                self.dashboard_url = Output.format("http://{}:{}", host, ports["dashboard"])
             if service:
                 self.url = Output.format("http://{}:{}", host, ports["serve"])
                 self.revision = self._serve(name, service, made.job, ports["serve"], timeout).run
@@ -130,13 +127,13 @@ class SlurmRayCluster(DeployedCluster):
 
 
 class SlurmRayJob(DeployedJob):
-    """It runs `on` a cluster, or else has an allocation of its own for the run."""
+    """A job that runs `on` a cluster of the stack, or else in an allocation of its own."""
 
     def __init__(
         self, name: str, job: JobPlan, on: SlurmRayCluster | None, timeout: float, opts: ResourceOptions
     ) -> None:
         super().__init__("rayform:index:SlurmRayJob", name, None, opts)
-        source = on or _Parts(name, job.cluster, timeout, self)
+        source = on or _AllocationInputs(name, job.cluster, timeout, self)
         request = {
             "entrypoint": jobs.entrypoint(job, job.spec.retries),
             "runtime_env": jobs.runtime_env(job, ""),
@@ -149,7 +146,7 @@ class SlurmRayJob(DeployedJob):
             "wait": job.spec.wait,
             "allocation": source.allocation,
             "token": source.token,
-            "order": source.order if isinstance(source, _Parts) else None,
+            "order": source.request if isinstance(source, _AllocationInputs) else None,
             "status": None,
         }
         self.status = _Run(RunProvider(), name, props, ResourceOptions(parent=self)).status
@@ -162,9 +159,8 @@ def declare_stack(name: str, plan: Plan, parent: pulumi.Resource) -> Deployment:
 
     def job(own: JobPlan, gate: pulumi.Resource) -> SlurmRayJob:
         on = None if own.owns else clusters[own.cluster.name]
-        return SlurmRayJob(
-            f"{name}-{own.name}", own, on, timeout, opts.merge(ResourceOptions(depends_on=[gate]))
-        )
+        after_gate = opts.merge(ResourceOptions(depends_on=[gate]))
+        return SlurmRayJob(f"{name}-{own.name}", own, on, timeout, after_gate)
 
     services = {
         s.name: SlurmRayCluster(f"{name}-{s.name}", s.cluster, timeout, opts, s) for s in plan.services

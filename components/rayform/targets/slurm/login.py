@@ -1,4 +1,4 @@
-"""Runs commands where Slurm's are: on this machine, or on a login node over SSH."""
+"""Runs commands where Slurm's own are installed: on this machine, or on a login node over SSH."""
 
 import os
 import shlex
@@ -14,7 +14,7 @@ from rayform.findings import RayformError, printable
 from rayform.masking import log_tail
 from rayform.stackfile.project import project_root
 
-# A login shell may print a greeting first.
+# Marks the start of a script's output, because a login shell may print a greeting first.
 _BEGIN = "rayform-begin"
 # An allocation inherits this environment, and Slurm's commands take options from it.
 _PREAMBLE = f"""\
@@ -22,28 +22,21 @@ unset "${{!PULUMI_@}}" "${{!RAY_@}}" "${{!SBATCH_@}}" "${{!SQUEUE_@}}" "${{!SCAN
 set -e; echo; echo {_BEGIN}
 """
 SECONDS = 120
+# By exit status: the shell did not find a command, or ssh itself failed.
+_HINTS = {127: "Name a login node in the target's `ssh`.", 255: "`ssh` must work without a prompt."}
 
 
-class Login(BaseModel):
+class Login(BaseModel, defer_build=True):
     ssh: str | None = None
     ssh_config: str | None = None
 
     def _ssh(self, *options: str) -> list[str]:
         config = ["-F", str(project_root() / Path(self.ssh_config).expanduser())] if self.ssh_config else []
-        return [
-            "ssh",
-            *config,
-            "-o",
-            "BatchMode=yes",
-            "-o",
-            "ConnectTimeout=20",
-            *options,
-            "--",
-            str(self.ssh),
-        ]
+        unattended = ("-o", "BatchMode=yes", "-o", "ConnectTimeout=20")
+        return ["ssh", *config, *unattended, *options, "--", str(self.ssh)]
 
     def run(self, script: str, content: bytes = b"") -> str:
-        """What bash prints for `script`. Anything secret goes in `content`, which is its input."""
+        """Runs a bash script and returns its output. Secrets belong in `content`, its standard input."""
         command, env = ["bash", "-c", _PREAMBLE + script], dict(os.environ)
         if self.ssh:
             # The user's shell reads this first, and may be a csh, in which quotes hold no newline.
@@ -60,16 +53,12 @@ class Login(BaseModel):
             reason = f"{command[0]}: {error.strerror}" if isinstance(error, OSError) else "it took too long"
             raise RayformError(f"A command failed on {where}: {reason}.") from None
         if done.returncode:
-            said = log_tail(done.stderr.decode(errors="replace"), lines=6, width=1000)
-            hints = {
-                127: "Name a login node in the target's `ssh`.",
-                255: "`ssh` must work without a prompt.",
-            }
-            raise RayformError(printable(f"On {where}: {said}\n{hints.get(done.returncode, '')}".strip()))
+            stderr = log_tail(done.stderr.decode(errors="replace"), lines=6, width=1000)
+            raise RayformError(printable(f"On {where}: {stderr}\n{_HINTS.get(done.returncode, '')}".strip()))
         return done.stdout.decode(errors="replace").partition(f"\n{_BEGIN}\n")[2]
 
     def store(self, file: str, content: bytes) -> None:
-        """Only its owner can read it."""
+        """Writes a file that only its owner can read."""
         folder = shlex.quote(file.rpartition("/")[0])
         self.run(f"umask 077; mkdir -p {folder}; cat > {shlex.quote(file)}", content)
 

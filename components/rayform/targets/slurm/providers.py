@@ -1,33 +1,36 @@
-"""The dynamic resources of a cluster on Slurm."""
+"""The providers of the resources of a cluster on Slurm. The property `order` holds an `AllocationRequest`.
 
-import json
+Pulumi imports this module in every preview, so each method imports what it needs only when it runs.
+"""
+
 import secrets
 from shlex import quote
+from typing import TYPE_CHECKING
 
 from pulumi import dynamic
 
-from rayform.dynamic import Props, Provider, encode, log, quietly
+from rayform.dynamic import Props, Provider, encode, quietly
 from rayform.findings import RayformError
-from rayform.folders import zip_folder
-from rayform.plan.serve import SENTINEL_MODULE, archive_name
-from rayform.stackfile.project import project_root
-from rayform.targets.common import serving
-from rayform.targets.slurm.access import SlurmAccess
-from rayform.targets.slurm.allocation import Allocation, AllocationRequest, bring_up
-from rayform.targets.slurm.login import Login
-from rayform.text import source_of_probe
+
+if TYPE_CHECKING:
+    from rayform.targets.slurm.allocation import Allocation
 
 
-def allocation_of(props: Props) -> Allocation:
+def allocation_of(props: Props) -> "Allocation":
+    from rayform.targets.slurm.allocation import Allocation
+
     return Allocation.model_validate_json(props["allocation"])
 
 
 class HomeProvider(Provider):
-    """A cluster's job name and folder. It is in the state before anything is submitted, and goes last."""
+    """A cluster's job name and folder. It is created before anything is submitted, and deleted last."""
 
     inputs = ("login", "directory")
 
     def make(self, props: Props) -> Props:
+        from rayform.targets.slurm.allocation import Allocation
+        from rayform.targets.slurm.login import Login
+
         name = props.get("name") or f"rayform-{props['cluster']}-{secrets.token_hex(5)}"
         login, directory = Login.model_validate_json(props["login"]), props["directory"]
         if directory.startswith("~/"):
@@ -40,7 +43,7 @@ class HomeProvider(Provider):
         result = super().update(_id, _olds, _news | {"name": _olds["name"]})
         old, new = allocation_of(_olds), allocation_of(dict(result.outs or {}))
         with quietly():
-            # Another login node of the same site sees the folder, and the job then goes on.
+            # If the new login node sees the old folder, it is the same Slurm cluster, and the job goes on.
             if old.folder != new.folder or not new.login.run(f"ls -d {quote(old.folder)} || true"):
                 old.remove()
         return result
@@ -54,10 +57,12 @@ class AllocationProvider(Provider):
     inputs = ("allocation", "revision")
 
     def make(self, props: Props) -> Props:
+        from rayform.targets.slurm.allocation import AllocationRequest, bring_up
+
         if not props.get("order"):
             allocation_of(props).cancel()
             return {"job": "", "head": encode({})}
-        job, head = bring_up(allocation_of(props), AllocationRequest.model_validate_json(props["order"]), log)
+        job, head = bring_up(allocation_of(props), AllocationRequest.model_validate_json(props["order"]))
         return {"job": job, "head": head.model_dump_json() if head else encode({})}
 
     def is_stale(self, state: Props) -> bool:
@@ -78,18 +83,22 @@ class ServeProvider(Provider):
     inputs = ("config", "job")
 
     def make(self, props: Props) -> Props:
+        from rayform.targets.common import serving
+        from rayform.targets.slurm.access import connect
+
         allocation = allocation_of(props)
-        archives = (zip_folder(project_root() / folder) for folder in props["folders"])
-        files = {archive_name(archive): archive for archive in archives}
-        for name, content in (files | {f"{SENTINEL_MODULE}.py": source_of_probe().encode()}).items():
+        for name, content in serving.code_files(props["folders"]).items():
             allocation.login.store(f"{allocation.folder}/code/{name}", content)
-        with SlurmAccess(allocation=allocation).jobs(props.get("token")) as dashboard:
-            serving.bring_up(dashboard, props["name"], json.loads(props["config"]), props["timeout"])
+        with connect(allocation) as endpoint:
+            serving.bring_up(endpoint, props)
         return {}
 
     def is_stale(self, state: Props) -> bool:
+        from rayform.targets.common import serving
+        from rayform.targets.slurm.access import connect
+
         try:
-            with SlurmAccess(allocation=allocation_of(state)).jobs(state.get("token")) as dashboard:
-                return not serving.is_up(dashboard)
+            with connect(allocation_of(state)) as endpoint:
+                return not serving.is_up(endpoint, state.get("token"))
         except RayformError:
             return True

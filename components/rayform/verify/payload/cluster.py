@@ -8,22 +8,25 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, List, Sequence, Tuple
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from .result import cause
+from .checks import cause
+from .plan import Group, Plan
 
 HEAD = "head"
-# How many nodes the checks that move data visit.
+# The most nodes that a check which moves data uses.
 FEW = 12
 
 
 @dataclass
 class Node:
     info: dict[str, Any]
+    """The node's entry in `ray.nodes()`."""
     facts: dict[str, Any] = field(default_factory=dict)
+    """What `facts.describe` returned on the node. It is empty if the node has run no task."""
 
     @property
     def id(self) -> str:
@@ -35,7 +38,7 @@ class Node:
 
     @property
     def label(self) -> str | None:
-        """Its group, if that is known without asking it."""
+        """The node's group, if Ray's node table shows it."""
         labelled: str | None = self.info.get("Labels", {}).get("ray.io/node-group")
         return HEAD if "node:__internal_head__" in self.info["Resources"] else labelled
 
@@ -49,16 +52,21 @@ class Node:
         return f"group {self.group} (node {self.id[:6]})"
 
 
+Calls = Sequence[Tuple[Node, Any]]
+# The answer of each node that gave one, and a fault for each that did not.
+Gathered = Tuple[List[Tuple[Node, Any]], List[str]]
+
+
 def on(node_id: str, function: Callable[..., Any], **options: Any) -> Any:
-    """A function as a task, or a class as an actor, on that node. It takes no CPU, so a busy node runs it."""
+    """Pins a task's function or an actor's class to a node. It takes no CPU, so a busy node runs it."""
     strategy = NodeAffinitySchedulingStrategy(node_id, soft=False)
     if not isinstance(function, type):
         options["max_retries"] = 0
     return ray.remote(num_cpus=0, scheduling_strategy=strategy, **options)(function)
 
 
-def in_turn(nodes: Sequence[Node]) -> list[Node]:
-    """A node of each group, the head's first, then a second of each, and so on."""
+def interleave(nodes: Sequence[Node]) -> list[Node]:
+    """Orders the nodes so that each group's first comes before any group's second. The head leads."""
     groups: dict[str, list[Node]] = defaultdict(list, {HEAD: []})
     for node in nodes:
         groups[node.group].append(node)
@@ -66,37 +74,34 @@ def in_turn(nodes: Sequence[Node]) -> list[Node]:
 
 
 class Cluster:
-    def __init__(self, request: dict[str, Any]) -> None:
-        self.request = request
-        self.plan: dict[str, Any] = request["expectation"]
-        self.groups: dict[str, Any] = self.plan["groups"]
-        self.limits: dict[str, Any] = request["thresholds"]
-        self.patience: float = request["patience"]
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.groups, self.check_timeout = plan, plan.groups, plan.check_timeout
         self.nodes: list[Node] = []
-        self.visited: list[Node] = []
-        """Those that are given tasks: all, or a sample of a large cluster."""
-        self.silent: list[str] = []
-        """What went wrong on the nodes that ran no task."""
-        self.tenants: list[Any] = []
-        """Actors that live as long as the gate."""
+        self.sample: list[Node] = []
+        """The nodes that checks run tasks on: all of them, unless the cluster is large."""
+        self.placeholders: list[Any] = []
+        """Actors that keep scaled-up nodes from being idle for as long as the gate runs."""
         self.idle_gpus: dict[str, int] | None = None
-        """Read through `free.idle_gpus`."""
+        """The cache of `free.idle_gpus`."""
 
     @property
     def answering(self) -> list[Node]:
-        return [node for node in self.visited if node.facts]
+        """The sampled nodes that ran the task of the `tasks` check."""
+        return [node for node in self.sample if node.facts]
 
     @property
-    def of_all(self) -> str:
-        """What a finding must add if it comes from a sample."""
-        visited, nodes = len(self.visited), len(self.nodes)
-        return f" (a sample of {visited} of {nodes} nodes)" if visited < nodes else ""
+    def sample_note(self) -> str:
+        """The words to add to a result that does not cover every node."""
+        sample, nodes = len(self.sample), len(self.nodes)
+        return f" (a sample of {sample} of {nodes} nodes)" if sample < nodes else ""
 
     def draw_sample(self) -> None:
-        """At random, so that each run of the gate sees others."""
-        self.visited = in_turn(random.sample(self.nodes, len(self.nodes)))[: int(self.limits["sample"])]
+        """The choice is random, so that each run of the gate covers other nodes."""
+        shuffled = random.sample(self.nodes, len(self.nodes))
+        self.sample = interleave(shuffled)[: int(self.plan.thresholds.sample)]
 
-    def planned(self) -> list[tuple[Node, dict[str, Any]]]:
+    def planned(self) -> list[tuple[Node, Group]]:
+        """The live nodes of the groups that the stack declares, each with its group."""
         return [(node, self.groups[node.group]) for node in self.nodes if node.group in self.groups]
 
     def one_per_group(self) -> list[Node]:
@@ -105,12 +110,14 @@ class Cluster:
     def few(self) -> list[Node]:
         return self.answering[:FEW]
 
-    def gather(
-        self, calls: Sequence[tuple[Node, Any]], patience: float = 0
-    ) -> tuple[list[tuple[Node, Any]], list[str]]:
-        """The answers of tasks that were started on these nodes, and a fault for each that gave none."""
-        patience = patience or self.patience
-        deadline = time.monotonic() + patience
+    def run_on(self, nodes: Sequence[Node], function: Callable[..., Any], *arguments: Any) -> Gathered:
+        """Runs a function on each of these nodes at once. An exception on a node becomes a fault."""
+        return self.gather([(node, on(node.id, function).remote(*arguments)) for node in nodes])
+
+    def gather(self, calls: Calls, timeout: float = 0) -> Gathered:
+        """Waits for tasks that were started on these nodes."""
+        timeout = timeout or self.check_timeout
+        deadline = time.monotonic() + timeout
         answers, faults = [], []
         for node, task in calls:
             try:
@@ -118,15 +125,13 @@ class Cluster:
             except ray.exceptions.GetTimeoutError:
                 with contextlib.suppress(ValueError, TypeError):  # An actor's task ends with its actor.
                     ray.cancel(task, force=True)
-                faults.append(f"{node}: no answer in {patience:g} s")
+                faults.append(f"{node}: no answer in {timeout:g} s")
             except ray.exceptions.RayError as error:
                 faults.append(f"{node}: {cause(error)}")
         return answers, faults
 
-    def gather_together(
-        self, calls: Sequence[tuple[Node, Any]], timeout: float
-    ) -> tuple[list[Any], list[str]]:
-        """For tasks that wait for each other: it ends at the first fault, after which the rest would hang."""
+    def gather_together(self, calls: Calls, timeout: float) -> tuple[list[Any], list[str]]:
+        """Waits for tasks that depend on each other. It stops at the first fault, as the rest would hang."""
         deadline, waiting = time.monotonic() + timeout, {task: node for node, task in calls}
         answers = []
         while waiting:

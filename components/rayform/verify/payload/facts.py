@@ -1,4 +1,4 @@
-"""What one node says about itself. These functions run on that node."""
+"""Gathers facts about one node. These functions run on that node."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from typing import Any
 import ray
 
 
-def describe(info: dict[str, Any], wanted: set[str]) -> dict[str, Any]:
-    """`info` is the node's entry in `ray.nodes()`. Of the variables not `wanted`, only the names leave it."""
+def describe(info: dict[str, Any], declared: set[str]) -> dict[str, Any]:
+    """`info` is the node's entry in `ray.nodes()`. Only the `declared` variables' values are returned."""
     import psutil  # Ray brings its own copy, and puts it on the path.
 
     raylet = next(parent for parent in psutil.Process().parents() if parent.name() == "raylet")
@@ -25,8 +25,8 @@ def describe(info: dict[str, Any], wanted: set[str]) -> dict[str, Any]:
         "platform": sys.platform,
         "flags": dict(flag[2:].split("=", 1) for flag in raylet.cmdline() if re.match(r"--[-\w]+=", flag)),
         "switches": [flag[2:] for flag in raylet.cmdline() if re.fullmatch(r"--[-\w]+", flag)],
-        "env": {name: value if name in wanted else None for name, value in environment.items()},
-        "ignored": _ignored(raylet.exe(), [name for name in environment if name in wanted]),
+        "env": {name: value if name in declared else None for name, value in environment.items()},
+        "ignored": _ignored(raylet.exe(), [name for name in environment if name in declared]),
         "memory": _memory(),
         # Ray's resource count would miss objects that are spilled but held.
         "object_store": store_stats(info).object_store_bytes_used / info["Resources"]["object_store_memory"],
@@ -34,7 +34,7 @@ def describe(info: dict[str, Any], wanted: set[str]) -> dict[str, Any]:
 
 
 def _ignored(raylet: str, names: list[str]) -> list[str]:
-    """The `RAY_lower_case` variables that this Ray does not have. Its core holds the name of each."""
+    """The `RAY_lower_case` variables that this Ray ignores. The raylet's binary names all that it reads."""
     with Path(raylet).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as binary:
         settings = [name for name in names if re.match("RAY_[a-z]", name)]
         return [name for name in settings if binary.find(name[4:].encode() + b"\0") < 0]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-import time
 from typing import Any, Callable, Dict, Iterator, Sequence
 
 import ray
 
+from .checks import listed
 from .cluster import Cluster, Node, on
-from .result import listed
+from .polling import poll
 
 Free = Dict[str, Dict[str, float]]
 
@@ -28,12 +28,10 @@ def free_resources(cluster: Cluster, is_enough: Callable[[Free], bool]) -> Free:
 
     read = getattr(state, "available_resources_per_node", None) or state._available_resources_per_node
     period = float(os.environ.get("RAY_raylet_report_resources_period_milliseconds", 100)) / 1000  # noqa: SIM112
-    deadline = time.monotonic() + min(3 + 2 * period, cluster.patience)
-    while True:
-        free = dict(read())
-        if is_enough(free) or time.monotonic() > deadline:
-            return free
-        time.sleep(0.1)
+    for _ in poll(0.1, min(3 + 2 * period, cluster.check_timeout)):
+        if is_enough(free := dict(read())):
+            break
+    return free
 
 
 def _free_gpus(cluster: Cluster, nodes: Sequence[Node]) -> dict[str, int]:
@@ -53,20 +51,20 @@ def idle_gpus(cluster: Cluster) -> dict[str, int]:
 
 @contextlib.contextmanager
 def holding_gpus(cluster: Cluster, actor: type, places: Sequence[tuple[Node, int]]) -> Iterator[list[Any]]:
-    """An actor on each of these nodes, which holds that many GPUs. Its class needs a method `started`."""
+    """Starts an actor with that many GPUs on each of these nodes. Its class needs a method `started`."""
     actors = [on(node.id, actor, num_gpus=gpus).remote() for node, gpus in places]
     try:
-        calls = [(node, each.started.remote()) for (node, _), each in zip(places, actors)]
-        _, waiting = ray.wait([call for _, call in calls], num_returns=len(calls), timeout=cluster.patience)
+        calls = {each.started.remote(): node for (node, _), each in zip(places, actors)}
+        _, waiting = ray.wait(list(calls), num_returns=len(calls), timeout=cluster.check_timeout)
         if not waiting:
             yield actors
             return
     finally:
         for each in actors:
             ray.kill(each)
-    late = [node for node, call in calls if call in waiting]
+    late = [node for call, node in calls.items() if call in waiting]
     idle, now = idle_gpus(cluster), _free_gpus(cluster, late)
     if any(now[node.id] < idle[node.id] for node in late):
         idle.update(now)
         raise GpusTaken
-    raise RuntimeError(listed([f"{node} started no worker in {cluster.patience:g} s" for node in late]))
+    raise RuntimeError(listed([f"{node} started no worker in {cluster.check_timeout:g} s" for node in late]))

@@ -38,7 +38,7 @@ def load_first(names: Iterable[str]) -> ctypes.CDLL | None:
 
 
 class Driver:
-    """What it allocates is freed when the process ends."""
+    """The CUDA or HIP driver. The memory that it allocates is freed when the process ends."""
 
     def __init__(self, vendor: str) -> None:
         self._vendor, self._library = vendor, load_first(_LIBRARIES[vendor])
@@ -65,7 +65,7 @@ class Driver:
         return self._handle("allocate", c_size_t(size))
 
     def event(self) -> c_void_p:
-        """A mark after the work that the default stream has been given so far."""
+        """Records an event after the work that the default stream has been given so far."""
         event = self._handle("make event", 0)
         self.call("record event", event, None)
         return event

@@ -17,12 +17,12 @@ class GpuProbe:
     def started(self) -> None:
         pass
 
-    def probe(self, vendor: str, wanted: int) -> list[str]:
-        """The names of the GPUs that it tried, which all work."""
+    def probe(self, vendor: str, expected: int) -> list[str]:
+        """Returns the names of the GPUs that it tried, or raises if one of them does not work."""
         driver, visible = Driver(vendor), c_int()
         driver.call("count", byref(visible))
         names = []
-        for device in range(min(wanted, visible.value)):
+        for device in range(min(expected, visible.value)):
             name = ctypes.create_string_buffer(256)
             driver.call("name", name, len(name), device)
             driver.use(device)
@@ -32,6 +32,6 @@ class GpuProbe:
                 raise RuntimeError(f"GPU {device} gave back other bytes than it was given")
             names.append(name.value.decode())
         # CUDA may show a process only one of its MIG slices.
-        if len(names) < wanted and not any(" MIG " in name for name in names):
-            raise RuntimeError(f"the driver shows {visible.value} of {wanted} GPUs")
+        if len(names) < expected and not any(" MIG " in name for name in names):
+            raise RuntimeError(f"the driver shows {visible.value} of {expected} GPUs")
         return names

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 from collections import Counter
 
+from .checks import Check, Result, conclude, count
 from .cluster import Cluster, Node
 from .free import GpusTaken, holding_gpus, idle_gpus
 from .gpu_probe import GpuProbe
-from .result import Result, count, judge
 
 
 def _vendor(cluster: Cluster, node: Node) -> str:
     if node.group in cluster.groups:
-        return str(cluster.groups[node.group]["gpu_vendor"])
+        return cluster.groups[node.group].gpu_vendor
     return "amd" if any(name.startswith("accelerator_type:AMD") for name in node.resources) else "nvidia"
 
 
+@Check("gpus", 150, weight="medium")
 def check_gpus(cluster: Cluster) -> Result:
     expected = "each GPU stores a pattern and gives it back"
-    total = sum(int(node.resources.get("GPU", 0)) for node in cluster.visited)
+    total = sum(int(node.resources.get("GPU", 0)) for node in cluster.sample)
     if not total:
         return Result("skipped", expected, "no running node has a GPU")
-    # Only free GPUs: a context on one that is in use could take the memory that its job needs.
+    # Only free GPUs are tried, because a context on a busy one could take memory that its job needs.
     free = idle_gpus(cluster)
     idle = [(node, free[node.id]) for node in cluster.answering if free[node.id]]
     try:
@@ -38,8 +39,7 @@ def check_gpus(cluster: Cluster) -> Result:
     untried = total - sum(models.values())
     if untried and not faults:
         why = "in use, or MIG slices that CUDA hides," if " MIG " in seen else "in use"
-        return Result(
-            "skipped", expected, f"{count(untried, 'GPU')} {why} and not tried; {seen or 'none'} answered"
-        )
+        seen = f"{count(untried, 'GPU')} {why} and not tried; {seen or 'none'} answered"
+        return Result("skipped", expected, seen)
     fix = "Check the node's driver and device plugin, and the group's `runtimeClass`, `gpuVendor` and image."
-    return judge(expected, faults, seen + cluster.of_all, fix)
+    return conclude(expected, faults, seen + cluster.sample_note, fix)

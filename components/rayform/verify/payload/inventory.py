@@ -2,81 +2,82 @@
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from typing import Mapping
 
 import ray
 
+from .checks import Check, Result, conclude, count, listed
 from .cluster import FEW, Cluster, Node, on
 from .facts import describe
-from .result import Result, count, judge, listed
+from .polling import poll
 
 SITE_LABEL = "rayform.io/site"
 NO_PLAN = "no stack file to compare with"
 
 
-def _describe(cluster: Cluster, nodes: list[Node]) -> None:
-    variables = {name for group in cluster.groups.values() for name in group["env"]}
+def _describe(cluster: Cluster, nodes: list[Node]) -> list[str]:
+    """Fills in the facts of these nodes, and returns a fault for each node that did not answer."""
+    variables = {name for group in cluster.groups.values() for name in group.env}
     calls = [(node, on(node.id, describe).remote(node.info, variables)) for node in nodes if not node.facts]
-    answers, cluster.silent = cluster.gather(calls)
+    answers, faults = cluster.gather(calls)
     for node, facts in answers:
         node.facts = facts
+    return faults
 
 
-def _survey(cluster: Cluster) -> None:
+def _list_nodes(cluster: Cluster) -> None:
     """Lists the live nodes. An older Ray has no label for the group, so such a node must be asked."""
     known = {node.id: node for node in cluster.nodes}
     alive = (info for info in ray.nodes() if info["Alive"])
-    if cluster.groups:  # Each site is verified by its own stack.
-        alive = (info for info in alive if info.get("Labels", {}).get(SITE_LABEL) == cluster.plan["site"])
+    if cluster.groups:  # Workers that another stack has joined to this head are verified by that stack.
+        alive = (info for info in alive if info.get("Labels", {}).get(SITE_LABEL) == cluster.plan.site)
     cluster.nodes = [known.get(info["NodeID"]) or Node(info) for info in alive]
     _describe(cluster, [node for node in cluster.nodes if not node.label])
 
 
-def _census(amounts: Mapping[str, object], nodes: int) -> str:
+def _summary(amounts: Mapping[str, object], nodes: int) -> str:
     if len(amounts) > FEW:
         return f"{nodes} nodes in {len(amounts)} groups"
     return ", ".join(f"{name}: {amount}" for name, amount in sorted(amounts.items()))
 
 
+@Check("nodes", 20)
 def check_nodes(cluster: Cluster) -> Result:
     spans = {
-        name: str(group["min"]) if group["min"] == group["max"] else f"{group['min']} to {group['max']}"
+        name: str(group.min) if group.min == group.max else f"{group.min} to {group.max}"
         for name, group in cluster.groups.items()
     }
-    deadline = time.monotonic() + cluster.patience
-    while True:
-        _survey(cluster)
+    for _ in poll(0.5, cluster.check_timeout):
+        _list_nodes(cluster)
         seen = Counter(node.group for node in cluster.nodes)
         faults = [
             f"group {name} has {count(seen[name], 'node')}, not {spans[name]}"
             for name, group in cluster.groups.items()
-            if not group["min"] <= seen[name] <= group["max"]
+            if not group.min <= seen[name] <= group.max
         ]
-        if not faults or time.monotonic() > deadline:
+        if not faults:
             break
-        time.sleep(0.5)
-    census = _census(seen, len(cluster.nodes))
+    summary = _summary(seen, len(cluster.nodes))
     if not cluster.groups:
-        return Result("skipped", "the planned nodes", f"{NO_PLAN}; found {census}")
-    expected = _census(spans, sum(group["min"] for group in cluster.groups.values()))
+        return Result("skipped", "the planned nodes", f"{NO_PLAN}; found {summary}")
+    expected = _summary(spans, sum(group.min for group in cluster.groups.values()))
     if not faults and seen.keys() - spans.keys():
-        return Result("warn", expected, census, "Declare the other groups, or remove their nodes.")
-    return judge(
-        expected, faults, census, "Read the group's log, or run `pulumi up` if the stack has changed."
-    )
+        return Result("warn", expected, summary, "Declare the other groups, or remove their nodes.")
+    fix = "Read the group's log, or run `pulumi up` if the stack has changed."
+    return conclude(expected, faults, summary, fix)
 
 
+@Check("tasks", 30)
 def check_tasks(cluster: Cluster) -> Result:
-    _survey(cluster)
+    _list_nodes(cluster)
     cluster.draw_sample()
-    _describe(cluster, cluster.visited)
     fix = "Read raylet.out and the workers' logs on that node."
-    seen = f"ran on {count(len(cluster.visited), 'node')}{cluster.of_all}"
-    return judge("a task on every node", cluster.silent, seen, fix)
+    seen = f"ran on {count(len(cluster.sample), 'node')}{cluster.sample_note}"
+    return conclude("a task on every node", _describe(cluster, cluster.sample), seen, fix)
 
 
+@Check("resources", 50)
 def check_resources(cluster: Cluster) -> Result:
     expected = "each node offers its group's CPUs, GPUs and custom resources"
     if not cluster.groups:
@@ -84,7 +85,7 @@ def check_resources(cluster: Cluster) -> Result:
     faults = []
     totals: dict[str, float] = {}
     for node, group in cluster.planned():
-        for name, amount in group["resources"].items():
+        for name, amount in group.resources.items():
             offered = node.resources.get(name, 0)
             totals[name] = totals.get(name, 0) + offered
             if abs(offered - amount) > 1e-4:
@@ -92,11 +93,12 @@ def check_resources(cluster: Cluster) -> Result:
     seen = ", ".join(f"{amount:.10g} {name}" for name, amount in list(totals.items())[:FEW])
     seen += f" and {len(totals) - FEW} more" if len(totals) > FEW else ""
     fix = "Run `pulumi up`, and look for a podTemplate or an override that changes the resource."
-    return judge(expected, faults, seen, fix)
+    return conclude(expected, faults, seen, fix)
 
 
+@Check("versions", 60)
 def check_versions(cluster: Cluster) -> Result:
-    planned = cluster.plan["ray_version"]
+    planned = cluster.plan.ray_version
     expected = f"{f'Ray {planned}' if planned else 'one Ray'} and one Python on every node"
     found = [
         (node.group, f"Ray {node.facts['ray']}, Python {node.facts['python']}") for node in cluster.answering
@@ -108,6 +110,6 @@ def check_versions(cluster: Cluster) -> Result:
         return Result("fail", expected, seen, "Build every group's image on the same Ray and Python.")
     running = cluster.answering[0].facts["ray"]
     if planned not in (None, running):
-        outcome = "fail" if cluster.plan["version_is_binding"] else "warn"
+        outcome = "fail" if cluster.plan.version_is_binding else "warn"
         return Result(outcome, expected, found[0][1], f"Set `rayVersion: {running}`, or run Ray {planned}.")
     return Result("pass", expected, found[0][1])

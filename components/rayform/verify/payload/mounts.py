@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import hashlib
-import time
 import uuid
 from pathlib import Path
 
-from .cluster import Cluster, on
-from .result import Result, count, judge
+from .checks import Check, Result, conclude, count
+from .cluster import Cluster
+from .polling import poll
 
 
 def _await_file(file: Path, seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    # Listing the folder makes an NFS client drop what it has cached about it.
-    while not (next(file.parent.iterdir(), None) and file.exists() and file.read_text() == file.name):
-        if time.monotonic() > deadline:
-            raise RuntimeError(f"a file that the head wrote to {file.parent} is not there")
-        time.sleep(0.2)
+    for _ in poll(0.2, seconds):
+        # Listing the folder makes an NFS client drop what it has cached about it.
+        if next(file.parent.iterdir(), None) and file.exists() and file.read_text() == file.name:
+            return
+    raise RuntimeError(f"a file that the head wrote to {file.parent} is not there")
 
 
 def _listing(folder: Path) -> str:
@@ -27,20 +26,20 @@ def _listing(folder: Path) -> str:
 def _faults(cluster: Cluster, folder: Path, read_only: bool) -> list[str]:
     if read_only:
         here = _listing(folder)
-        answers, faults = cluster.gather([(n, on(n.id, _listing).remote(folder)) for n in cluster.answering])
+        answers, faults = cluster.run_on(cluster.answering, _listing, folder)
         return faults + [f"{node} sees other files in {folder}" for node, there in answers if there != here]
     file = folder / f".rayform-{uuid.uuid4().hex}"
     try:
         file.write_text(file.name)
-        wait = cluster.patience / 2
-        return cluster.gather([(n, on(n.id, _await_file).remote(file, wait)) for n in cluster.answering])[1]
+        return cluster.run_on(cluster.answering, _await_file, file, cluster.check_timeout / 2)[1]
     finally:
         if file.exists():
             file.unlink()
 
 
+@Check("mounts", 140)
 def check_mounts(cluster: Cluster) -> Result:
-    expected, mounts = "every node sees the same files at each mount", cluster.plan["mounts"]
+    expected, mounts = "every node sees the same files at each mount", cluster.plan.mounts
     if not mounts:
         return Result("skipped", expected, "no mount is declared")
     faults = []
@@ -50,4 +49,5 @@ def check_mounts(cluster: Cluster) -> Result:
         except OSError as error:
             faults.append(f"group head: {path}: {error.strerror}")
     fix = "Use storage that all nodes share and Ray's user can write, or mark the mount `readOnly`."
-    return judge(expected, faults, f"{', '.join(mounts)} from {count(len(cluster.answering), 'node')}", fix)
+    seen = f"{', '.join(mounts)} from {count(len(cluster.answering), 'node')}"
+    return conclude(expected, faults, seen, fix)

@@ -16,7 +16,7 @@ from .gpu_driver import Driver, load_first
 _FLOAT32, _SUM, _ID_BYTES = 7, 0, 128
 _ELEMENTS_A_READ = 2**18
 _NAMES = {"nvidia": "libnccl.so.2", "amd": "librccl.so.1"}
-# Where NVIDIA's archive, AWS's sample images and ROCm put it, which the loader may not have been told.
+# NVIDIA's archive, AWS's sample images and ROCm put the library here, where the loader may not look.
 _FOLDERS = ("/usr/local/cuda/lib64", "/usr/local/cuda/lib", "/opt/nccl/build/lib", "/opt/rocm/lib")
 # aws-ofi-nccl takes whichever of these names NCCL_NET asks for.
 _LIBFABRIC = ("Libfabric", "AWS Libfabric", "OFI")
@@ -24,7 +24,7 @@ EFA = "libfabric efa"
 
 
 def _candidates(name: str) -> Iterator[str]:
-    """The nvidia-nccl wheel's comes first, since that is the one that this Python's frameworks load."""
+    """Paths to try. The nvidia-nccl wheel comes first, since this Python's frameworks load that copy."""
     yield from (str(Path(folder, "nvidia/nccl/lib", name)) for folder in sys.path if folder)
     yield name
     yield from (str(Path(folder, name)) for folder in (Path(sys.prefix, "lib"), *_FOLDERS))
@@ -74,7 +74,7 @@ class Nccl:
             raise RuntimeError(f"{name} failed: {': '.join(filter(None, reasons))}")
 
     def rendezvous(self) -> bytes:
-        """What the ranks need in order to meet. They do so at a thread that this starts in this process."""
+        """Returns NCCL's unique id. The call starts a thread in this process that the ranks connect to."""
         identifier = self._id_type()
         self._call("ncclGetUniqueId", byref(identifier))
         return bytes(identifier)

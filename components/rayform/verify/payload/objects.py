@@ -12,24 +12,27 @@ from typing import Any
 
 import ray
 
+from .checks import CONNECTED, Check, Result, conclude, count, listed
 from .cluster import HEAD, Cluster, Node, on
 from .facts import store_stats
-from .result import Result, count, judge, listed
 
 MIB = 2**20
 TRANSFER_SIZE = 16 * MIB
 PINGS = 9
 
 
+# Memory and the object store are read before the checks that put pressure on them.
+@Check("memory", 90)
 def check_memory(cluster: Cluster) -> Result:
     shares = [(node, node.facts["memory"]) for node in cluster.answering]
-    return _under(cluster.limits["memory"], shares, "Raise the group's `memory`, or end what holds it.")
+    return _under(cluster.plan.thresholds.memory, shares, "Raise the group's `memory`, or end what holds it.")
 
 
+@Check("object-store", 100)
 def check_object_store(cluster: Cluster) -> Result:
     shares = [(node, node.facts["object_store"]) for node in cluster.answering]
     fix = "Raise the group's `objectStore.size`, or release the objects that `ray memory` lists."
-    return _under(cluster.limits["object_store"], shares, fix)
+    return _under(cluster.plan.thresholds.object_store, shares, fix)
 
 
 def _under(limit: float, shares: list[tuple[Node, float]], fix: str) -> Result:
@@ -37,7 +40,7 @@ def _under(limit: float, shares: list[tuple[Node, float]], fix: str) -> Result:
     if not shares:
         return Result("skipped", expected, "no node ran a task")
     faults = [f"{node} is at {share:.0%}" for node, share in shares if share >= limit]
-    return judge(expected, faults, f"at most {max(share for _, share in shares):.0%}", fix)
+    return conclude(expected, faults, f"at most {max(share for _, share in shares):.0%}", fix)
 
 
 def _block(seed: int, size: int) -> bytes:
@@ -45,7 +48,7 @@ def _block(seed: int, size: int) -> bytes:
 
 
 def _measure_link(source: str) -> tuple[float, float]:
-    """From this node to `source`: seconds for a task's round trip, and bytes a second for an object."""
+    """Measures the link to `source`: a task's round trip in seconds, and an object's bytes a second."""
     make = on(source, _block)
     trips = []
     for _ in range(PINGS):
@@ -62,8 +65,9 @@ def _measure_link(source: str) -> tuple[float, float]:
     return statistics.median(trips), TRANSFER_SIZE / seconds
 
 
+@Check("transfer", 110, needs=("tasks", "sites"), weight="medium")
 def check_transfer(cluster: Cluster) -> Result:
-    slowest, least = cluster.limits["max_round_trip"], cluster.limits["min_bandwidth"]
+    slowest, least = cluster.plan.thresholds.max_round_trip, cluster.plan.thresholds.min_bandwidth
     expected = "objects travel between nodes"
     expected += f", round trip within {slowest * 1000:g} ms" if slowest else ""
     expected += f", at {least / 1e6:.0f} MB/s or more" if least else ""
@@ -72,22 +76,22 @@ def check_transfer(cluster: Cluster) -> Result:
         return Result("skipped", expected, "only one node runs tasks")
     fix = "Open Ray's ports between these nodes, and check the network that joins them."
     links, faults = [], []
-    # Each node fetches from the one before it. The links of a round share no node, and so no interface.
+    # Each node fetches from the one before it. Links that are measured together share no node.
     pairs = list(zip([ring[-1], *ring], ring))
     even = len(ring) // 2 * 2
     for together in (pairs[:even:2], pairs[1:even:2], pairs[even:]):
         calls = [(node, on(node.id, _measure_link).remote(source.id)) for source, node in together]
         for (source, node), call in zip(together, calls):
-            answers, silent = cluster.gather([call])
-            if silent:
-                return Result("fail", expected, f"fetching from {source} to {silent[0]}", fix)
+            answers, unanswered = cluster.gather([call])
+            if unanswered:
+                return Result("fail", expected, f"fetching from {source} to {unanswered[0]}", fix)
             trip, speed = answers[0][1]
             links.append((trip, speed))
             if (slowest and trip > slowest) or (least and speed < least):
                 faults.append(f"from {source} to {node}: {trip * 1000:.1f} ms, {speed / 1e6:.0f} MB/s")
     trips, speeds = zip(*links)
     seen = f"{len(links)} links, at worst {max(trips) * 1000:.1f} ms and {min(speeds) / 1e6:.0f} MB/s"
-    return judge(expected, faults, seen, fix)
+    return conclude(expected, faults, seen, fix)
 
 
 def _spill(info: dict[str, Any], folder: str, store: int) -> int:
@@ -112,6 +116,7 @@ def _spill(info: dict[str, Any], folder: str, store: int) -> int:
     return spilled
 
 
+@Check("spilling", 210, needs=CONNECTED, weight="heavy")
 def check_spilling(cluster: Cluster) -> Result:
     expected = "a full object store spills to disk and restores"
     nodes = cluster.one_per_group()
@@ -119,7 +124,7 @@ def check_spilling(cluster: Cluster) -> Result:
     calls, reasons = [], []
     for node in nodes:
         store = int(node.resources["object_store_memory"])
-        if store > cluster.limits["spill_limit"]:
+        if store > cluster.plan.thresholds.spill_limit:
             reasons.append(f"group {node.group}'s store is larger than `thresholds.spillLimit`")
             store = 0
         elif node.facts["object_store"] > 0.25:
@@ -128,10 +133,10 @@ def check_spilling(cluster: Cluster) -> Result:
         flags = node.facts["flags"]
         folder = flags.get("fallback_directory") or flags["session_dir"]
         calls.append((node, on(node.id, _spill).remote(node.info, folder, store)))
-    answers, faults = cluster.gather(calls, 2 * cluster.patience)
+    answers, faults = cluster.gather(calls, 2 * cluster.check_timeout)
     forced = [f"group {node.group} spilled {count(number, 'object')}" for node, number in answers if number]
     if not faults and (reasons or not forced):
         seen = f"writable, but not filled: {listed(reasons or ['no node answers'])}"
         return Result("skipped", expected, listed([*forced, seen]))
     fix = "Point `objectStore.spillDirectory` at a writable disk with free space."
-    return judge(expected, faults, listed(forced), fix)
+    return conclude(expected, faults, listed(forced), fix)

@@ -7,7 +7,8 @@ import os
 import re
 import shutil
 import subprocess
-import time
+
+from .polling import poll
 
 # The EFA installer puts this folder on the PATH of login shells only.
 _EFA_PROGRAMS = "/opt/amazon/efa/bin"
@@ -25,19 +26,16 @@ def ping_pong(provider: str, server: str | None, port: int, check_data: bool, ti
     command += ["-P", str(port), server] if server else ["-B", str(port)]
     # Two pods of one machine would otherwise talk through shared memory.
     env = {**os.environ, "FI_EFA_ENABLE_SHM_TRANSFER": "0"}
-    deadline = time.monotonic() + timeout
-    while True:
+    for left in poll(0.1, timeout):
         try:
-            left = max(1, deadline - time.monotonic())
-            done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=left)
+            done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=max(1, left))
         except subprocess.TimeoutExpired:
             raise RuntimeError(f"fi_pingpong got no answer over {provider} in {timeout:g} s") from None
         # The client does not wait for the server to start.
-        if done.returncode != errno.ECONNREFUSED or time.monotonic() > deadline:
+        if done.returncode != errno.ECONNREFUSED:
             break
-        time.sleep(0.1)
     row = _ROW.search(done.stdout)
     if done.returncode or not row:
-        said = " ".join((done.stdout + done.stderr).split())
-        raise RuntimeError(f"fi_pingpong -p {provider} failed: {said}")
+        output = " ".join((done.stdout + done.stderr).split())
+        raise RuntimeError(f"fi_pingpong -p {provider} failed: {output}")
     return float(row[1]) * 1e6

@@ -6,8 +6,8 @@ import ray
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
+from .checks import CONNECTED, Check, Result, count
 from .cluster import FEW, Cluster
-from .result import Result, count
 
 # Every node has this resource, and jobs seldom take all of it, so a busy cluster can still be checked.
 BUNDLE = {"memory": 2**20}
@@ -22,26 +22,28 @@ def _place(cluster: Cluster, strategy: str, bundles: int, nodes: int) -> Result:
     fix = "`ray status` shows what holds the nodes' memory resource, and which nodes are missing."
     group = placement_group([BUNDLE] * bundles, strategy=strategy)
     try:
-        if not group.wait(cluster.patience):
-            return Result("fail", expected, f"not placed within {cluster.patience:g} s", fix)
+        if not group.wait(cluster.check_timeout):
+            return Result("fail", expected, f"not placed within {cluster.check_timeout:g} s", fix)
         # An older Ray runs a task that takes nothing from its bundle anywhere.
         task = ray.remote(num_cpus=0, **BUNDLE)(_where)
         places = (PlacementGroupSchedulingStrategy(group, index) for index in range(bundles))
         tasks = [task.options(scheduling_strategy=place).remote() for place in places]
-        used = len(set(ray.get(tasks, timeout=cluster.patience)))
+        used = len(set(ray.get(tasks, timeout=cluster.check_timeout)))
     finally:
         remove_placement_group(group)
     seen = f"their tasks ran on {count(used, 'node')}"
     return Result("pass", expected, seen) if used == nodes else Result("fail", expected, seen, fix)
 
 
+@Check("strict-pack", 120, needs=CONNECTED, weight="medium")
 def check_pack(cluster: Cluster) -> Result:
     return _place(cluster, "STRICT_PACK", 2, 1)
 
 
+@Check("strict-spread", 130, needs=CONNECTED, weight="medium")
 def check_spread(cluster: Cluster) -> Result:
-    # The planned minimum, because a bundle more than there are nodes would have the autoscaler buy one.
-    nodes = min(FEW, len(cluster.nodes), sum(group["min"] for group in cluster.groups.values()) or FEW)
+    # It stays within the planned minimum, because a bundle without a node would make the autoscaler add one.
+    nodes = min(FEW, len(cluster.nodes), sum(group.min for group in cluster.groups.values()) or FEW)
     if nodes < 2:
         return Result("skipped", "STRICT_SPREAD puts each bundle on its own node", "there is only one node")
     return _place(cluster, "STRICT_SPREAD", nodes, nodes)

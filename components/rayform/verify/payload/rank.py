@@ -12,7 +12,7 @@ from typing import Any
 from .nccl import Nccl, nccl_complaints, nccl_network
 
 ROUNDS = 5
-# Of float32: enough to fill an EFA link, or little enough for a small CPU node.
+# Counts of float32. The first is enough to fill an EFA link, and the second fits a small CPU node.
 GPU_ELEMENTS, CPU_ELEMENTS = 2**27, 2**22
 
 
@@ -63,7 +63,7 @@ class _PyTorch:
 
 
 class Rank:
-    """An actor. Every rank loads its library first, so that none waits for a peer that has none."""
+    """An actor. All ranks load their library first, so that none waits for a peer that lacks it."""
 
     def started(self) -> None:
         pass

@@ -6,13 +6,14 @@ import os
 import re
 from typing import Any, Iterator
 
+from .checks import Check, Result, conclude, count
 from .cluster import Cluster, Node
 from .inventory import NO_PLAN
-from .result import Result, count, judge
+from .plan import Group
 
 
 def _in_force(node: Node) -> dict[str, Any]:
-    """What the raylet took, by the name of the `ray start` option that asks for it."""
+    """The values that the raylet runs with, by the name of the `ray start` option that sets each."""
     flags = node.facts["flags"]
     command = flags.get("dashboard_agent_command") or flags.get("agent_command", "")
     agent = dict(re.findall(r"--([-\w]+)=(\S+)", command))
@@ -36,9 +37,9 @@ def _in_force(node: Node) -> dict[str, Any]:
     }
 
 
-def _compare(node: Node, group: dict[str, Any]) -> Iterator[str | None]:
-    """One item for each setting: what is wrong with it, if anything."""
-    asked = dict(group["start_params"])
+def _compare(node: Node, group: Group) -> Iterator[str | None]:
+    """Yields one item for each setting: its fault, or None if it is as declared."""
+    asked = dict(group.start_params)
     if node.facts["platform"] == "linux":  # Ray falls back to disk when /dev/shm is too small.
         asked.setdefault("plasma-directory", "/dev/shm")
     for option, value in _in_force(node).items():
@@ -47,14 +48,14 @@ def _compare(node: Node, group: dict[str, Any]) -> Iterator[str | None]:
             yield None if same else f"{option} is {value}, not {asked[option]}"
 
     labels, env = node.info.get("Labels", {}), node.facts["env"]
-    for key, value in group["labels"].items():
+    for key, value in group.labels.items():
         yield None if labels.get(key) == value else f"the label {key} is {labels.get(key)}, not {value}"
-    for name in group["secret_env"]:
+    for name in group.secret_env:
         yield None if name in env else f"{name} is not set"
-    for name, value in group["env"].items():
+    for name, value in group.env.items():
         if name not in env:
             yield f"{name} is not set"
-        elif name in node.facts["ignored"] and not group["any_variable"]:
+        elif name in node.facts["ignored"] and not group.any_variable:
             yield f"Ray {node.facts['ray']} has no setting {name}, and ignores it"
         else:
             # Shells and Ray add to search paths. The value found is not shown, as it may be a secret.
@@ -62,17 +63,17 @@ def _compare(node: Node, group: dict[str, Any]) -> Iterator[str | None]:
             yield None if same else f"{name} has another value"
 
 
+@Check("settings", 70)
 def check_settings(cluster: Cluster) -> Result:
     expected = "the stack's start options, labels and variables are in force"
     if not cluster.groups:
         return Result("skipped", expected, NO_PLAN)
-    found = [
-        (node, fault) for node, group in cluster.planned() if node.facts for fault in _compare(node, group)
-    ]
+    answering = [(node, group) for node, group in cluster.planned() if node.facts]
+    found = [(node, fault) for node, group in answering for fault in _compare(node, group)]
     if not found:
         return Result("skipped", expected, "no node ran a task")
     faults = [f"group {node.group}: {fault}" for node, fault in found if fault]
     fix = (
         "Correct the setting, give /dev/shm room for the object store, or run `pulumi up` to apply a change."
     )
-    return judge(expected, faults, f"{count(len(found), 'setting')} as asked", fix)
+    return conclude(expected, faults, f"{count(len(found), 'setting')} as asked", fix)

@@ -8,16 +8,16 @@ import time
 
 import ray
 
-from .cluster import Cluster, on
-from .result import Result, count, judge
+from .checks import Check, Result, conclude, count
+from .cluster import Cluster
 
 PINGS = 9
-# Above what Ray sends inline, so it travels between the object stores.
+# This is more than Ray sends inline, so the object travels between the object stores.
 OBJECT_SIZE = 2**20
 
 
 def _round_trip(sent: bytes) -> float:
-    """A TCP handshake takes one round trip, and none of Ray's time."""
+    """Times TCP handshakes with the head. Each takes one round trip, without Ray's own overhead."""
     if sent != bytes(OBJECT_SIZE):
         raise RuntimeError("an object from the head arrived changed")
     host, _, port = ray.get_runtime_context().gcs_address.rpartition(":")
@@ -29,13 +29,15 @@ def _round_trip(sent: bytes) -> float:
     return statistics.median(trips)
 
 
+@Check("sites", 40, applies=lambda plan: plan.site)
 def check_sites(cluster: Cluster) -> Result:
-    limit, sent = cluster.plan["max_round_trip"], ray.put(bytes(OBJECT_SIZE))
+    limit, sent = cluster.plan.max_round_trip or 0, ray.put(bytes(OBJECT_SIZE))
     expected = f"the head's objects arrive, and a round trip to it takes at most {limit * 1000:g} ms"
     fix = "Check the link and the firewalls between the sites, in both directions, or raise `maxRoundTrip`."
     if not cluster.answering:
         return Result("fail", expected, "no node of this site answers", fix)
-    trips, faults = cluster.gather([(n, on(n.id, _round_trip).remote(sent)) for n in cluster.few()])
+    trips, faults = cluster.run_on(cluster.few(), _round_trip, sent)
     faults += [f"{node}: {trip * 1000:.2f} ms" for node, trip in trips if trip > limit]
     worst = max((trip for _, trip in trips), default=0)
-    return judge(expected, faults, f"at worst {worst * 1000:.2f} ms, from {count(len(trips), 'node')}", fix)
+    seen = f"at worst {worst * 1000:.2f} ms, from {count(len(trips), 'node')}"
+    return conclude(expected, faults, seen, fix)

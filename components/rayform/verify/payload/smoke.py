@@ -14,6 +14,7 @@ from typing import Any, Iterator
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from .checks import CONNECTED, Check, Result, cause, conclude
 from .cluster import HEAD, Cluster, Node
 from .corpus import (
     ORIGINALS,
@@ -26,7 +27,6 @@ from .corpus import (
     with_exact_key,
 )
 from .free import Free, free_resources
-from .result import Result, cause, judge
 
 FIX = "Read the error. The image needs `ray[data]`; `verify.smoke: false` leaves the pipeline out."
 RAYS_OWN_DRIVERS = re.compile(r"^ray(::|-dashboard)|/ray/dashboard/")
@@ -48,7 +48,7 @@ def _stored(dataset: Any) -> Any:
 def _pinned(node: Node) -> dict[str, Any]:
     """Ray Data's options for a step on this node. It takes no CPU, so it runs on a busy group too.
 
-    If the node goes, as an evicted one does, the step runs anywhere.
+    If the node is lost, for example to an eviction, the step runs on any other.
     """
     if _takes(ray.data.Dataset.flat_map, "fallback_strategy"):
         anywhere: list[dict[str, Any]] = [{"label_selector": {}}]
@@ -67,15 +67,13 @@ def _curate(folder: Path, nodes: list[Node]) -> tuple[list[Row], set[str], list[
     if hasattr(context, "shuffle_strategy"):
         context.shuffle_strategy = ray.data.context.ShuffleStrategy.SORT_SHUFFLE_PULL_BASED
 
-    # No storage is known to be shared, so the files are the head's and their lines travel as objects.
+    # No storage is known to be shared, so the files stay on the head and their lines travel as objects.
     source, result = folder / "corpus.jsonl", folder / "curated.jsonl"
     source.write_text("\n".join(map(json.dumps, generate())))
     documents = [{"item": line} for line in source.read_text().splitlines()]
-    whole = {
-        "override_num_blocks" if _takes(ray.data.from_items, "override_num_blocks") else "parallelism": 1
-    }
+    blocks = "override_num_blocks" if _takes(ray.data.from_items, "override_num_blocks") else "parallelism"
     parts = [
-        ray.data.from_items(documents[index :: len(nodes)], **whole).flat_map(_filter, **_pinned(node))
+        ray.data.from_items(documents[index :: len(nodes)], **{blocks: 1}).flat_map(_filter, **_pinned(node))
         for index, node in enumerate(nodes)
     ]
     prose = _stored(parts[0].union(*parts[1:]) if parts[1:] else parts[0])
@@ -120,16 +118,16 @@ def _has_a_cpu(free: Free) -> bool:
     return any(resources.get("CPU", 0) >= 1 for resources in free.values())
 
 
+@Check("smoke", 220, needs=(*CONNECTED, "spilling"), weight="heavy")
 def check_smoke(cluster: Cluster) -> Result:
     expected = f"curation keeps the {ORIGINALS} original documents, using every running group"
-    if not cluster.request["smoke"]:
+    if not cluster.plan.smoke:
         return Result("skipped", expected, "`verify.smoke` is false")
     if not any(node.resources.get("CPU") for node in cluster.answering):
         return Result("skipped", expected, "no running node offers a CPU")
     if not _has_a_cpu(free_resources(cluster, _has_a_cpu)):
-        return Result(
-            "warn", expected, "not run: other jobs hold every CPU", "Verify again when one is free."
-        )
+        fix = "Verify again when one is free."
+        return Result("warn", expected, "not run: other jobs hold every CPU", fix)
     nodes = [node for node in cluster.one_per_group() if node.group != HEAD or node.resources.get("CPU")]
     try:
         with tempfile.TemporaryDirectory(prefix="rayform-smoke-") as folder, _without_leftover_actors():
@@ -144,6 +142,5 @@ def check_smoke(cluster: Cluster) -> Result:
     if sorted((row["id"], row["text"]) for row in rows) != right:
         faults.append(f"the {len(rows)} documents written are not the originals")
     stages = "{} read, {} filtered, {} distinct, {} written".format(*counts)
-    return judge(
-        expected, faults, f"{stages}; on {', '.join(sorted(node.group for node in nodes))}{lost}", FIX
-    )
+    groups = ", ".join(sorted(node.group for node in nodes))
+    return conclude(expected, faults, f"{stages}; on {groups}{lost}", FIX)

@@ -6,10 +6,11 @@ import os
 import socket
 import ssl
 
+from .checks import Check, Result, conclude, count
 from .cluster import Cluster
-from .result import Result, count, judge
 
 
+@Check("tls", 80, applies=lambda plan: plan.tls)
 def check_tls(cluster: Cluster) -> Result:
     expected = "each raylet shows a certificate of the cluster's authority"
     fix = "Run `pulumi up`, and remove any `RAY_USE_TLS` or `RAY_TLS_*` variable of your own."
@@ -27,4 +28,4 @@ def check_tls(cluster: Cluster) -> Result:
                 context.wrap_socket(plain, server_hostname=host).close()
         except OSError as error:
             faults.append(f"{node}: {error}")
-    return judge(expected, faults, f"on {count(len(nodes), 'node')}", fix)
+    return conclude(expected, faults, f"on {count(len(nodes), 'node')}", fix)

@@ -1,0 +1,122 @@
+"""Follows a Ray job to its end, and runs the gate's commands as jobs."""
+
+import contextlib
+import math
+import re
+import shlex
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from rayform.dashboard.client import GATE_PREFIX, DashboardClient, Job
+from rayform.findings import RayformError
+from rayform.masking import mask
+from rayform.nested import Json
+from rayform.polling import poll
+
+POLL_SECONDS = 0.25
+# A command's exit status is read from its log, because the head's agent does not report a job's status.
+_EXIT = re.compile(r"^rayform-exit (\d+)$", re.MULTILINE)
+_SETTING_UP = re.compile(r"^.* -- Runtime env is setting up\.\n", re.MULTILINE)
+_SUPERVISOR_FAILED = re.compile("(?s)(runtime_env setup failed|Job supervisor actor (died|could not)).*")
+
+
+@dataclass
+class LogStream:
+    """Writes each part of a job's log once, although Ray sends it from the start on every connection."""
+
+    write: Callable[[str], None]
+    written: int = 0
+
+    def feed(self, parts: Iterable[str]) -> None:
+        received = 0
+        for text in parts:
+            self.write(text[max(0, self.written - received) :])
+            received += len(text)
+            self.written = max(self.written, received)
+
+
+def follow(
+    client: DashboardClient,
+    job: str,
+    stream: LogStream | None = None,
+    interval: float = 1,
+    deadline: float = math.inf,
+) -> Iterator[Job | None]:
+    """Yields the job's record at each poll, until the job has ended or the deadline has passed.
+
+    The record is None if Ray does not know the job, and always with the dashboard off. With `stream`, a poll
+    lasts for as long as Ray keeps sending the log.
+    """
+    for _ in poll(interval, deadline=deadline):
+        record = None if client.endpoint.via_agent else client.job(job)
+        if record and stream:
+            stream.feed(client.tail(job))
+            if (record := client.job(job)) and record.has_ended:
+                stream.feed([client.log(job)])  # Ray's stream can close before the last lines.
+        yield record
+        if record and record.has_ended:
+            return
+
+
+@dataclass(frozen=True)
+class JobResult:
+    problem: str | None
+    """What went wrong, worded to follow the job's name: for example "exited with 3"."""
+    log: str
+
+
+def run_command(
+    client: DashboardClient,
+    command: str,
+    deadline: float,
+    runtime_env: Json | None = None,
+    on_log: Callable[[str], None] = lambda log: None,
+) -> JobResult:
+    """Runs a shell command on the head as a job, and removes the job. `on_log` gets the whole log so far."""
+    job = GATE_PREFIX + uuid.uuid4().hex[:12]
+    # The trap keeps the shell alive through a stop, so that Ray waits for the command to clean up.
+    entrypoint = rf"trap : TERM; bash -c {shlex.quote(command)}; printf '\nrayform-exit %s\n' $?"
+    echo = f"Running entrypoint for job {job}: {entrypoint}\n"
+    # Without the dashboard Ray does not know its head, and would put the job and its log on any node.
+    on_head = {"entrypoint_resources": {"node:__internal_head__": 0.001}} if client.endpoint.via_agent else {}
+    try:
+        client.submit(job, entrypoint, runtime_env=runtime_env or {}, **on_head)
+        for record in follow(client, job, interval=POLL_SECONDS, deadline=deadline):
+            # The log is read more often than the record, which only matters if the command is killed.
+            for _ in poll(POLL_SECONDS, timeout=2, deadline=deadline):
+                on_log(log := _SETTING_UP.sub("", client.log(job).replace(echo, "")))
+                if exited := _EXIT.search(log):
+                    problem = None if exited[1] == "0" else f"exited with {exited[1]}"
+                    return JobResult(problem, log[: exited.start()])
+                if problem := _abnormal_end(record, log):
+                    return JobResult(problem, log)
+        return JobResult("was still running when `verify.timeout` ran out", log)
+    finally:
+        with contextlib.suppress(RayformError):  # A cluster that no longer answers has no job to remove.
+            _remove(client, job)
+
+
+def _abnormal_end(record: Job | None, log: str) -> str | None:
+    """Why a job whose log shows no exit status has ended, if it has."""
+    if not record:
+        reason = _SUPERVISOR_FAILED.search(log)
+        return reason and f"failed: {' '.join(mask(reason[0]).split())[:400]}"
+    if not record.has_ended:
+        return None
+    return f"{record.status.lower()}: {' '.join(mask(str(record.message)).split())[-600:]}"
+
+
+def _remove(client: DashboardClient, job: str) -> None:
+    """Ray deletes only a job that has ended, so a job that still runs after a second is stopped."""
+    for attempt, _ in enumerate(islice(poll(POLL_SECONDS), 60)):
+        if client.delete(job) != 500:
+            break
+        if attempt == 4:
+            with contextlib.suppress(RayformError):
+                client.stop(job)
+    # Ray looks at each job once a second. If it missed the end of this one, it records it anew as failed.
+    for _ in islice(poll(POLL_SECONDS), 1, 13):
+        if client.delete(job) == 200:
+            return

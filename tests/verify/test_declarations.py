@@ -1,0 +1,54 @@
+"""The declarations of the payload's checks, and the types that it repeats from the models."""
+
+import importlib
+import pkgutil
+from typing import get_type_hints
+
+from rayform import spec
+from rayform.dashboard.endpoint import Endpoint, Route
+from rayform.plan.expectation import Expectation, GroupExpectation
+from rayform.verify import payload
+from rayform.verify.config import GateConfig
+from rayform.verify.payload import plan
+from rayform.verify.payload.checks import CHECKS
+
+
+def types_of(model, without=()):
+    return {name: field.annotation for name, field in model.model_fields.items() if name not in without}
+
+
+def test_the_payloads_types_match_the_models():
+    """A new field goes into verify/payload/plan.py too, or is listed here if no check there reads it."""
+    read_outside = ("auth", "suspended", "exposed", "guarded", "profiles")
+    added = {
+        "groups": dict[str, plan.Group],
+        "thresholds": plan.Thresholds,
+        "smoke": types_of(GateConfig)["smoke"],
+        "check_timeout": float,
+        "routes": list[plan.Route],
+        "serve_url": get_type_hints(Endpoint)["serve_url"],
+    }
+
+    assert get_type_hints(plan.Plan) == types_of(Expectation, read_outside) | added
+    assert get_type_hints(plan.Group) == types_of(GroupExpectation, ("zones", "zone_label"))
+    assert get_type_hints(plan.Route) == get_type_hints(Route)
+    assert get_type_hints(plan.Thresholds).keys() == spec.Thresholds.model_fields.keys()
+
+
+def test_the_payload_reads_what_the_gate_sends():
+    groups = {"gpu": GroupExpectation(min=1, max=2, resources={"GPU": 8})}
+    config = GateConfig(expectation=Expectation(groups=groups), timeout=60, thresholds={"memory": 0.5})
+
+    read = plan.read_plan(config.payload_plan(Endpoint("", routes=(Route("serve", "10.0.0.1", 8000),))))
+
+    assert (read.groups["gpu"].max, read.routes[0].port, read.check_timeout) == (2, 8000, 10)
+    assert (read.thresholds.memory, read.thresholds.object_store) == (0.5, 0.8)
+
+
+def test_each_check_has_its_own_name_and_position_and_needs_only_earlier_checks():
+    for module in pkgutil.iter_modules(payload.__path__):
+        importlib.import_module(f"{payload.__name__}.{module.name}")
+    positions = {check.name: check.position for check in CHECKS}
+
+    assert len(set(positions.values())) == len(CHECKS) > 20
+    assert all(positions[needed] < check.position for check in CHECKS for needed in check.needs)
