@@ -156,7 +156,7 @@ class Project:
             "HELM_CACHE_HOME": str(self.folder / ".helm"),
         }
         self.env["PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION"] = "true"
-        if not os.environ.get("RAYFORM_TEST_KUBECONFIG"):  # That needs the contributor's own plugins.
+        if not os.environ.get("RAYFORM_TEST_KUBECONFIG"):  # Another cluster needs the user's plugins.
             self.env["PULUMI_HOME"] = str(self.folder / ".home")
         self._start(self.folder / ("" if example else "stacks"), stack)
 

@@ -28,15 +28,15 @@ def findings_of(cluster, target="kind: kubernetes", **others):
 
 
 def crowded(clusters, pools):
-    """The values of an AWS stack whose clusters share out the pools, and each have a head on its own."""
+    """The values of an AWS stack whose pools are divided among its clusters, each with a head node."""
     names = [f"p{number}" for number in range(pools)]
-    shape = {"instanceType": "m7i.4xlarge", "nodes": {"max": 4}}
+    pool = {"instanceType": "m7i.4xlarge", "nodes": {"max": 4}}
     return {
         "target": {
             "kind": "aws",
             "region": "us-east-1",
             "eks": {"allow": []},
-            "pools": dict.fromkeys(names, shape),
+            "pools": dict.fromkeys(names, pool),
         },
         "clusters": {
             f"c{number}": {"workers": {name: {"pool": name} for name in names[number::clusters]}}

@@ -20,7 +20,7 @@ class Greeter:
 def build(args):
     return Greeter.bind(args["note"])
 """
-# Fails at its first attempt, and then says what it was given.
+# This job fails at its first attempt. At the second it prints its argument and two variables.
 JOB = """
 import json, os, pathlib, sys
 first = pathlib.Path("first-attempt")

@@ -1,4 +1,4 @@
-"""`make ray-settings`: reads the names that each release of Ray listens to from its wheel."""
+"""`make ray-settings`: reads from Ray's wheels which variables and options each release has."""
 
 from __future__ import annotations
 

@@ -135,7 +135,7 @@ def helm() -> Path:
 
 
 def actionlint() -> Path:
-    """The folder that holds it, and ShellCheck for the workflows' scripts."""
+    """The folder that holds actionlint, and ShellCheck for the workflows' scripts."""
     return _conda(f"actionlint-{digest(*LINT_PACKAGES)}", *LINT_PACKAGES) / "bin"
 
 
@@ -145,12 +145,12 @@ def pytorch(python: str) -> Path:
 
 
 def openssh() -> Path:
-    """The folder that holds the client and the server."""
+    """The folder that holds OpenSSH's client and server."""
     return _conda(f"openssh-{digest(OPENSSH)}", OPENSSH) / "bin"
 
 
 def mars() -> Path:
-    """A Python that has Mars, and a Ray of its time."""
+    """A Python that has Mars, and the old version of Ray that Mars works with."""
     python = _conda("python-3.9", "python=3.9") / "bin/python"
 
     def build(folder: Path) -> None:
@@ -211,18 +211,18 @@ def kuberay_operator() -> Path:
 
 
 def kube_router() -> Path:
-    """It enforces NetworkPolicies on the testbed."""
+    """The folder that holds kube-router, which enforces NetworkPolicies on the testbed."""
     return _go("kube-router", "github.com/cloudnativelabs/kube-router/v2/cmd/kube-router", "kube-router")
 
 
 def kuberay_config(version: str = "") -> Path:
     """The CRDs and roles of the operator's module: the pinned one, or that of `version`."""
-    wanted = f"{KUBERAY_MODULE}@v{version}" if version else KUBERAY_MODULE
+    name = f"{KUBERAY_MODULE}@v{version}" if version else KUBERAY_MODULE
     source = ROOT / "tools/go/kuberay-operator"
 
     def build(folder: Path) -> None:
         need("go")
-        query = ("go", "mod", "download", "-json", wanted)
+        query = ("go", "mod", "download", "-json", name)
         module = Path(
             json.loads(subprocess.check_output(query, cwd=folder.parent if version else source))["Dir"]
         )

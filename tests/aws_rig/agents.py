@@ -61,7 +61,7 @@ def _hand_over_gpus(devices):
 
 
 def _hand_over_efas(devices):
-    """A real kernel has the EFAs in /sys/class, where a container cannot add a folder. So this covers it."""
+    """A container cannot add the EFAs to /sys/class, so this mounts a folder over all of it."""
     mounts = [{1: f"/dev/infiniband/{name}", 2: HARDWARE / "efas" / name} for name in devices]
     return {2: [*mounts, {1: "/sys/class", 2: HARDWARE / "class"}]}
 

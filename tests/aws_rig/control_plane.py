@@ -123,7 +123,7 @@ class ControlPlane:
                 self.nodes[name] = Node(self, instance, group, next(self._ports))
 
     def _run_daemons(self, cloud):
-        """All nodes share one network, so one copy of each add-on's program serves them, as one of them."""
+        """All nodes share one network, so one copy of each add-on runs, under the name of one node."""
         ready = [name for name, one in self.nodes.items() if one.is_ready]
         if self._daemons_node not in ready:
             for process in self.daemons.values():

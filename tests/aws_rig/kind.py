@@ -1,4 +1,4 @@
-"""How a kind of resource behaves, unless its service has more to say."""
+"""The default behaviour of a kind of resource, which each service can override."""
 
 import re
 from dataclasses import dataclass, field
@@ -35,7 +35,7 @@ class Kind:
     """The attribute that Pulumi makes up when it is not given."""
     taggable: bool = True
     unique: str = ""
-    """The attributes that no two resources share all of."""
+    """The attributes that together must be unique among resources of this kind."""
     conflict: str = ""
     """The error for a duplicate. Without one, creating a resource with the same ID overwrites the first."""
     blocked_by: str = ""
@@ -87,7 +87,7 @@ class Kind:
         cloud.remove(self.name, resource["id"])
 
     def wait(self, account, resource_id):
-        """Returns when what the call started outside the account has happened."""
+        """Waits for the effects of a call outside the account, such as nodes joining Kubernetes."""
 
     @staticmethod
     def _naming(cloud, resource, kinds):

@@ -38,7 +38,7 @@ def report_memory(home, boot):
 
 
 def attach_devices(boot):
-    """For agents.py, with the files that the kernel's EFA driver puts under /sys/class."""
+    """Writes the devices for agents.py, with the files that the EFA driver puts under /sys/class."""
     hardware = Path("/var/lib/hardware")
     (hardware / "class/net").mkdir(parents=True)
     for link in ("lo", "eth0"):

@@ -17,7 +17,7 @@ _MACHINES = 6
 class AwsRig:
     account: Account
     kubernetes: Testbed
-    """The EKS cluster, as its administrator sees it. It stands for one cluster, once."""
+    """The EKS cluster, as its administrator sees it. It cannot be made again after it is deleted."""
 
     @property
     def programs(self):

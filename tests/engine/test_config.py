@@ -74,7 +74,7 @@ def test_the_engine_plans_what_check_plans(project):
     assert env == {"A": "on", "B": "no", "C": "12", "D": "0.5", "E": "true", "F": "007", "G": "1:30", "H": ""}
 
 
-def test_clusters_can_stand_once_in_the_project_file(new_project):
+def test_clusters_can_be_declared_once_in_the_project_file(new_project):
     project = new_project()
     with (project.folder / "Pulumi.yaml").open("a") as file:
         file.write("config:\n  rayform:clusters:\n    value:\n      main: {workers: {cpu: {replicas: 2}}}\n")

@@ -1,4 +1,4 @@
-"""Whatever fails under the real engine, its secrets are masked. targets/local/test_deploy.py has the gate."""
+"""Secrets are masked in the output of a job, a service or a node that fails under the real engine."""
 
 import contextlib
 
@@ -12,7 +12,7 @@ from tests.testbed import slurm
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
 
-def test_a_job_that_prints_them_on_a_cluster_that_was_running_already(new_project):
+def test_secrets_are_masked_when_a_job_prints_them_on_a_cluster_that_was_running_already(new_project):
     project = new_project()
     configure_with_secrets(project, "clusters.main", clusters={"main": ONE_NODE}, verify=UNGATED)
     project.up().ok()
@@ -26,7 +26,7 @@ def test_a_job_that_prints_them_on_a_cluster_that_was_running_already(new_projec
     project.destroy().ok()
 
 
-def test_a_service_that_raises_them(new_project):
+def test_secrets_are_masked_when_a_service_raises_them(new_project):
     project = new_project()
     workloads.write_application(project, "v1", "raise ValueError(os.environ['LONG'] + os.environ['LINES'])")
     services = {"chat": workloads.service(ONE_NODE, "head")}
@@ -36,7 +36,7 @@ def test_a_service_that_raises_them(new_project):
     project.destroy().ok()
 
 
-def test_a_node_that_prints_them_and_exits(new_project):
+def test_secrets_are_masked_when_a_node_prints_them_and_exits(new_project):
     project = new_project()
     hook = python_hook(project.folder / "hook", f"{PRINT}; sys.stdout.flush(); os._exit(1)", program="-c")
     cluster = ONE_NODE | {"env": {"PYTHONPATH": str(hook)}}
@@ -63,13 +63,13 @@ def fail_a_job_and_then_a_pipeline(project, target):
 
 
 @pytest.mark.testbed
-def test_on_kubernetes(kuberay, new_project):
+def test_secrets_are_masked_on_kubernetes(kuberay, new_project):
     target = kuberay.target | {"namespace": "rayform-secrets"}
     fail_a_job_and_then_a_pipeline(new_project("oldest", kuberay.programs), target)
 
 
 @pytest.mark.lab
-def test_on_slurm(tool, new_project, tmp_path):
+def test_secrets_are_masked_on_slurm(tool, new_project, tmp_path):
     with contextlib.ExitStack() as stack:
         site = tool(slurm.start, stack, tmp_path)
         fail_a_job_and_then_a_pipeline(new_project(programs=[site.openssh]), site.over_ssh)

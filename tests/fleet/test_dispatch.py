@@ -74,7 +74,7 @@ def test_a_job_starts_once(fault, status, started, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "status", "said"),
+    ("arguments", "status", "expected"),
     [
         ("dev", 2, "Give either a command"),
         ("dev --policy prize -- true", 2, "Did you mean price?"),
@@ -86,9 +86,9 @@ def test_a_job_starts_once(fault, status, started, monkeypatch):
         ("dev -- true", 2, "There is no stack 'dev'"),
     ],
 )
-def test_a_mistake_is_named_before_anything_is_reached(arguments, status, said, tmp_path, monkeypatch):
+def test_a_mistake_is_named_before_anything_is_reached(arguments, status, expected, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "jobs.yaml").write_bytes(b"\xef\xbb\xbfjobs:\r\n  a:\r\n    gpu: 1\r\n    entrypoint: x\r\n")
     (tmp_path / "empty.yaml").touch()
     result = CliRunner().invoke(main, ["submit", *arguments.split()], catch_exceptions=False)
-    assert (result.exit_code, said in result.output) == (status, True), result.output
+    assert (result.exit_code, expected in result.output) == (status, True), result.output

@@ -18,7 +18,7 @@ from tools import toolchain
 
 _HERE = Path(__file__).parent
 SOURCES = tuple(sorted(file for file in _HERE.iterdir() if file.is_file()))
-"""For the key of a cache."""
+"""The source files, whose content is part of the cached image's key."""
 
 
 def build(folder):

@@ -1,4 +1,4 @@
-"""Holds an import against its original, by means of its own: each value is rendered, or has a note."""
+"""Compares an import with its original, without the importer: each value must be rendered or have a note."""
 
 import json
 import re
@@ -43,7 +43,7 @@ def lost(was, now, path=()):
         for key, item in was.items():
             yield from lost(item, now.get(key) if isinstance(now, dict) else None, (*path, key))
     elif isinstance(was, list) and all(isinstance(item, dict) for item in was):
-        for number, item in enumerate(was):  # Order is not a value, but for Ray's container, which is first.
+        for number, item in enumerate(was):  # Order matters only for Ray's container, the first.
             others = (now or [None])[:1] if (path[-1], number) == ("containers", 0) else now or [None]
             yield from min((list(lost(item, other, (*path, number))) for other in others), key=len)
     elif was not in (None, "") and (now is None or not same(path[-1], was, now, path)):

@@ -58,7 +58,7 @@ def test_the_comparison_sees_a_lost_value(tmp_path):
     assert {path[-1] for path in after - before} == {"priorityClassName", "value"}
 
 
-def test_the_specs_own_words_are_used():
+def test_settings_become_the_specs_own_keys():
     assert imported(CLUSTER).text == (Path(__file__).parent / "cluster.golden.yaml").read_text()
 
 
@@ -99,7 +99,7 @@ def as_kubectl_lists_them():
     ],
     ids=["crlf", "bom", "utf-16", "empty documents", "bare numbers", "quoted numbers", "kubectl", "json"],
 )
-def test_a_file_as_people_save_it_imports_like_a_clean_one(variant):
+def test_a_file_with_editor_quirks_imports_like_a_clean_one(variant):
     assert imported(variant).text == imported(CLUSTER).text
 
 
@@ -110,7 +110,7 @@ def test_a_bare_block_is_a_cluster(key):
     assert config(json.dumps({key: body} if key else body)) == whole
 
 
-def test_the_first_api_is_rewritten():
+def test_a_v1alpha1_manifest_is_rewritten():
     stack = config((MANIFESTS / "v1alpha1.yaml").read_text())
     assert stack["rayform:jobs"]["count"]["runtimeEnv"] == {"pip": ["pandas"]}
     assert stack["rayform:services"]["fruit"]["applications"]["default"] == {
@@ -121,7 +121,7 @@ def test_the_first_api_is_rewritten():
     }
 
 
-def test_helm_values_lie_over_the_charts_defaults():
+def test_helm_values_override_the_charts_defaults():
     first = """
         image: {tag: 2.61.0}
         common: {containerEnv: [{name: A, value: b}]}
@@ -200,6 +200,6 @@ def spoiled(path, value):
 
 
 @given(st.sampled_from(list(places(EVERYTHING))), st.sampled_from(ODD))
-def test_a_value_of_the_wrong_shape_gives_no_traceback(path, value):
+def test_a_value_of_the_wrong_type_gives_no_traceback(path, value):
     result = CliRunner().invoke(main, ["import", "-"], input=spoiled(path, value), catch_exceptions=False)
     assert result.exit_code == 0 or result.stderr

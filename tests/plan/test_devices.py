@@ -97,7 +97,7 @@ def test_no_label_replaces_rays_own_on_a_guess_or_reaches_a_ray_without_labels(t
         ("nvidia.com/gpu: 2", 2),
     ],
 )
-def test_gpus_that_only_an_escape_hatch_asks_for_reach_ray(asked, count):
+def test_gpus_that_only_a_pod_template_or_overrides_ask_for_reach_ray(asked, count):
     template = limits(asked).removeprefix("podTemplate: ")
     by_override = worker(cluster=f"overrides: {{workerGroupSpecs: [{{groupName: a, template: {template}}}]}}")
     for text in (worker(limits(asked)), by_override):

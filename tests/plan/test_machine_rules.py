@@ -225,7 +225,7 @@ SOUND = [
 
 
 @pytest.mark.parametrize(("rule", "severity", "key", "text", "target"), CASES)
-def test_a_rule_fires_alone(rule, severity, key, text, target):
+def test_each_case_breaks_only_its_own_rule(rule, severity, key, text, target):
     (finding,) = findings_of(text, target)
     assert (finding.rule, finding.severity) == (rule, severity)
     assert finding.dotted.endswith(key)
@@ -244,7 +244,7 @@ def test_a_job_that_takes_the_fabric_away_is_named():
     assert (finding.rule, finding.dotted) == ("fabric-unused", "jobs.j.runtimeEnv.env_vars.NCCL_NET")
 
 
-def test_a_bandwidth_floor_that_no_group_is_held_to_is_named():
+def test_a_bandwidth_floor_that_applies_to_no_group_is_named():
     floor = {"thresholds": {"minBusBandwidth": "100G"}}
     assert [finding.rule for finding in findings_of(worker(), verify=floor)] == ["no-all-reduce"]
     assert findings_of(pooled(), H100, verify=floor) == []
@@ -327,5 +327,5 @@ def test_data_parallel_ranks_count_and_a_cluster_without_gpus_holds_no_model():
         ("llm_configs: [models/chat.yaml, 7, {engine_kwargs: odd, accelerator_type: [1]}]", L4, None),
     ],
 )
-def test_a_model_that_fits_or_cannot_be_judged_passes(args, target, group):
+def test_a_model_that_fits_or_cannot_be_sized_passes(args, target, group):
     assert serving(args, target, *([] if group is None else [group])) == []

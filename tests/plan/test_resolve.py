@@ -13,7 +13,7 @@ pools:
 """
 
 
-def test_a_group_takes_its_shape_from_its_pool():
+def test_a_group_takes_its_resources_from_its_pool():
     (group,) = cluster_of("workers: {gpu: {pool: a100, nodeSelector: {rack: b}}}", POOLS).workers
     assert (group.replicas.max, group.cpu, group.gpus) == (2, 190, 4)
     assert 983 * GI < group.memory < 984 * GI

@@ -45,7 +45,7 @@ def run_job(name, project, context, **env):
 
 @contextlib.contextmanager
 def github(comments):
-    """Yields the variables that lead to it. It lists one comment a page."""
+    """Serves the comments as GitHub's API does, one to a page, and yields the variables that point there."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def answer(self, body, **headers):

@@ -43,9 +43,9 @@ def outside_code(markdown):
 @given(HOSTILE)
 def test_what_users_wrote_stays_text(text):
     def comment(text):
-        said = [{"severity": severity, "message": f"a{text}"} for severity in ("error", "warning")]
+        diagnostics = [{"severity": severity, "message": f"a{text}"} for severity in ("error", "warning")]
         steps = step("replace", text, replaceReasons=[f"a{text}"]), step("create", text)
-        return rayform("report", stdin=preview(*steps, diagnostics=said)).stdout
+        return rayform("report", stdin=preview(*steps, diagnostics=diagnostics)).stdout
 
     def summary(text):
         return formats.markdown(Report(checks=[Check(name="n", outcome="fail", expected=text, seen=text)]))
@@ -78,7 +78,7 @@ def test_a_preview_as_a_shell_saves_it_reads_like_a_clean_one(encoding):
 @pytest.mark.parametrize(
     "text", ["", "[]", "{}", '{"steps": 3}', "[" * 10**5, preview(step("create", "a"))[:-60]], ids=range(6)
 )
-def test_what_is_not_a_whole_preview_counts_as_a_failed_one(text):
+def test_an_incomplete_preview_counts_as_a_failed_one(text):
     result = rayform("report", "--stack", "nowhere", stdin=text)
     assert (result.exit_code, "`nowhere`: the preview failed" in result.stdout) == (1, True)
     assert "hunter2" not in result.stdout
@@ -86,7 +86,7 @@ def test_what_is_not_a_whole_preview_counts_as_a_failed_one(text):
 
 @pytest.mark.parametrize("target", ["kind: kubernetes", "kind: local"])
 @pytest.mark.parametrize(
-    ("after", "said"),
+    ("after", "expected"),
     [
         ("workers: {a: {}, b: {}}", []),
         ("workers: {a: {env: {X: 1}}, b: {}}", ["Group a restarts."]),
@@ -95,9 +95,11 @@ def test_what_is_not_a_whole_preview_counts_as_a_failed_one(text):
         ("{suspend: true, workers: {a: {}, b: {}}}", ["It is suspended"]),
     ],
 )
-def test_the_summary_says_what_restarts(target, after, said):
+def test_the_summary_says_what_restarts(target, after, expected):
     old, new = (Summary.of(plan_of(text, target), Path()) for text in ("workers: {a: {}, b: {}}", after))
-    assert [text[: len(start)] for (_, text), start in zip(old.changes_to(new), said, strict=True)] == said
+    assert [
+        text[: len(start)] for (_, text), start in zip(old.changes_to(new), expected, strict=True)
+    ] == expected
 
 
 @pytest.mark.parametrize(
@@ -111,7 +113,7 @@ def test_the_summary_says_what_restarts(target, after, said):
         ("Pulumi.yaml", ["a", "b"]),
     ],
 )
-def test_a_file_touches_its_stacks(file, touched, tmp_path, monkeypatch):
+def test_a_changed_file_selects_the_stacks_that_use_it(file, touched, tmp_path, monkeypatch):
     (tmp_path / "infra/serve").mkdir(parents=True)
     monkeypatch.chdir(tmp_path / "infra")
     Path("Pulumi.yaml").write_text("name: infra\n")

@@ -1,4 +1,4 @@
-"""Pulumi state that the released rayform wrote, and what a test needs to hold today's code against it.
+"""Pulumi state that the released rayform wrote, and the helpers that test today's code with it.
 
 `stacks/<name>.yaml` is a stack file, `code/` holds the folders that it names, and `states/<name>.json` is the
 state after the release deployed it. `python -m tests.released NAME...` records a state again.
@@ -30,7 +30,7 @@ HERE = Path(__file__).parent
 _PRIVATE_KEY = re.compile("-----BEGIN PRIVATE KEY-----.*?-----END PRIVATE KEY-----")
 _PRIVATE_KEY_IN_BASE64 = re.compile(base64.b64encode(b"-----BEGIN PRIVATE KEY--").decode() + r"[\w+/=]*")
 _NO_KEY = "the private key is not kept"
-# By the last part of a resource's type: the inputs in which a change stops nodes, or runs a job again.
+# For each type of resource, the inputs whose change stops nodes or runs a job again.
 _RESTARTS = {
     "Node": ("spec",),
     "Allocation": ("allocation", "revision"),
@@ -99,7 +99,7 @@ def save(project, name, **places):
 
 
 def restore(project, name, **places):
-    """Makes that state the project's."""
+    """Imports the stored state of that name into the project."""
     text = (HERE / f"states/{name}.json").read_text()
     for placeholder, path in _paths(project, places).items():
         text = text.replace(placeholder, path)

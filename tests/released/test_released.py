@@ -84,7 +84,7 @@ def on_slurm(site, new_project):
 
 
 def take_over_the_state(project, name, **places):
-    """Nothing of that state runs any more, so a refresh drops some of it. The destroy gets all of it."""
+    """A refresh drops the resources that no longer run, so the state is restored again for the destroy."""
     released.restore(project, name, **places)
     assert released.losses(project) == []
     project.pulumi("refresh", "--yes", "--skip-preview").ok()
@@ -95,18 +95,18 @@ def take_over_the_state(project, name, **places):
 
 
 @pytest.mark.engine
-def test_the_state_of_a_local_stack(local):
+def test_the_state_of_a_local_stack_is_previewed_refreshed_and_destroyed(local):
     take_over_the_state(local, "local")
 
 
 @pytest.mark.testbed
-def test_the_state_of_a_stack_on_kubernetes(on_kubernetes):
+def test_the_state_of_a_stack_on_kubernetes_is_previewed_refreshed_and_destroyed(on_kubernetes):
     take_over_the_state(on_kubernetes, "kubernetes")
 
 
 @pytest.mark.engine
 @pytest.mark.lab
-def test_the_state_of_a_stack_on_slurm(on_slurm, site):
+def test_the_state_of_a_stack_on_slurm_is_previewed_refreshed_and_destroyed(on_slurm, site):
     take_over_the_state(on_slurm, "slurm", SITE=site.home)
 
 

@@ -79,7 +79,7 @@ def test_rules_still_run_beside_mistakes_but_do_not_echo_them():
 
 
 @pytest.mark.parametrize("key", ["image", "cpu", "gpus", "podTemplate"])
-def test_a_secret_outside_env_is_refused_unseen(key):
+def test_a_secret_outside_env_is_refused_without_being_shown(key):
     secret = SecretStr("hunter2")
     (finding,) = findings_of({"head": {key: {"spec": secret} if key == "podTemplate" else secret}})
     assert "secret" in finding.message

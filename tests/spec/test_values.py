@@ -29,7 +29,7 @@ def test_a_value_is_read(kind, written, value):
 
 
 @given(st.integers(10**6, 2**52))
-def test_a_quantity_gives_back_its_size(size):
+def test_a_quantity_parses_back_to_the_same_size(size):
     assert v.parse_bytes(v.quantity(size)) == size
 
 

@@ -41,7 +41,7 @@ def load(tmp_path, monkeypatch):
     ],
     ids=["crlf", "bom", "utf-16", "markers", "no newline", "quoted", "no namespace", "merge", "other keys"],
 )
-def test_a_file_as_people_save_it_plans_like_a_clean_one(load, variant):
+def test_a_file_with_editor_quirks_plans_like_a_clean_one(load, variant):
     assert checking.valid_plan(load(variant)) == checking.valid_plan(load(CLEAN))
 
 

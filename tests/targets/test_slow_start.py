@@ -49,7 +49,7 @@ def env(tmp_path, failures, words):
 
 
 @pytest.mark.parametrize(("failures", "words", "starts", "error"), CASES)
-def test_on_slurm(tmp_path, env, starts, error):
+def test_a_node_on_slurm_is_started_again_only_after_a_timeout(tmp_path, env, starts, error):
     group = {"arguments": [], "env": env}
     settings = {"interface": "lo", "ports": {"gcs": 1}, "options": {}, "groups": {"head": group}}
     (tmp_path / "nodes.json").write_text(json.dumps(settings))
@@ -73,7 +73,7 @@ def home():
 
 
 @pytest.mark.parametrize(("failures", "words", "starts", "error"), CASES)
-def test_on_this_machine(tmp_path, home, env, starts, error):
+def test_a_local_node_is_started_again_only_after_a_timeout(tmp_path, home, env, starts, error):
     place = {"cluster": "main", "group": "head", "index": 0, "directory": str(tmp_path)}
     spec = node.NodeSpec(**place, python=sys.executable, ray_version="2.61.0", options={}, env=env)
     if error:

@@ -16,11 +16,11 @@ class Machine:
     name: str
     address: str
     pid: int
-    """Of its first process. When that ends, all others do."""
+    """The ID of the machine's first process. When that process ends, all others do."""
 
     @property
     def enter(self):
-        """Before a command, to run it there."""
+        """A prefix for a command, which runs it on this machine."""
         enter = f'exec nsenter --target={self.pid} --net --uts --pid --mount --wdns="$PWD" "$@"'
         return ["sh", "-c", enter, "sh"]
 
@@ -43,7 +43,7 @@ def _machine(name, address):
 
 
 def machines(stack, *names):
-    """They last as long as `stack`."""
+    """Starts a machine for each name. They stop when `stack` closes."""
     if platform.system() != "Linux" or os.geteuid() != 0:
         raise toolchain.Unavailable("it needs root on Linux")
     toolchain.need("ip", "unshare", "nsenter")
@@ -51,7 +51,7 @@ def machines(stack, *names):
     switch.run("sh", "-ec", "ip link add switch type bridge; ip link set switch up")
     made = [stack.enter_context(_machine(name, f"10.88.0.{n}")) for n, name in enumerate(names, 1)]
     for machine in made:
-        # Not through `enter`, since the ids of processes differ inside.
+        # This cannot use `enter`, because process IDs are different inside a machine.
         pair = f"ip link add {machine.name} netns {switch.pid} type veth peer name eth0 netns {machine.pid}"
         subprocess.run(["unshare", "--net", *pair.split()], check=True)
         switch.run("ip", "link", "set", machine.name, "master", "switch", "up")

@@ -203,7 +203,7 @@ def start_kubelet(home, programs, kubeconfig, settings, *flags):
         "kind": "KubeletConfiguration",
         "containerRuntimeEndpoint": f"unix://{CRI}",
         "cgroupDriver": "cgroupfs",
-        # Its own cgroups would be given every reported CPU, which the kernel refuses. Limits still apply.
+        # The kernel would refuse QoS cgroups with every reported CPU. Pods' limits still apply.
         "cgroupsPerQOS": False,
         "enforceNodeAllocatable": [],
         "failSwapOn": False,

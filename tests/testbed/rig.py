@@ -1,4 +1,4 @@
-"""Starts and stops the testbed from outside, or stands for a cluster that the contributor brought."""
+"""Starts and stops the testbed, or connects to the cluster that RAYFORM_TEST_KUBECONFIG names."""
 
 import contextlib
 import json

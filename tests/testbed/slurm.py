@@ -67,7 +67,7 @@ class Site:
 
     @property
     def over_ssh(self):
-        """The keys of a target that reaches this site from outside."""
+        """The keys of a target that reaches the login node over SSH."""
         setup = f"export PATH={shlex.quote(str(BIN))}:$PATH"
         return {"kind": "slurm", "ssh": "login", "sshConfig": str(self.home / "ssh_config"), "setup": [setup]}
 
@@ -79,7 +79,7 @@ class Site:
         return self.run("squeue", "--noheader", f"--format={fields}").splitlines()
 
     def raylets(self):
-        """How many each node runs."""
+        """The number of raylets on each node."""
         return [sum(process.name() == "raylet" for process in node.processes()) for node in self.nodes]
 
 
@@ -107,10 +107,10 @@ def _write_files(site):
 
 
 def start(stack, home):
-    """The site lasts as long as `stack`."""
+    """Starts a Slurm cluster, which stops when `stack` closes."""
     toolchain.need(
         "slurmctld", "slurmd", "sbatch"
-    )  # Debian's: the slurmd of conda-forge cannot load its plugins.
+    )  # These are Debian's, because conda-forge's slurmd cannot load its plugins.
     login, *nodes = lab.machines(stack, "login", "n1", "n2")
     site = Site(home, toolchain.openssh(), login, nodes)
     _write_files(site)

@@ -54,7 +54,7 @@ def test_a_healthy_cluster_passes_and_is_left_as_it_was(healthy):
     assert_nothing_is_left(healthy)
 
 
-def test_a_sample_says_so_and_every_node_is_still_counted(healthy):
+def test_a_sampled_check_reports_its_sample_and_every_node_is_still_counted(healthy):
     checks = healthy.verify(smoke=False, thresholds={"sample": 2, "spillLimit": "10Mi"})
 
     assert not outcomes(checks, "fail"), checks

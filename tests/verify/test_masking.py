@@ -109,7 +109,7 @@ def server():
 
 
 @given(leaks())
-def test_the_gate_and_every_form_of_its_report(server, leak):
+def test_secrets_are_masked_by_the_gate_and_in_every_form_of_its_report(server, leak):
     secret, log = leak
     check = {"name": "tasks", "outcome": "fail", "expected": "", "seen": cause(ValueError(log))}
     logs = {"status": "RUNNING", "logs": f"{log}\nrayform-check {json.dumps(check)}\nrayform-exit 1\n"}
@@ -125,7 +125,7 @@ def test_the_gate_and_every_form_of_its_report(server, leak):
 
 
 @given(leaks())
-def test_what_rays_jobs_api_says(server, leak):
+def test_secrets_are_masked_in_answers_of_rays_jobs_api(server, leak):
     secret, log = leak
     with no_secrets_known(), mock.patch("rayform.dashboard.jobs.POLL_SECONDS", 0):
         masking.hide([secret])
@@ -142,7 +142,7 @@ def test_what_rays_jobs_api_says(server, leak):
 
 
 @given(leaks())
-def test_serves_messages_and_a_providers_error(leak):
+def test_secrets_are_masked_in_serves_messages_and_a_providers_error(leak):
     secret, log = leak
     status = ServeStatus(applications={"app": {"status": "DEPLOY_FAILED", "message": log, "deployments": {}}})
 
@@ -157,7 +157,7 @@ def test_serves_messages_and_a_providers_error(leak):
 
 
 @given(leaks())
-def test_a_pods_log_with_a_secret_that_only_kubernetes_knows(server, leak):
+def test_a_secret_that_only_kubernetes_knows_is_masked_in_a_pods_log(server, leak):
     secret, log = leak
 
     def answer(method, url):
@@ -179,7 +179,7 @@ def test_a_pods_log_with_a_secret_that_only_kubernetes_knows(server, leak):
 
 
 @given(leaks())
-def test_the_logs_of_a_local_node_and_a_slurm_job(tmp_path_factory, leak):
+def test_secrets_are_masked_in_the_logs_of_a_local_node_and_a_slurm_job(tmp_path_factory, leak):
     (secret, log), home, folder = leak, secrets.token_hex(5), tmp_path_factory.mktemp("slurm")
     allocation = Allocation(login=Login(), name="rayform-main", folder=str(folder))
     Path(allocation.log("7")).write_text(log)

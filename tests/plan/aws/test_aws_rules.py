@@ -187,7 +187,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("rule", "words", "target", "cluster"), CASES, ids=[case[0] for case in CASES])
-def test_a_rule_fires_alone(rule, words, target, cluster):
+def test_each_case_breaks_only_its_own_rule(rule, words, target, cluster):
     (finding,) = findings_of(cluster, target)
     assert finding.rule == rule
     assert words in str(finding)
@@ -220,7 +220,7 @@ def test_mirrored_images_need_no_internet():
 @pytest.mark.parametrize(
     ("quota", "severity"), [(0, "error"), (400, "warning"), (None, "warning"), (768, None)]
 )
-def test_a_quota_is_held_against_the_smallest_and_the_largest_size(quota, severity):
+def test_a_quota_is_compared_with_the_smallest_and_the_largest_size(quota, severity):
     plan = plan_of(WORKER, target(f"{P5}, nodes: {{min: 2, max: 4}}"))
     found = account_findings(plan, lambda asked: quota if asked.code == "L-417A185B" else 1000)
     assert [(f.rule, f.severity) for f in found] == ([("account-quota", severity)] if severity else [])

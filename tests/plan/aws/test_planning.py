@@ -42,8 +42,8 @@ def test_every_efa_type_is_wired_within_its_limits_and_its_pod_takes_every_efa()
         assert all(facts.first_efa_card <= interface.card < facts.network_cards for interface in efas), name
         assert all(i.device < (facts.interfaces if i.card == 0 else 1) for i in interfaces), name
 
-        shapes = {"p": pool_of(instance_type=name, efa=True).node_capacity}
-        cluster = resolve(ON_POOL, shapes).clusters[0]
+        capacities = {"p": pool_of(instance_type=name, efa=True).node_capacity}
+        cluster = resolve(ON_POOL, capacities).clusters[0]
         resources = pod_template(cluster, cluster.workers[0])["spec"]["containers"][0]["resources"]
         assert resources["requests"]["vpc.amazonaws.com/efa"] == str(len(efas)), name
         assert 0 < cluster.workers[0].cpu < facts.cpu, name
@@ -106,7 +106,7 @@ def test_a_type_newer_than_the_catalog():
 
 
 @pytest.mark.parametrize(("budget", "status"), [(120, 0), (100, 1)])
-def test_cost_adds_up_its_lines_and_holds_them_against_the_budget(tmp_path, budget, status):
+def test_cost_adds_up_its_lines_and_compares_them_with_the_budget(tmp_path, budget, status):
     file = tmp_path / "stack.yaml"
     file.write_text(
         (ROOT / "stacks/Pulumi.prod.yaml").read_text().replace("hourly: 120", f"hourly: {budget}")

@@ -1,4 +1,4 @@
-"""From the node groups that run to the planned ones."""
+"""How an update takes the running node groups to the planned ones."""
 
 from dataclasses import replace
 
@@ -90,7 +90,7 @@ def test_a_new_zone_gets_the_room_that_the_running_nodes_leave():
 
 
 @pytest.mark.parametrize(
-    ("old", "fields", "name", "said"),
+    ("old", "fields", "name", "expected"),
     [
         ({}, {}, "g", None),
         ({"tags": {"team": "old"}}, {}, "g", None),
@@ -110,13 +110,13 @@ def test_a_new_zone_gets_the_room_that_the_running_nodes_leave():
         ({"version": "1.35", "desired": 0}, {"capacity": "capacity-block"}, "g", None),
     ],
 )
-def test_what_an_update_stops(old, fields, name, said):
+def test_what_an_update_stops(old, fields, name, expected):
     pool = pool_of(2, 2, ZONES[:1], **fields)
 
     update = plan_update(pool, node_groups(pool)[0], deployed("g", 2, **old), IDENTITY, LAUNCH, "1.36")
 
     assert update.eks_name == name
-    assert said in update.stops if said else update.stops is None
+    assert expected in update.stops if expected else update.stops is None
 
 
 def replanned(cluster, instance_type, running):

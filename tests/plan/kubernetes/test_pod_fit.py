@@ -104,7 +104,7 @@ JSON = st.recursive(
 @given(
     st.dictionaries(st.sampled_from(["containers", "initContainers", "volumes", "nodeSelector"]), JSON), JSON
 )
-def test_a_pod_template_of_any_shape_gives_findings_and_no_traceback(pod, resources):
+def test_a_malformed_pod_template_gives_findings_and_no_traceback(pod, resources):
     ray = {"containers": [{"name": "ray-worker", "resources": resources}]}
     for written in (pod, ray):
         found = findings_of({"workers": {"a": {"pool": "p", "podTemplate": {"spec": written}}}}, NODE)

@@ -99,7 +99,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("rule", "severity", "key", "text"), CASES, ids=[case[0] for case in CASES])
-def test_a_rule_fires_alone(rule, severity, key, text):
+def test_each_case_breaks_only_its_own_rule(rule, severity, key, text):
     (finding,) = checking.review(source(text))[1]
     assert (finding.rule, finding.severity) == (rule, severity)
     assert finding.dotted.endswith(key)

@@ -34,7 +34,7 @@ class Resource:
     name: str
     inputs: dict
     needs: list
-    """URNs."""
+    """The URNs of the resources that it depends on."""
     retained: bool
     ignored: list
     protected: bool
@@ -114,7 +114,10 @@ class _Monitor(mocks.MockMonitor):
 
 
 def record(program, quota=10_000, outputs=None):
-    """The custom resources by URN. `program` is a function or a stack's values. `outputs` are another's."""
+    """Returns the custom resources by URN.
+
+    `program` is a function or a stack's values. `outputs` are those of any stack that it refers to.
+    """
     monitor = _Monitor(quota, outputs)
     pulumi.runtime.set_mocks(monitor.mocks, project="rayform", stack="test", monitor=monitor)
 

@@ -12,7 +12,7 @@ MADE = {**dict.fromkeys(("name", "run", "value"), "made"), "report": '{"checks":
 
 
 def install(folder, *plugins):
-    """Returns the folder, for the PATH. With `aws` among the plugins, it is also an `Account`'s."""
+    """Writes the plugins and returns their folder. With `aws` among them, it also holds an `Account`."""
     for plugin in plugins:
         if plugin == "aws":
             Account.new(folder)

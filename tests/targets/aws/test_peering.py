@@ -53,7 +53,7 @@ def test_the_workers_get_the_other_heads_address_and_token_and_wait_for_the_link
 
 
 @pytest.mark.parametrize(
-    ("changes", "said"),
+    ("changes", "expected"),
     [
         ({"cidr": "10.0.0.0/16"}, "overlaps"),
         ({"network": None}, "no VPC that rayform made"),
@@ -61,8 +61,8 @@ def test_the_workers_get_the_other_heads_address_and_token_and_wait_for_the_link
         ({"closed": "it is suspended"}, "cannot be joined: it is suspended"),
     ],
 )
-def test_what_cannot_be_joined_fails_at_preview(changes, said):
-    with pytest.raises(pulumi.RunError, match=said):
+def test_what_cannot_be_joined_fails_at_preview(changes, expected):
+    with pytest.raises(pulumi.RunError, match=expected):
         joining(**changes)
 
 

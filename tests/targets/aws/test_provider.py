@@ -57,7 +57,7 @@ def every_option():
 
 
 def grown(stack):
-    """With a pool resized, a pool added and a zone added."""
+    """The stack with one pool resized, another pool added and a zone added."""
     stack = copy.deepcopy(stack)
     target, (cluster,) = stack["target"], stack["clusters"].values()
     target["budget"] = {}
@@ -105,7 +105,7 @@ def test_a_stack_deploys_grows_without_replacing_and_is_destroyed(tofu, moto, na
             s.inputs["cidrBlock"] for s in of_kind(before, "Subnet")
         }
 
-        # moto reads some fields back otherwise than AWS does, so a difference now is not the edit's doing.
+        # moto returns some fields differently from AWS. That drift must not be blamed on the edit.
         drift = tofu.changes()
         tofu.write(after, without=NOT_IN_MOTO)
         changes = tofu.changes()

@@ -87,7 +87,7 @@ def test_a_waterfall_scales_from_zero_and_prefers_spot(staging):
     assert "^eks-burst-az2-on-demand-" in ranks[40]
 
 
-def test_data_outlives_the_stack_and_so_does_what_it_lies_in(prod, staging):
+def test_data_outlives_the_stack_and_so_does_the_network_that_it_needs(prod, staging):
     def retained(resources):
         return sorted(resource.kind for resource in resources.values() if resource.retained)
 
@@ -157,8 +157,8 @@ def test_the_components_stand_alone():
         network = Network("net", spec.Network(zones="use1-az6"), region="us-east-1")
         control = {zone: network.subnets[zone] for zone in network.control_zones}
         eks = EksCluster("eks", region="us-east-1", subnets=control)
-        wanted = spec.AwsPool(instance_type=instance_type, nodes=2, zone="use1-az6", efa=True)
-        pool = NodePool("a100", wanted, cluster=eks.cluster, subnets=network.subnets, region="us-east-1")
+        block = spec.AwsPool(instance_type=instance_type, nodes=2, zone="use1-az6", efa=True)
+        pool = NodePool("a100", block, cluster=eks.cluster, subnets=network.subnets, region="us-east-1")
         cluster = spec.Cluster(workers={"gpu": spec.Workers(pool="a100")})
         RayCluster(
             "main", cluster, namespace="default", pools={"a100": pool.shape}, kubeconfig=eks.kubeconfig

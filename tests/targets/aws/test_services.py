@@ -122,7 +122,7 @@ def test_a_mirror_moves_every_chart_s_images():
     assert (nvidia["values"]["a"], nvidia["values"]["mofedEnabled"]) == (1, False)
 
 
-def test_inferentia_gets_its_ami_its_plugin_and_a_way_up_from_zero():
+def test_inferentia_gets_its_ami_its_plugin_and_can_scale_from_zero():
     pools = {"inf": {"instanceType": "inf2.24xlarge", "nodes": {"max": 1}, "zone": "use1-az6"}}
     resources = record(stack({"workers": {"a": {"pool": "inf"}}}, {"pools": pools}))
 

@@ -1,4 +1,4 @@
-"""The stand-in AWS hurts where AWS does. No code of rayform runs here, so that a fix cannot hide a fault."""
+"""The stand-in AWS fails where AWS does. These tests run no code of rayform, which could hide a fault."""
 
 import pytest
 
@@ -139,8 +139,8 @@ def test_a_long_roll_needs_a_longer_timeout(account):
 
 
 def test_a_capacity_block_waits_for_no_node_and_updates_only_when_empty(account):
-    shape = {"instanceType": "p5.48xlarge", "instanceCount": 2, "availabilityZone": "us-east-1a"}
-    block = account.create("CapacityReservation", state="scheduled", **shape)
+    reserved = {"instanceType": "p5.48xlarge", "instanceCount": 2, "availabilityZone": "us-east-1a"}
+    block = account.create("CapacityReservation", state="scheduled", **reserved)
     target = {"capacityReservationTarget": {"capacityReservationId": block["id"]}}
     market = {"marketType": "capacity-block"}
     template = {"capacityReservationSpecification": target, "instanceMarketOptions": market}

@@ -14,7 +14,7 @@ class Stack:
     def __init__(self, new_project, folder, cli="oldest"):
         self.account = Account(stand_in.install(folder, "aws", "kubernetes", "pulumi-python"))
         self.project = new_project(cli, [folder], destroy=False)
-        # Before the CLI's own folder, which has the real host for dynamic providers.
+        # The stand-ins must come before the CLI's folder, which has the real host for dynamic providers.
         self.project.env["PATH"] = f"{folder}:{self.project.env['PATH']}"
         self.target = {"kind": "aws", "region": "us-east-1", "eks": {"allow": ["10.0.0.0/8"]}}
         self.cluster = {"image": "registry.example.com/train:1", "workers": {"a": {"pool": "p"}}}
@@ -79,8 +79,8 @@ def test_a_failed_group_is_made_again_and_a_capacity_block_can_be_updated(new_pr
     )
     stack.is_unchanged()
 
-    shape = {"instanceType": "p5.48xlarge", "instanceCount": 2, "availabilityZone": "us-east-1a"}
-    block = account.create("CapacityReservation", id="cr-01", state="active", **shape)
+    reserved = {"instanceType": "p5.48xlarge", "instanceCount": 2, "availabilityZone": "us-east-1a"}
+    block = account.create("CapacityReservation", id="cr-01", state="active", **reserved)
     pool |= {"capacity": "capacity-block", "reservation": block["id"]}
     assert "p-az6-on-demand-r3 is removed: 2 node(s) stop" in stack.up(pool).ok().output
     before = account.instances("p-")

@@ -1,4 +1,4 @@
-"""A cluster that was applied by hand becomes a stack's, as the manual says."""
+"""A stack adopts a RayCluster that was applied by hand, following the manual."""
 
 import base64
 

@@ -1,4 +1,4 @@
-"""A cluster with every safeguard on, grown, broken and watched."""
+"""A cluster with TLS, a NetworkPolicy, fault tolerance, autoscaling and monitoring."""
 
 import base64
 import json

@@ -1,4 +1,4 @@
-"""A service's life on the testbed, under steady load."""
+"""A service on the testbed is deployed, upgraded and destroyed while a client sends requests."""
 
 import json
 
@@ -49,7 +49,7 @@ def serving(shared):
 
 @pytest.fixture
 def stack(serving):
-    """The same, with a client that sends requests for as long as the test runs."""
+    """The running service, with a client that sends requests for as long as the test runs."""
     serving.start_pod("load", "python", "-c", LOAD, serving.url)
     eventually(lambda: answers(serving))
     yield serving

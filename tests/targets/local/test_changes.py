@@ -52,7 +52,7 @@ def test_a_killed_head_comes_back_while_its_worker_still_looks_for_it(project):
     before = raylets(project)
     head = processes.marked(f"{project.home}/head")
     for process in head:
-        process.suspend()  # So that none of them tidies up after another.
+        process.suspend()  # Otherwise one of them could notice another's death and clean up.
     for process in head:
         process.kill()
 

@@ -110,7 +110,7 @@ def test_a_set_up_line_that_fails_is_quoted_and_holds_no_node(site, project):
     eventually(lambda: not site.queue() and site.raylets() == [0, 0])
 
 
-def test_a_queued_job_says_why_keeps_its_place_and_only_it_is_cancelled(site, project):
+def test_a_queued_job_reports_why_keeps_its_place_and_only_it_is_cancelled(site, project):
     theirs = site.run("sbatch", "--parsable", "-N2", "--exclusive", "-o/dev/null", "--wrap=sleep 900").strip()
     project.configure({"main": ONE_NODE}, site.over_ssh | {"queueTimeout": "5s"}, verify=UNGATED)
     project.up().failed("is queued: Resources", "It keeps its place")
