@@ -16,7 +16,7 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true", RAY_USAGE_STATS_ENABLED="0", PULUMI_SKIP_UPDATE_CHECK="true"
 )
 # The Go programs are built without optimisation. Collecting their garbage less often saves some CPU time.
-os.environ.setdefault("GOGC", "400")
+os.environ.setdefault("GOGC", "200")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -62,7 +62,9 @@ def test_a_worker_is_evicted_during_the_smoke_pipeline(stack):
 
     def is_curating():
         with contextlib.suppress(psutil.NoSuchProcess):
-            return any(re.match("ray::.*Map", " ".join(child.cmdline())) for child in raylet.children())
+            return any(
+                re.match("ray::.*Map", " ".join(child.cmdline())) for child in raylet.children(recursive=True)
+            )
 
     eventually(lambda: "main/spilling" in update.output, 300)
     eventually(is_curating, 120, every=0.05)

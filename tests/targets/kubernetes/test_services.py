@@ -104,6 +104,7 @@ def test_a_version_that_does_not_start_fails_the_update(stack):
 
 @pytest.mark.slow
 def test_a_configuration_that_serve_refuses_fails_the_update_and_the_next_version_deploys(stack):
+    workloads.write_application(stack.project, "v9")
     application = stack.values["services"]["chat"]["applications"]["greet"]
     application["options"] = {"logging_config": {"encoding": "Morse"}}
     stack.fails("The old one keeps it", "Correct the key that Serve names")
