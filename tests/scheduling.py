@@ -8,6 +8,8 @@ from tools.shards import SHARDS, shard_of
 
 # The tiers with the longest modules start first, and the pure tests fill the time at the end.
 _TIERS = ("testbed", "eks", "lab", "engine", "aws", "ray")
+# Mars and Curator need much of the machine, and so do the several kubelets of each EKS test.
+_FEWER_WORKERS = {"local": 3, "eks": 2}
 
 
 def pytest_addoption(parser):
@@ -18,8 +20,8 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers(config):
-    """Three workers keep two cores busy. Each EKS test runs several kubelets, so that shard gets two."""
-    return 2 if config.getoption("shard") == ["eks"] else 3
+    """A test that deploys spends half of its time waiting, so it takes four workers to fill two cores."""
+    return min(_FEWER_WORKERS.get(name, 4) for name in config.getoption("shard") or ["quick"])
 
 
 def markers(item):
@@ -34,8 +36,11 @@ def _group(item):
     """Tests of one group run on one worker. Most groups are a module, whose tests share a deployment."""
     if "lab" in markers(item):
         return "lab"  # Two Slurm controllers would give out the same job IDs, which name folders in /tmp.
-    if "testbed" in markers(item) and (shard(item) == "quick" or os.environ.get("RAYFORM_TEST_KUBECONFIG")):
-        return "testbed"  # A second worker would start a second testbed, or get in this one's way.
+    if "testbed" in markers(item):
+        if os.environ.get("RAYFORM_TEST_KUBECONFIG"):
+            return "testbed"  # Two workers would get in each other's way on that one cluster.
+        if shard(item) == "quick":  # Each worker starts a testbed of its own, and two are enough.
+            return "kuberay" if "kuberay" in item.fixturenames else "testbed"
     tier = next((tier for tier in _TIERS if tier in markers(item)), "pure")
     return f"{tier}-{item.module.__name__}"
 

@@ -144,7 +144,7 @@ def running():
 
     archives = install.testbed_files()
     with contextlib.ExitStack() as stack:
-        home, testbed = start_cluster(stack, "tests.testbed.node", archives, _node_is_ready, weight=4)
+        home, testbed = start_cluster(stack, "tests.testbed.node", archives, _node_is_ready, weight=3)
         operator = {"chart": str(make_chart(home / "chart")), "image": images.OPERATOR_IMAGE}
         testbed.target["operator"] = operator
         yield testbed
