@@ -4,7 +4,6 @@ import re
 from typing import get_args
 
 import pytest
-from tests.plan.test_workloads import CASES as WORKLOAD_CASES
 
 from rayform.catalog import ray as catalog
 from rayform.catalog import versions
