@@ -4,30 +4,18 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rayform.environment import Environment
-    from rayform.gate_component import Verification
-    from rayform.targets.aws.eks import EksCluster
-    from rayform.targets.aws.network import Network
-    from rayform.targets.aws.node_pool import EksHandle, NodePool
-    from rayform.targets.kubernetes.cluster import RayCluster
-    from rayform.targets.kubernetes.job import RayJob
-    from rayform.targets.kubernetes.operator import KubeRayOperator
-    from rayform.targets.kubernetes.service import RayService
+    from rayform.environment import Environment as Environment
+    from rayform.gate_component import Verification as Verification
+    from rayform.targets.aws.eks import EksCluster as EksCluster
+    from rayform.targets.aws.network import Network as Network
+    from rayform.targets.aws.node_pool import EksHandle as EksHandle
+    from rayform.targets.aws.node_pool import NodePool as NodePool
+    from rayform.targets.kubernetes.cluster import RayCluster as RayCluster
+    from rayform.targets.kubernetes.job import RayJob as RayJob
+    from rayform.targets.kubernetes.operator import KubeRayOperator as KubeRayOperator
+    from rayform.targets.kubernetes.service import RayService as RayService
 
-__all__ = [
-    "EksCluster",
-    "EksHandle",
-    "Environment",
-    "KubeRayOperator",
-    "Network",
-    "NodePool",
-    "RayCluster",
-    "RayJob",
-    "RayService",
-    "Verification",
-]
-
-# Loaded on first use: Pulumi's SDKs take seconds to import, and `rayform check` needs none of them.
+# The components are imported on first use: Pulumi's SDKs take seconds to import, and the CLI needs none.
 _MODULES = {
     "EksHandle": "rayform.targets.aws.node_pool",
     "EksCluster": "rayform.targets.aws.eks",
@@ -40,6 +28,7 @@ _MODULES = {
     "RayService": "rayform.targets.kubernetes.service",
     "Verification": "rayform.gate_component",
 }
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> object:

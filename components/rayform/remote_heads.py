@@ -49,16 +49,14 @@ def _host(cluster: ClusterPlan, join: spec.Join, output: Mapping[str, Any] | Non
     if not (found := offer.clusters.get(wanted)):
         raise refuse(f"Stack {join.stack} has no cluster {wanted}.", suggest(wanted, offer.clusters))
     if found.closed or not found.address:
-        raise refuse(
-            f"Cluster {wanted} of stack {join.stack} cannot be joined: {found.closed}.", "Change that."
-        )
+        message = f"Cluster {wanted} of stack {join.stack} cannot be joined: {found.closed}."
+        raise refuse(message, "Change that.")
     if bool(found.token) != cluster.auth:
         message = f"Stack {join.stack} has token authentication {'on' if found.token else 'off'}."
         raise refuse(message, "Give both clusters the same `auth` and `rayVersion`.")
     if join.peering and not offer.network:
-        raise refuse(
-            f"Stack {join.stack} has no VPC that rayform made.", "Remove `peering`, and link the two."
-        )
+        message = f"Stack {join.stack} has no VPC that rayform made."
+        raise refuse(message, "Remove `peering`, and link the two.")
     own = (pulumi.get_project(), pulumi.get_stack(), cluster.name)
     return RemoteHead(
         address=join.address or found.address,

@@ -99,9 +99,8 @@ class Summary(BaseModel):
             if name not in new.jobs:
                 found.append((f"job {name}", "It is stopped and removed."))
             elif self.jobs.get(name) != new.jobs[name]:
-                found.append(
-                    (f"job {name}", "It has changed, and runs again." if name in self.jobs else "It is new.")
-                )
+                change = "It has changed, and runs again." if name in self.jobs else "It is new."
+                found.append((f"job {name}", change))
         return found
 
 
@@ -134,9 +133,7 @@ def _of_cluster(old: Cluster | None, new: Cluster | None, replaced_pools: set[st
         edited = moved = set()
     for name in sorted(old.groups.keys() | new.groups.keys()):
         if name not in kept:
-            yield (
-                f"Group {name} is new." if name in new.groups else f"Group {name} is removed: its nodes stop."
-            )
+            yield f"Group {name} " + ("is new." if name in new.groups else "is removed: its nodes stop.")
             continue
         if name in edited | moved:
             yield f"Group {name} restarts" + (", on its pool's new machines." if name in moved else ".")

@@ -51,10 +51,8 @@ def _annotate(value: Any, written: Any, key_is_secret: bool, path: tuple[str, ..
         return [_annotate(item, items.get(i), key_is_secret, path) for i, item in enumerate(value)]
     # The engine says only that the key holds a secret somewhere. Any value that the file does not show may be
     # that secret.
-    may_be_secret = path[-2:-1] in (("env",), ("env_vars",), ("headers",)) or path[-1:] in (
-        ("kubeconfig",),
-        ("password",),
-    )
+    in_secret_map = path[-2:-1] in (("env",), ("env_vars",), ("headers",))
+    may_be_secret = in_secret_map or path[-1:] in (("kubeconfig",), ("password",))
     if key_is_secret and may_be_secret and isinstance(value, str) and value and value != written:
         return SecretStr(value)
     return value

@@ -10,8 +10,7 @@ from rayform.plan.cost import HOURS_A_MONTH, Cost, Line
 from rayform.spec.values import GI
 
 # List prices in us-east-1, in dollars an hour.
-CONTROL_PLANE = 0.10
-KMS_KEY = 1 / HOURS_A_MONTH
+CONTROL_PLANE = 0.10 + 1 / HOURS_A_MONTH  # This includes its KMS key.
 NAT_GATEWAY = 0.045 + 0.005  # This includes the gateway's public address.
 ENDPOINT = 0.01
 LOAD_BALANCER = 0.0225
@@ -54,16 +53,13 @@ def _lines(plan: AwsPlan) -> Iterator[Line]:
         yield Line(f"nodes {pool.name}", detail, paid * cheapest, nodes.max * dearest)
         least_disk, most_disk = least_disk + nodes.min * pool.disk_gib, most_disk + nodes.max * pool.disk_gib
     network, target = plan.network, plan.target
-    yield _fixed(
-        "control plane", not target.eks.existing, "EKS cluster with its key", CONTROL_PLANE + KMS_KEY
-    )
+    yield _fixed("control plane", not target.eks.existing, "EKS cluster with its key", CONTROL_PLANE)
     yield _fixed("NAT", len(network.nat_zones), "gateway(s)", NAT_GATEWAY)
     yield _fixed("endpoints", len(network.endpoints) * len(network.control_zones), "interfaces", ENDPOINT)
     yield Line("disks", f"up to {most_disk} GiB of gp3", least_disk * GP3_GIB, most_disk * GP3_GIB)
     exposures = [exposure for cluster in plan.all_clusters for exposure in cluster.exposed_ports.values()]
-    yield _fixed(
-        "load balancers", sum(e.service_type == "LoadBalancer" for e in exposures), "NLB", LOAD_BALANCER
-    )
+    nlbs = sum(exposure.service_type == "LoadBalancer" for exposure in exposures)
+    yield _fixed("load balancers", nlbs, "NLB", LOAD_BALANCER)
     albs = sum(has_alb(service.spec.expose, target) for service in plan.services)
     yield _fixed("ingress", albs, "ALB", LOAD_BALANCER)
     lustre = sum(item.size for item in target.filesystems.values() if item.kind == "lustre") / GI

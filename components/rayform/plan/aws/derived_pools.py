@@ -4,12 +4,11 @@ import hashlib
 from collections.abc import Mapping, Sequence
 
 from rayform import spec
-from rayform.nested import Json, dig
+from rayform.nested import Json
 from rayform.plan import ClusterPlan, GroupPlan, Plan
 from rayform.plan.aws.machines import DAEMON_MIB, DAEMON_MILLICORES, EKS_DAEMON_MILLICORES, Machine
 from rayform.plan.aws.pools import SERVERS, SYSTEM, PoolPlan, Region, plan_pool
 from rayform.plan.kubernetes import fault_tolerance, prometheus
-from rayform.plan.kubernetes.objects import amount
 from rayform.plan.kubernetes.pod_size import AUTOSCALER_SIZE, NOTHING, RELAY_SIZE, Size
 from rayform.plan.kubernetes.scale import Scale
 from rayform.spec import aws
@@ -98,14 +97,9 @@ def _requests(deployment: Json) -> Size:
     """A pod needs the sum of its containers, or its largest init container if that is more."""
     pod = deployment["spec"]["template"]["spec"]
 
-    def need(resource: str) -> float:
-        main, init = (
-            [float(amount(dig(each, "resources", "requests", resource)) or 0) for each in pod.get(key, ())]
-            for key in ("containers", "initContainers")
-        )
-        return max([sum(main), *init])
-
-    return Size(need("cpu"), int(need("memory")))
+    running = NOTHING.plus(*map(Size.of, pod["containers"]))
+    phases = [running, *map(Size.of, pod.get("initContainers", ()))]
+    return Size(max(size.cpu for size in phases), max(size.memory for size in phases))
 
 
 def servers_beyond(plan: Plan, system: PoolPlan, scale: Scale) -> Size | None:

@@ -16,15 +16,8 @@ REVISION_ANNOTATION = "rayform.io/revision"
 # KubeRay's name for the head's group, in the label `ray.io/group`.
 HEAD_GROUP = "headgroup"
 # No pod depends on these fields. The operator and the autoscaler read them as they change.
-_SCALING = (
-    "replicas",
-    "minReplicas",
-    "maxReplicas",
-    "scaleStrategy",
-    "priority",
-    "idleTimeoutSeconds",
-    "upscalingMode",
-)
+_COUNTS = ("replicas", "minReplicas", "maxReplicas")
+_SCALING = (*_COUNTS, "scaleStrategy", "priority", "idleTimeoutSeconds", "upscalingMode")
 # Fields of the cluster that the operator builds into the head's pod.
 _HEAD_INPUTS = (
     "authOptions",
@@ -101,9 +94,8 @@ def ray_cluster(cluster: ClusterPlan, namespace: str) -> Json:
     for name, group in groups_of(stamped).items():
         revision = digest([seed, {key: value for key, value in group.items() if key not in _SCALING}])
         seed = revision if name == HEAD_GROUP else seed
-        group["template"] = merge(
-            group["template"], {"metadata": {"annotations": {REVISION_ANNOTATION: revision}}}
-        )
+        stamp = {"metadata": {"annotations": {REVISION_ANNOTATION: revision}}}
+        group["template"] = merge(group["template"], stamp)
     return stamped
 
 
@@ -120,8 +112,7 @@ def group_name(key: str) -> str:
 
 
 def revision_of(pod_or_template: Json) -> str | None:
-    revision: str | None = pod_or_template.get("metadata", {}).get("annotations", {}).get(REVISION_ANNOTATION)
-    return revision
+    return dig(pod_or_template, "metadata", "annotations", REVISION_ANNOTATION) or None
 
 
 def _group(cluster: ClusterPlan, group: GroupPlan) -> Json:

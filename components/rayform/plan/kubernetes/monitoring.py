@@ -26,10 +26,9 @@ def dashboard_env(cluster: ClusterPlan) -> dict[str, str]:
     if not (wanted := cluster.monitoring):
         return {}
     grafana = f"http://{GRAFANA}:{GRAFANA_PORT}" if wanted.grafana else wanted.grafana_url
+    prometheus = f"http://{PROMETHEUS}:{PROMETHEUS_PORT}" if wanted.prometheus else wanted.prometheus_url
     return compact(
-        RAY_PROMETHEUS_HOST=f"http://{PROMETHEUS}:{PROMETHEUS_PORT}"
-        if wanted.prometheus
-        else wanted.prometheus_url,
+        RAY_PROMETHEUS_HOST=prometheus,
         RAY_GRAFANA_HOST=grafana,
         RAY_GRAFANA_IFRAME_HOST=grafana and wanted.grafana_browser_url,
     )
@@ -95,13 +94,12 @@ def monitors(cluster: ClusterPlan, namespace: str) -> list[Json]:
     if not (wanted := cluster.monitoring) or wanted.prometheus:
         return []
     token = {"credentials": {"name": security.credential_name(cluster, "token"), "key": "auth_token"}}
+    relabelings = [{"sourceLabels": [source], "targetLabel": label} for label, source in LABELS.items()]
     endpoints = [
         compact(
             port=port,
             authorization=token if cluster.auth else None,
-            relabelings=[
-                {"sourceLabels": [source], "targetLabel": label} for label, source in LABELS.items()
-            ],
+            relabelings=relabelings,
         )
         for port in ("metrics", *head_ports(cluster))
     ]

@@ -55,6 +55,12 @@ def _scrape(cluster: ClusterPlan, namespace: str) -> Json:
     )
 
 
+def _token_source(cluster: ClusterPlan) -> Json:
+    """The Secret is optional, because a job's token is created after the gate, which needs Prometheus."""
+    items = [{"key": "auth_token", "path": cluster.name}]
+    return {"secret": {"name": security.credential_name(cluster, "token"), "optional": True, "items": items}}
+
+
 def _prometheus(wanted: Prometheus, clusters: tuple[ClusterPlan, ...], namespace: str) -> list[Json]:
     receivers = {"alertmanagers": [{"static_configs": [{"targets": [wanted.alertmanager]}]}]}
     config = compact(
@@ -64,18 +70,7 @@ def _prometheus(wanted: Prometheus, clusters: tuple[ClusterPlan, ...], namespace
         scrape_configs=[_scrape(cluster, namespace) for cluster in clusters],
     )
     rules = {"groups": [monitoring.alerts(cluster, namespace) for cluster in clusters]}
-    tokens = [
-        {
-            "secret": {
-                "name": security.credential_name(cluster, "token"),
-                # A job's token is created after the gate, and the gate needs Prometheus to be running.
-                "optional": True,
-                "items": [{"key": "auth_token", "path": cluster.name}],
-            }
-        }
-        for cluster in clusters
-        if cluster.auth
-    ]
+    tokens = [_token_source(cluster) for cluster in clusters if cluster.auth]
     container = {
         "name": "prometheus",
         "image": wanted.image,

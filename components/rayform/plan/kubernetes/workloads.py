@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import yaml
 
-from rayform.nested import Json, compact
+from rayform.nested import Json, compact, dig
 from rayform.plan import job as jobs
 from rayform.plan import serve
 from rayform.plan.kubernetes import manifests, pods, security
@@ -78,9 +78,9 @@ def ray_service(service: ServicePlan, namespace: str) -> Json:
 
 
 def release_of(cluster_spec: Json) -> str | None:
-    annotations = cluster_spec["headGroupSpec"]["template"].get("metadata", {}).get("annotations", {})
-    release: str | None = annotations.get(RELEASE_ANNOTATION)
-    return release
+    return (
+        dig(cluster_spec, "headGroupSpec", "template", "metadata", "annotations", RELEASE_ANNOTATION) or None
+    )
 
 
 def ingresses(service: ServicePlan, namespace: str) -> list[Json]:

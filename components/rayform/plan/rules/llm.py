@@ -41,10 +41,8 @@ def _model(path: Path, config: Json, application: spec.Application) -> _Model | 
     accelerator = config.get("accelerator_type")
     # Ray reads A10 as A10G.
     accelerator = {"A10": "A10G"}.get(accelerator, accelerator) if isinstance(accelerator, str) else None
-    on_other_hardware = dig(config, "accelerator_config", "kind") not in (None, "gpu") or config.get(
-        "use_cpu"
-    )
-    if on_other_hardware or (accelerator or "").startswith("TPU"):
+    on_other_hardware = dig(config, "accelerator_config", "kind") not in (None, "gpu")
+    if on_other_hardware or config.get("use_cpu") or (accelerator or "").startswith("TPU"):
         return None
     tensor, pipeline, data = (
         _number(dig(config, "engine_kwargs", f"{kind}_parallel_size"), 1)

@@ -49,7 +49,7 @@ def _facts(item: Mapping[str, Any]) -> InstanceType | None:
         return None
     network, gpus = item["NetworkInfo"], item.get("GpuInfo", {}).get("Gpus", [])
     efas = network.get("EfaInfo", {}).get("MaximumEfaInterfaces", 0)
-    cards = network["NetworkCards"]
+    cards, disks = network["NetworkCards"], item.get("InstanceStorageInfo", {})
     takes_efa = [card["NetworkCardIndex"] for card in cards if "efa" in card.get("InterfaceTypes", ())]
     return InstanceType(
         cpu=item["VCpuInfo"]["DefaultVCpus"],
@@ -63,9 +63,7 @@ def _facts(item: Mapping[str, Any]) -> InstanceType | None:
         first_efa_card=min(takes_efa, default=int(1 < efas < len(cards))),
         interfaces=cards[0]["MaximumNetworkInterfaces"],
         addresses=network["Ipv4AddressesPerInterface"],
-        nvme_gb=item["InstanceStorageInfo"]["TotalSizeInGB"]
-        if item.get("InstanceStorageInfo", {}).get("NvmeSupport", "unsupported") != "unsupported"
-        else 0,
+        nvme_gb=0 if disks.get("NvmeSupport", "unsupported") == "unsupported" else disks["TotalSizeInGB"],
     )
 
 

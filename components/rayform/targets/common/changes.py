@@ -22,16 +22,19 @@ def is_mocked() -> bool:
 
 
 def when_idle(
-    owner: pulumi.Resource, plan: ClusterPlan, wanted: pulumi.Input[DesiredState], cluster: pulumi.Output[Any]
+    owner: pulumi.Resource,
+    plan: ClusterPlan,
+    desired: pulumi.Input[DesiredState],
+    cluster: pulumi.Output[Any],
 ) -> pulumi.Output[list[pulumi.Resource]]:
     """Returns a value for `depends_on`, which resolves once the cluster may be changed."""
 
     async def clear(both: list[Any]) -> list[pulumi.Resource]:
-        live, wanted = both
-        await wait_until_idle(owner, plan, live, partial(live.effects, wanted))
+        live, desired = both
+        await wait_until_idle(owner, plan, live, partial(live.effects, desired))
         return []
 
-    return pulumi.Output.unsecret(pulumi.Output.all(cluster, wanted).apply(clear))
+    return pulumi.Output.unsecret(pulumi.Output.all(cluster, desired).apply(clear))
 
 
 async def wait_until_idle(

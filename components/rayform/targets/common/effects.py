@@ -55,7 +55,7 @@ class DesiredState:
 class Live(Protocol):
     """A cluster as it runs before an update. The cluster may not exist yet."""
 
-    def effects(self, wanted: DesiredState) -> list[str]:
+    def effects(self, desired: DesiredState) -> list[str]:
         """A sentence for each thing that the update will stop."""
 
     def running_jobs(self) -> list[str]: ...

@@ -11,7 +11,7 @@ from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.endpoint import Endpoint, Route
 from rayform.dashboard.tunnel import forwarded, tunnel
 from rayform.findings import RayformError
-from rayform.nested import Json
+from rayform.nested import Json, dig
 from rayform.plan.expectation import Expectation
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL
 from rayform.plan.kubernetes.workloads import serve_service_name
@@ -30,7 +30,7 @@ LOAD_BALANCER_SECONDS = 300
 _CLASSES_WITH_ADDRESS = ("alb",)
 
 
-class KubernetesAccess(BaseModel):
+class KubernetesAccess(BaseModel, defer_build=True):
     name: str
     namespace: str
     kubeconfig: str | None = None
@@ -61,37 +61,36 @@ class KubernetesAccess(BaseModel):
         return str(status.get("activeServiceStatus", {}).get("rayClusterName", ""))
 
     def wait(self, expectation: Expectation, deadline: float, progress: Progress) -> Check:
-        check = Check(
-            name="started", outcome="fail", expected="every pod is ready and every Service exists", seen=""
-        )
+        expected = "every pod is ready and every Service exists"
+        check = Check(name="started", outcome="fail", expected=expected, seen="")
         diagnosis, report = self.diagnosis(), without_repeats(progress)
         if expectation.suspended:
             return self._wait_until_suspended(deadline)
         if not (name := self.active()):
-            return check.model_copy(update={"seen": "no cluster has the traffic", "fix": "Run `pulumi up`."})
+            return check.concluded("fail", "no cluster has the traffic", "Run `pulumi up`.")
         for snapshot in watch(self.api, name, deadline):
             services = self._services(expectation)
             if missing := [key for key, service in services.items() if service is None]:
                 seen = f"the Service {self.service_name(missing[0])} does not exist"
-                return check.model_copy(update={"seen": seen, "fix": "Run `pulumi up --refresh`."})
+                return check.concluded("fail", seen, "Run `pulumi up --refresh`.")
             if stale := [group.name for group in snapshot.groups if group.stale]:
                 seen = f"group {stale[0]} still runs pods from before the last change"
-                return check.model_copy(update={"seen": seen, "fix": "Run `pulumi up`, which replaces them."})
+                return check.concluded("fail", seen, "Run `pulumi up`, which replaces them.")
             short = [group for group in snapshot.groups if group.ready < group.needed]
             if problem := snapshot.problem(diagnosis, short):
-                return check.model_copy(update={"seen": problem.cause, "fix": problem.fix})
+                return check.concluded("fail", problem.cause, problem.fix)
 
             unaddressed = [key for key, service in services.items() if service and not _has_address(service)]
             unaddressed += ["the Ingress"] if self._awaits_ingress() else []
             status = f"pods ready: {snapshot.census()}"
             status += "".join(f"; the load balancer for {key} has no address" for key in unaddressed)
             if not (short or unaddressed or snapshot.leaving):
-                return check.model_copy(update={"outcome": "pass", "seen": status})
+                return check.concluded("pass", status)
             report(status)
         fix = f"See `kubectl -n {self.namespace} get events`, or raise `verify.timeout`."
         if late := [group.name for group in short if group.name in self.late_groups]:
             fix = f"Check that the Capacity Block of group {late[0]} has started. {fix}"
-        return check.model_copy(update={"seen": f"time ran out with {status}", "fix": fix})
+        return check.concluded("fail", f"time ran out with {status}", fix)
 
     def is_settled(self) -> bool:
         return look(self.api, self.name).settled
@@ -120,16 +119,14 @@ class KubernetesAccess(BaseModel):
         wanted = {name: group.zones for name, group in expectation.groups.items() if group.zones}
         if not wanted:
             return
-        nodes = {
-            node["metadata"]["name"]: node["metadata"]["labels"] for node in self.api.items("/api/v1/nodes")
-        }
+        nodes = {node["metadata"]["name"]: node["metadata"] for node in self.api.items("/api/v1/nodes")}
+
+        def zone_of(group: str, pod: Json) -> str:
+            label = expectation.groups[group].zone_label
+            return dig(nodes, pod["spec"]["nodeName"], "labels", label) or "no known zone"
+
         found = {
-            (
-                group.name,
-                nodes.get(pod["spec"]["nodeName"], {}).get(
-                    expectation.groups[group.name].zone_label, "no known zone"
-                ),
-            )
+            (group.name, zone_of(group.name, pod))
             for group in look(self.api, self.active()).groups
             for pod in group.current
             if group.name in wanted and "nodeName" in pod["spec"]

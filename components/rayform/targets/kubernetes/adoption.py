@@ -10,7 +10,7 @@ from rayform.targets.kubernetes.api import Api
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
-def _shape(pod: Json) -> tuple[str, Json]:
+def _image_and_limits(pod: Json) -> tuple[str, Json]:
     ray = pod["spec"]["containers"][0]
     return ray["image"], {key: amount(size) for key, size in ray["resources"].get("limits", {}).items()}
 
@@ -20,7 +20,7 @@ def adopted_revision(pod: Json, groups: dict[str, Json]) -> str | None:
     template = groups.get(pod["metadata"]["labels"]["ray.io/group"], {}).get("template")
     if not template or manifests.revision_of(pod):
         return None
-    (image, limits), (wanted_image, wanted_limits) = _shape(pod), _shape(template)
+    (image, limits), (wanted_image, wanted_limits) = _image_and_limits(pod), _image_and_limits(template)
     # A pod may have had no limit where the spec needs a size.
     is_alike = image == wanted_image and all(
         wanted_limits.get(key, 0) == size for key, size in limits.items()
@@ -59,10 +59,8 @@ def adopt_pods(api: Api, name: str) -> None:
     groups = manifests.groups_of(api.require("rayclusters", name))
     for pod in api.pods(name):
         if revision := adopted_revision(pod, groups):
-            marks = {
-                "annotations": {manifests.REVISION_ANNOTATION: revision},
-                "labels": {CLUSTER_LABEL: name},
-            }
+            marks = {"annotations": {manifests.REVISION_ANNOTATION: revision}}
+            marks["labels"] = {CLUSTER_LABEL: name}
             api.patch("pods", pod["metadata"]["name"], {"metadata": marks})
 
 
@@ -71,8 +69,7 @@ def token_of(api: Api, pod: Json) -> str | None:
     for variable in pod["spec"]["containers"][0].get("env", []):
         if variable["name"] == "RAY_AUTH_TOKEN":
             if source := variable.get("valueFrom", {}).get("secretKeyRef"):
-                return base64.b64decode(
-                    api.require("secrets", source["name"])["data"][source["key"]]
-                ).decode()
+                secret = api.require("secrets", source["name"])
+                return base64.b64decode(secret["data"][source["key"]]).decode()
             return str(variable.get("value", ""))
     return None

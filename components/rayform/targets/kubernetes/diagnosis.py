@@ -185,9 +185,8 @@ class Diagnosis:
 
     def _node_is_coming(self, pod: Json) -> bool:
         reasons = [event["reason"] for event in self._api.events(pod)]
-        return next(
-            (r in _NODE_COMING for r in reversed(reasons) if r in (*_NODE_COMING, "NotTriggerScaleUp")), False
-        )
+        decisions = [reason for reason in reasons if reason in (*_NODE_COMING, "NotTriggerScaleUp")]
+        return bool(decisions) and decisions[-1] in _NODE_COMING
 
     def _unbound(self, pod: Json) -> Iterator[Problem]:
         """Reports a claim only once an event complains about it, because a provisioner may take minutes."""

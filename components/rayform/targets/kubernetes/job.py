@@ -24,6 +24,8 @@ from rayform.targets.kubernetes.connection import kube_connection
 from rayform.targets.kubernetes.operator_checks import require_queue
 from rayform.targets.kubernetes.run import RunProvider
 
+_REVISION_PATH = f'metadata.annotations["{REVISION_ANNOTATION}"]'
+
 
 class _Run(Step, module="rayform", name="Run"):
     status: Output[str]
@@ -80,9 +82,7 @@ class RayJob(DeployedJob):
             parent=self,
             depends_on=Output.unsecret(access.apply(partial(_admitted, job.spec.queue, needs))),
             # KubeRay ignores every edit to a RayJob, so a changed one is replaced.
-            replace_on_changes=None
-            if job.spec.schedule
-            else [f'metadata.annotations["{REVISION_ANNOTATION}"]'],
+            replace_on_changes=None if job.spec.schedule else [_REVISION_PATH],
             delete_before_replace=True,
         )
         manifest = deferred(lambda real: workloads.ray_job(real, where))

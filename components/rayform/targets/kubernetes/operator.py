@@ -81,10 +81,6 @@ class KubeRayOperator(pulumi.ComponentResource):
             opts=ResourceOptions(parent=self, depends_on=[registration], retain_on_delete=True),
         )
         after = ResourceOptions(parent=self, depends_on=[installed], protect=False)
-        _Crds(
-            CrdsProvider(),
-            name,
-            props | {"revision": installed.status.apply(lambda status: status and status.revision)},
-            after,
-        )
+        revision = installed.status.apply(lambda status: status and status.revision)
+        _Crds(CrdsProvider(), name, props | {"revision": revision}, after)
         self.register_outputs({})
