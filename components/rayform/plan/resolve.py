@@ -103,10 +103,8 @@ def resolve_cluster(
     has_auth = Version(version) >= versions.RAY_WITH_TOKEN_AUTH
     auth = has_auth if cluster.auth is None else cluster.auth
     shared_env = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token" if auth else "disabled"}
-    shared_env |= _present(
-        RAY_raylet_report_resources_period_milliseconds=_milliseconds(cluster.head.resource_report_period)
-    )
-
+    period = _milliseconds(cluster.head.resource_report_period)
+    shared_env |= _present(RAY_raylet_report_resources_period_milliseconds=period)
     shared_env |= CURATOR_ENV if cluster.curator else {}
     share = CURATOR_STORE_SHARE if cluster.curator else OBJECT_STORE_SHARE
 
@@ -215,9 +213,8 @@ def _needs_larger_head(
     Where it may find no room, the rule `small-head` warns instead.
     """
     head = cluster.head
-    if cluster.join or not (
-        head.gpus or head.neuron_devices or any(w.devices.has_accelerators for w in workers)
-    ):
+    has_accelerators = any(worker.devices.has_accelerators for worker in workers)
+    if cluster.join or not (head.gpus or head.neuron_devices or has_accelerators):
         return False
     if head.pool:
         groups = (

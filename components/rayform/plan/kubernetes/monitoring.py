@@ -96,11 +96,7 @@ def monitors(cluster: ClusterPlan, namespace: str) -> list[Json]:
     token = {"credentials": {"name": security.credential_name(cluster, "token"), "key": "auth_token"}}
     relabelings = [{"sourceLabels": [source], "targetLabel": label} for label, source in LABELS.items()]
     endpoints = [
-        compact(
-            port=port,
-            authorization=token if cluster.auth else None,
-            relabelings=relabelings,
-        )
+        compact(port=port, authorization=token if cluster.auth else None, relabelings=relabelings)
         for port in ("metrics", *head_ports(cluster))
     ]
     bodies = {

@@ -25,9 +25,8 @@ def temp_directory(cluster: spec.Cluster, start_params: dict[str, str]) -> str:
 
 
 def spill_directory(cluster: spec.Cluster, start_params: dict[str, str]) -> PurePosixPath:
-    return PurePosixPath(
-        start_params.get("object-spilling-directory") or temp_directory(cluster, start_params)
-    )
+    chosen = start_params.get("object-spilling-directory")
+    return PurePosixPath(chosen or temp_directory(cluster, start_params))
 
 
 def spills_to_node(

@@ -96,10 +96,8 @@ def _cuda(path: Path, image: StockImage, cuda: Cuda, machine: Machine) -> Iterat
 def _efa(
     path: Path, cluster: ClusterPlan, group: GroupPlan, image: StockImage, machine: Machine
 ) -> Iterator[Finding]:
-    mounts = [
-        *cluster.spec.mounts,
-        *(m.get("mountPath") for m in maps_in(group.patch.ray.get("volumeMounts"))),
-    ]
+    patched = (mount.get("mountPath") for mount in maps_in(group.patch.ray.get("volumeMounts")))
+    mounts = [*cluster.spec.mounts, *patched]
     has_mounted_libraries = any(str(mount).startswith("/opt/amazon") for mount in mounts)
     if has_mounted_libraries or not (lack := efa_lack(image, machine)):
         return

@@ -157,10 +157,8 @@ class Api:
 
     def events(self, item: Json) -> list[Json]:
         """Lists the events of an object, oldest first."""
-        events = self.items(
-            self.path("events"), fieldSelector=f"involvedObject.uid={item['metadata']['uid']}"
-        )
-        return sorted(events, key=event_time)
+        selector = f"involvedObject.uid={item['metadata']['uid']}"
+        return sorted(self.items(self.path("events"), fieldSelector=selector), key=event_time)
 
     def delete_pod(self, pod: Json) -> None:
         self.delete("pods", pod["metadata"]["name"])

@@ -3,13 +3,13 @@
 from rayform.findings import RayformError
 from rayform.targets.kubernetes.api import Api, Refused
 
+_OPERATOR = "app.kubernetes.io/name=kuberay-operator"
+
 
 def require_operator(api: Api, namespace: str | None, feature: str | None = None) -> None:
     """`namespace` is where the NetworkPolicy admits the operator from, if there is a policy."""
     try:
-        found = api.items(
-            "/apis/apps/v1/deployments", labelSelector="app.kubernetes.io/name=kuberay-operator"
-        )
+        found = api.items("/apis/apps/v1/deployments", labelSelector=_OPERATOR)
     except Refused:  # A user may see only their own namespace.
         return
     places = sorted({deployment["metadata"]["namespace"] for deployment in found})
@@ -18,9 +18,7 @@ def require_operator(api: Api, namespace: str | None, feature: str | None = None
             f"The KubeRay operator runs in namespace {places[0]}, and the NetworkPolicy admits it from "
             f"{namespace}.\nSet the target's `operator.namespace` to {places[0]}."
         )
-    containers = [
-        each for deployment in found for each in deployment["spec"]["template"]["spec"]["containers"]
-    ]
+    containers = [each for item in found for each in item["spec"]["template"]["spec"]["containers"]]
     if found and feature and not any(f"{feature}=true" in str(each.get("args")) for each in containers):
         raise RayformError(
             f"The KubeRay operator in namespace {places[0]} has its feature {feature} off.\n"

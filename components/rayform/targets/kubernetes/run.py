@@ -33,9 +33,7 @@ class RunProvider(Provider):
 def _recreate(api: Api, job: Json, timeout: float) -> None:
     """Deletes the RayJob and applies it again under the field manager of Pulumi's provider."""
     metadata = job["metadata"]
-    manager = next(
-        fields["manager"] for fields in metadata["managedFields"] if fields["operation"] == "Apply"
-    )
+    manager = next(each["manager"] for each in metadata["managedFields"] if each["operation"] == "Apply")
     del metadata["annotations"][REPORTED]
     fresh = {key: job[key] for key in ("apiVersion", "kind", "spec")}
     fresh["spec"].pop("suspend", None)
@@ -87,9 +85,8 @@ class _Run:
         return "started" if status.get("jobStatus") else "starting"
 
     def _submitters(self) -> list[Json]:
-        pods = self._api.items(
-            self._api.path("pods"), labelSelector=f"batch.kubernetes.io/job-name={self._name}"
-        )
+        selector = f"batch.kubernetes.io/job-name={self._name}"
+        pods = self._api.items(self._api.path("pods"), labelSelector=selector)
         return sorted(pods, key=lambda pod: str(pod["metadata"]["creationTimestamp"]))[-1:]
 
     def _ending(self, job: Json) -> str:
@@ -119,7 +116,6 @@ class _Run:
     def _fail(self, problem: Problem) -> NoReturn:
         # If the job has a cluster of its own that only half started, suspending the job frees its machines.
         stop = {"suspend": True} if "rayClusterSpec" in self._job["spec"] else {}
-        self._api.patch(
-            "rayjobs", self._name, {"metadata": {"annotations": {REPORTED: "true"}}, "spec": stop}
-        )
+        reported = {"annotations": {REPORTED: "true"}}
+        self._api.patch("rayjobs", self._name, {"metadata": reported, "spec": stop})
         raise failure(f"Job {self._name} failed.", problem.cause, problem.fix)

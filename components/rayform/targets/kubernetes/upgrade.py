@@ -129,8 +129,7 @@ class _Upgrade:
             return
         annotations = wanted.get("metadata", {}).get("annotations", {})
         earlier = json.loads(live["metadata"].get("annotations", {}).get(_OUR_ANNOTATIONS, "[]"))
-        annotations = (
-            dict.fromkeys(earlier) | annotations | {_OUR_ANNOTATIONS: json.dumps(sorted(annotations))}
-        )
+        listing = {_OUR_ANNOTATIONS: json.dumps(sorted(annotations))}
+        annotations = dict.fromkeys(earlier) | annotations | listing
         body = {"externalTrafficPolicy": None} | wanted.get("spec", {})
         self._api.patch("services", name, {"metadata": {"annotations": annotations}, "spec": body})

@@ -25,7 +25,7 @@ from rayform.targets.local.serving import ServeProvider
 from rayform.targets.local.target import revisions
 
 
-class Home(dynamic.Resource, module="rayform", name="Home"):
+class ClusterFolder(dynamic.Resource, module="rayform", name="Home"):
     home: Output[str]
     """The cluster's id."""
 
@@ -90,7 +90,7 @@ class LocalRayCluster(DeployedCluster):
         service: ServicePlan | None = None,
     ) -> None:
         super().__init__("rayform:index:LocalRayCluster", name, None, opts)
-        cluster_id, secrets = Home(name, self).home, Secrets(name, plan, self)
+        cluster_id, secrets = ClusterFolder(name, self).home, Secrets(name, plan, self)
         replicas = {group.name: group.replicas.min for group in plan.members}
         desired = DesiredState(revisions(plan, root), replicas, plan.spec.suspend)
         idle = when_idle(self, plan, desired, cluster_id.apply(LiveCluster))
@@ -136,17 +136,8 @@ class LocalRayCluster(DeployedCluster):
         roster = {"home": cluster_id, "replicas": encode({} if plan.spec.suspend else replicas), "run": None}
         parts.append(_Roster(RosterProvider(), name, roster, child))
         python, ray_version = interpreter(plan, root)
-        self.access = Output.from_input(
-            {
-                "kind": "local",
-                "home": cluster_id,
-                "ports": ports,
-                "dashboard": plan.dashboard,
-                "bin": str(Path(python).parent),
-                "ray_version": ray_version,
-                "tls": plan.spec.tls,
-                "host_address": host,
-            }
-        )
+        runtime = {"bin": str(Path(python).parent), "ray_version": ray_version, "tls": plan.spec.tls}
+        head_at = {"host_address": host, "ports": ports, "dashboard": plan.dashboard}
+        self.access = Output.from_input({"kind": "local", "home": cluster_id, **head_at, **runtime})
         self.revision = Output.all(*(part.run for part in parts)).apply(" ".join)
         self.record(plan)

@@ -10,7 +10,7 @@ from rayform.nested import compact
 from rayform.plan import JobPlan
 from rayform.plan import job as jobs
 from rayform.targets.common.deployed import DeployedCluster, DeployedJob
-from rayform.targets.local.component import Home, secret_values
+from rayform.targets.local.component import ClusterFolder, secret_values
 from rayform.targets.local.folder import code_folder
 from rayform.targets.local.node import NodeSpec
 from rayform.targets.local.run import RunProvider
@@ -33,7 +33,7 @@ class LocalRayJob(DeployedJob):
         opts: ResourceOptions,
     ) -> None:
         super().__init__("rayform:index:LocalRayJob", name, None, opts)
-        cluster_id, plan, settings = Home(name, self).home, job.cluster, job.spec
+        cluster_id, plan, settings = ClusterFolder(name, self).home, job.cluster, job.spec
         tls = None
         if on:
             connection = compact(dashboard=on.dashboard_url, token=on.token)

@@ -22,7 +22,7 @@ from rayform.targets.slurm.run import RunProvider
 from rayform.targets.slurm.target import expectation
 
 
-class _Home(dynamic.Resource, module="rayform", name="SlurmHome"):
+class _AllocationFolder(dynamic.Resource, module="rayform", name="SlurmHome"):
     allocation: Output[str]
 
 
@@ -47,7 +47,9 @@ class _AllocationInputs:
         target, groups = batch.target_of(plan), batch.components(plan)
         login = Login(ssh=target.ssh, ssh_config=target.ssh_config).model_dump_json()
         props = {"cluster": plan.name, "login": login, "directory": target.directory, "allocation": None}
-        self.allocation = _Home(HomeProvider(), name, props, ResourceOptions(parent=parent)).allocation
+        self.allocation = _AllocationFolder(
+            HomeProvider(), name, props, ResourceOptions(parent=parent)
+        ).allocation
         secrets = Secrets(name, plan, parent)
         self.token, self.revision = secrets.token, batch.revision(plan)
 
@@ -134,14 +136,11 @@ class SlurmRayJob(DeployedJob):
     ) -> None:
         super().__init__("rayform:index:SlurmRayJob", name, None, opts)
         source = on or _AllocationInputs(name, job.cluster, timeout, self)
-        request = {
-            "entrypoint": jobs.entrypoint(job, job.spec.retries),
-            "runtime_env": jobs.runtime_env(job, ""),
-        }
+        entrypoint, runtime_env = jobs.entrypoint(job, job.spec.retries), jobs.runtime_env(job, "")
         props = {
             "name": job.name,
             "revision": jobs.revision(job),
-            "request": encode(request),
+            "request": encode({"entrypoint": entrypoint, "runtime_env": runtime_env}),
             "folder": job.spec.folder,
             "wait": job.spec.wait,
             "allocation": source.allocation,
