@@ -143,12 +143,10 @@ class ControlPlane:
                 self.daemons[key] = starters[key]()
 
 
-def main(home, prefix, listener_fd, account, *archives):
+def main(home, prefix, listener_fd, account, images):
     home, prefix = Path(home), Path(prefix)
-    # This runtime only unpacks the images, which each instance then links to.
-    runtime = node.start_cluster(home, prefix, listener_fd, archives)
-    runtime.terminate()
-    runtime.wait()
+    node.start_cluster(home, prefix, listener_fd)
+    (home / "images").symlink_to(images)
     plane = ControlPlane(home, prefix, Account(account))
     plane.announce()
     while True:

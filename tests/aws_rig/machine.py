@@ -6,27 +6,12 @@ The instance has mounts, processes and cgroups of its own. It shares the testbed
 import json
 import os
 import re
-import shutil
 import sys
 from pathlib import Path
 
 from tests.aws_rig.bootstrap import Bootstrap, labels_of, taints_of
-from tests.testbed import node
+from tests.testbed import image_store, node
 from tests.testbed.node import sh, write
-
-_SNAPSHOTS = "io.containerd.snapshotter.v1.overlayfs/snapshots"
-
-
-def copy_images(store, own):
-    """Copies containerd's databases, and links to its files. An import would take many seconds a node."""
-
-    def link_or_copy(source, target):
-        (shutil.copy if source.endswith(".db") else os.link)(source, target)
-
-    shutil.copytree(store, own, ignore=shutil.ignore_patterns("snapshots"), copy_function=link_or_copy)
-    (own / _SNAPSHOTS).mkdir()
-    for snapshot in (store / _SNAPSHOTS).iterdir():
-        (own / _SNAPSHOTS / snapshot.name).symlink_to(snapshot)
 
 
 def report_memory(home, boot):
@@ -68,7 +53,7 @@ def main(home, prefix, port):
     # A tmpfs can claim any size, and takes only what is written to it.
     sh("mount", "-t", "tmpfs", "-o", f"size={boot.disk_bytes}", "tmpfs", "/var/lib/kubelet")
     sh("mount", "--bind", cluster / "shares", "/var/lib/shares")
-    copy_images(cluster / "lib/containerd", home / "lib/containerd")
+    image_store.copy(cluster / "images", home / "lib/containerd")
     node.start_runtime(home, prefix, leases=str(cluster / "leases"))
     settings = {
         **boot.kubelet,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tests.aws_rig import charts
 from tests.aws_rig.account import Account, write_program
 from tests.aws_rig.images import efa_images
+from tests.testbed import image_store
 from tests.testbed.rig import Testbed, start_cluster
 from tools import install, toolchain
 
@@ -27,12 +28,12 @@ class AwsRig:
 
 @contextlib.contextmanager
 def running(folder):
-    archives = [*install.testbed_files(), efa_images()]
+    images = image_store.unpacked([*install.testbed_files(), efa_images()])
     account = Account.new(folder)
     with contextlib.ExitStack() as stack:
         helm_env = stack.enter_context(charts.serving(folder / "charts"))
         provider = "pulumi-resource-kubernetes"
         write_program(folder / provider, toolchain.kubernetes_provider() / provider, **helm_env)
-        module, arguments = "tests.aws_rig.control_plane", [folder, *archives]
+        module, arguments = "tests.aws_rig.control_plane", [folder, images]
         _, testbed = start_cluster(stack, module, arguments, lambda _: account.joined.exists(), _MACHINES)
         yield AwsRig(account, testbed)

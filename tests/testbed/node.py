@@ -9,7 +9,6 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from rayform.dashboard.tunnel import splice
+from tests.testbed import image_store
 from tools import toolchain
 from tools.images import PAUSE_IMAGE
 
@@ -269,8 +269,8 @@ def start_node(home, programs):
     start(home, sys.executable, "-m", "http.server", "--bind=127.0.0.1", "-d", home / "registry", port)
 
 
-def start_cluster(home, prefix, listener_fd, archives):
-    """Starts the control plane, and a container runtime that holds the images. Returns the runtime."""
+def start_cluster(home, prefix, listener_fd):
+    """Prepares the namespaces and starts the control plane."""
     # The rig holds the other end of standard input. If it dies, so does this process and with it every pod.
     threading.Thread(target=lambda: (sys.stdin.read(), os._exit(0)), daemon=True).start()
     listener = socket.socket(fileno=int(listener_fd))
@@ -279,18 +279,14 @@ def start_cluster(home, prefix, listener_fd, archives):
     isolate_network()
     credentials(home, listener.getsockname()[1])
     threading.Thread(target=forward, args=(listener,), daemon=True).start()
-    runtime = start_runtime(home, prefix)
-    with ThreadPoolExecutor(1) as in_order:  # An archive may build on the layers of an earlier one.
-        imports = [in_order.submit(sh, "ctr", "-n", "k8s.io", "images", "import", path) for path in archives]
-        start_control_plane(home, prefix / "bin")
-    for finished in imports:
-        finished.result()
-    return runtime
+    start_control_plane(home, prefix / "bin")
 
 
-def main(home, prefix, listener_fd, *archives):
+def main(home, prefix, listener_fd, images):
     home, prefix = Path(home), Path(prefix)
-    start_cluster(home, prefix, listener_fd, archives)
+    start_cluster(home, prefix, listener_fd)
+    image_store.copy(Path(images), home / "lib/containerd")
+    start_runtime(home, prefix)
     report_cpus(REPORTED_CPUS)
     start_node(home, prefix / "bin")
     while True:

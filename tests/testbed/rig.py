@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.testbed import image_store
 from tests.testbed.chart import make_chart
 from tools import images, install, toolchain
 
@@ -142,9 +143,9 @@ def running():
         yield Testbed({"kind": "kubernetes", "kubeconfig": str(Path(kubeconfig).resolve()), **extra}, [])
         return
 
-    archives = install.testbed_files()
+    store = image_store.unpacked(install.testbed_files())
     with contextlib.ExitStack() as stack:
-        home, testbed = start_cluster(stack, "tests.testbed.node", archives, _node_is_ready, weight=3)
+        home, testbed = start_cluster(stack, "tests.testbed.node", [store], _node_is_ready, weight=3)
         operator = {"chart": str(make_chart(home / "chart")), "image": images.OPERATOR_IMAGE}
         testbed.target["operator"] = operator
         yield testbed
