@@ -32,11 +32,11 @@ def checks_of(cluster):
 
 def bare(cluster):
     with cluster.access.open(cluster.expectation) as endpoint:
-        ending = run_command(
+        result = run_command(
             DashboardClient(endpoint, cluster.token), by_hand.job(BARE), time.monotonic() + 600
         )
-    assert not ending.problem, ending.log
-    return float(ending.tail(1))
+    assert not result.problem, result.log
+    return float(result.log.split()[-1])
 
 
 def on_nodes(nodes, runs):
