@@ -1,6 +1,9 @@
 """The gate on a healthy cluster of real Ray processes."""
 
+import json
 import os
+import re
+import textwrap
 import time
 from xml.etree import ElementTree
 
@@ -11,7 +14,8 @@ from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.endpoint import Endpoint
 from rayform.dashboard.jobs import run_command
 from rayform.targets.local import processes
-from tests.harness import BIN, eventually, run
+from rayform.verify.config import GateConfig
+from tests.harness import BIN, ROOT, eventually, run
 
 pytestmark = pytest.mark.ray
 
@@ -61,6 +65,23 @@ def test_a_sampled_check_reports_its_sample_and_every_node_is_still_counted(heal
     assert checks["tasks"].seen == "ran on 2 nodes (a sample of 2 of 3 nodes)"
     assert checks["nodes"].seen == "a: 1, b: 1, head: 1"
     assert checks["resources"].seen == "2 CPU, 0 GPU, 10 amd_cpu"
+
+
+def test_the_architecture_pages_example_of_a_check_passes(healthy):
+    page = (ROOT / "docs/architecture.md").read_text().partition("## Add a check")[2]
+    example = textwrap.dedent(re.search(r"```py\n(.*?)```", page, re.DOTALL)[1])
+    plan = json.dumps(GateConfig().payload_plan(Endpoint("")))
+
+    result = healthy.python(f"""
+import json
+from rayform.verify.payload import cluster, inventory, plan
+exec({example!r}, module := {{"__name__": "clocks", "__package__": "rayform.verify.payload"}})
+inventory.check_tasks(running := cluster.Cluster(plan.read_plan(json.loads({plan!r}))))
+result = module["check_clocks"](running)
+print(result.outcome, result.seen)
+""")
+
+    assert result == "pass on 3 nodes"
 
 
 def test_every_process_listens_on_loopback_only(healthy):
