@@ -1,5 +1,8 @@
 """Writes the program that a person would: the resources of a preview, flat and with literal inputs."""
 
+import importlib
+import inspect
+
 from tests.targets.aws.recording import snake
 
 START = """
@@ -39,6 +42,9 @@ def _call(state):
         elif kind == "Secret":
             inputs["stringData"] = {"key": "text"}  # The preview hides it.
     keywords = {snake(key): value for key, value in inputs.items()}
+    if package == "aws":  # The provider adds inputs such as `tagsAll`, which the SDK does not take.
+        taken = inspect.signature(getattr(importlib.import_module(where), f"{kind}Args")).parameters
+        keywords = {key: value for key, value in keywords.items() if key in taken}
     return where, f"{where}.{kind}({name!r}, **{keywords!r}"
 
 
