@@ -8,8 +8,8 @@ from tools.shards import SHARDS, shard_of
 
 # The tiers with the longest modules start first, and the pure tests fill the time at the end.
 _TIERS = ("testbed", "eks", "lab", "engine", "aws", "ray")
-# Mars and Curator need much of the machine, and so do the several kubelets of each EKS test.
-_FEWER_WORKERS = {"local": 3, "eks": 2}
+# Two testbeds fill two cores. With more, Ray's agents miss the 15 s that a raylet gives them to start.
+_TWO_WORKERS = ("kubernetes-install", "kubernetes-shared", "eks")
 
 
 def pytest_addoption(parser):
@@ -18,10 +18,10 @@ def pytest_addoption(parser):
     )
 
 
-@pytest.hookimpl(optionalhook=True)
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_xdist_auto_num_workers(config):
-    """A test that deploys spends half of its time waiting, so it takes four workers to fill two cores."""
-    return min(_FEWER_WORKERS.get(name, 4) for name in config.getoption("shard") or ["quick"])
+    """A test that deploys spends some of its time waiting, so it takes three workers to fill two cores."""
+    return 2 if set(config.getoption("shard") or ()) & set(_TWO_WORKERS) else 3
 
 
 def markers(item):
