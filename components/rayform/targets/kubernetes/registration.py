@@ -54,9 +54,9 @@ class OperatorRegistration:
         # Helm refuses to touch a release whose last revision an interrupted update left pending.
         release.forget(api, release.PENDING)
         # Pulumi can only begin with an install, which Helm allows if it has no record or a failed one.
-        last = release.records(api)[-1:]
+        last = release.take_back(api)[-1:]
         if last and not installed and last[0]["metadata"]["labels"]["status"] != "failed":
-            release.forget(api)
+            release.set_aside(api)
 
     def _conflict(self, users: dict[str, Json]) -> str | None:
         if release.records(self._api) and not self._api.get("configmaps", USERS):
@@ -78,10 +78,8 @@ class OperatorRegistration:
     def finish(self) -> None:
         """Brings the CRDs up to the chart's, which Helm does only on the very first install."""
         api = self._api
-        if not (records := release.records(api)):
-            raise RayformError(
-                f"Namespace {api.namespace} has no KubeRay operator.\nRun `pulumi up --refresh`."
-            )
+        if not (records := release.take_back(api)):
+            raise RayformError(f"Namespace {api.namespace} has no operator.\nRun `pulumi up --refresh`.")
         self._write(installed=True, done=False)
         for crd in release.crds(records[-1]):
             live = api.find(path := api.locate(crd))
@@ -102,12 +100,13 @@ class OperatorRegistration:
             if os.environ.get("PULUMI_K8S_DELETE_UNREACHABLE") == "true":
                 return
             raise
+        records = release.take_back(api)
         if users.pop(self._id, None):
             api.patch("configmaps", USERS, {"data": {self._id: None}})
         if others := [f"stack {user['stack']}" for user in users.values()] or _ray_objects(api):
             log(f"The KubeRay operator stays, for {', '.join(others[:5])}.")
             return
-        if not (records := release.records(api)):
+        if not records:
             log(f"Helm has no record of a KubeRay operator in namespace {api.namespace}, so none is removed.")
         for item in release.objects(records[-1]) if records else ():
             api.remove(api.locate(item))
