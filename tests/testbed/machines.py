@@ -1,6 +1,7 @@
 """Node objects without a kubelet, for the real scheduler to place pods on."""
 
 import json
+from functools import partial
 
 from tests.harness import eventually
 
@@ -39,7 +40,8 @@ def add_nodes(testbed, nodes):
 def remove_machines(testbed, namespace, *volumes):
     """Removes the Node objects and, by force, their pods, which no kubelet would end."""
     testbed.kubectl("delete", "rayclusters,services", "--all", "-n", namespace)
-    testbed.kubectl("delete", "--raw", f"/api/v1/namespaces/{namespace}/pods?gracePeriodSeconds=0")
-    testbed.kubectl("delete", "--raw", f"/api/v1/nodes?labelSelector={LABEL}")
+    # The API server ends a request after a minute, which may not be enough for a thousand objects.
+    for path in (f"namespaces/{namespace}/pods?gracePeriodSeconds=0", f"nodes?labelSelector={LABEL}"):
+        eventually(partial(testbed.kubectl, "delete", "--raw", f"/api/v1/{path}", check=False), 600)
     testbed.kubectl("delete", "pvc", "--all", "-n", namespace)
     testbed.kubectl("delete", "--ignore-not-found", "pv", *volumes)
