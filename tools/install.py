@@ -69,16 +69,13 @@ def install_test_tools(shard: str) -> None:
             *(toolchain.kubernetes_provider, toolchain.actionlint, toolchain.aws_tools, toolchain.openssh),
             testbed_files,
         ],
-        "local": [
-            toolchain.pulumi_yaml,
-            partial(toolchain.pytorch, python),
-            toolchain.mars,
-            toolchain.curator,
-        ],
+        "gate": [partial(toolchain.pytorch, python)],
+        "local": [toolchain.pulumi_yaml, toolchain.mars, toolchain.curator],
         "aws": [toolchain.aws_tools],
         "slurm": [toolchain.openssh],
         "kubernetes-install": [testbed_files, partial(toolchain.kuberay_config, toolchain.KUBERAY_OLDEST)],
         "kubernetes-shared": [testbed_files, toolchain.pulumi_yaml],
+        "kubernetes-day-two": [testbed_files],
         "eks": [testbed_files],
     }
     for build in (toolchain.oldest_pulumi, toolchain.current_pulumi, *builds[shard]):

@@ -6,19 +6,33 @@ from collections.abc import Collection
 from pathlib import Path
 
 # `make test` runs the first, which holds every test that is not marked `slow`.
-SHARDS = ("quick", "local", "aws", "slurm", "kubernetes-install", "kubernetes-shared", "eks")
+SHARDS = (
+    "quick",
+    "gate",
+    "local",
+    "aws",
+    "slurm",
+    "kubernetes-install",
+    "kubernetes-shared",
+    "kubernetes-day-two",
+    "eks",
+)
 
 
 def shard_of(markers: Collection[str], fixtures: Collection[str], file: Path) -> str:
     """The one shard that a test belongs to."""
     if "slow" not in markers:
         return "quick"
+    if "testbed" in markers and file.stem in ("test_day_two", "test_services"):
+        return "kubernetes-day-two"
     if "testbed" in markers:
         return "kubernetes-shared" if "kuberay" in fixtures else "kubernetes-install"
     if "eks" in markers:
         return "eks"
     if "lab" in markers:
         return "slurm"
+    if file.parent.name == "verify":
+        return "gate"
     return "aws" if file.parent.name in ("aws", "pull_request") else "local"
 
 

@@ -14,7 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        shard: [local, aws]
+        shard: [gate, local, aws]
     runs-on: ubuntu-24.04
     # A shard takes at most half an hour, but the first run also builds the tools.
     timeout-minutes: 90
@@ -43,7 +43,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        shard: [quick, slurm, kubernetes-install, kubernetes-shared, eks]
+        shard: [quick, slurm, kubernetes-install, kubernetes-shared, kubernetes-day-two, eks]
     runs-on: ${{ vars.RAYFORM_TESTBED_RUNNER || 'ubuntu-24.04' }}
     timeout-minutes: 90
     env:

@@ -104,6 +104,7 @@ def test_the_log_the_exit_status_and_the_ranking_come_back(fleet):
     submit(fleet, "--gpus=1", "--", "true").failed("no cluster takes it", "east/main: no node is that large")
 
 
+@pytest.mark.slow
 def test_work_that_was_submitted_by_other_means_counts(fleet):
     lab = fleet["lab"]
     lab.job(
@@ -140,6 +141,7 @@ def test_a_job_lands_once_on_the_second_choice_when_the_first_is_dead(fleet_with
     assert ran.read_text() == "east\n"
 
 
+@pytest.mark.slow
 def test_a_job_whose_cluster_dies_is_sent_elsewhere_only_if_asked(fleet_without_lab):
     fleet = fleet_without_lab
     lab = fleet["lab"]

@@ -142,6 +142,7 @@ def test_sockets_fail_and_a_job_on_the_gpus_does_not_hide_that(fabric):
         assert "GPUs are in use, and its last all-reduce failed" in fabric.failure()
 
 
+@pytest.mark.slow
 def test_an_image_without_nccl_fails_and_names_the_fix(fabric):
     (fabric.image / "lib/libnccl.so.2").unlink()
 
@@ -234,6 +235,7 @@ def test_an_empty_group_is_skipped_and_a_single_node_still_has_its_image_tried(f
     assert "it has no fi_pingpong" in fabric.failure(expectation=expectation)
 
 
+@pytest.mark.slow
 def test_efa_without_gpus_is_proven_through_libfabric(fabric):
     result = fabric.check(resources={})
     assert result["outcome"] == "pass"

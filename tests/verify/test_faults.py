@@ -118,10 +118,11 @@ def test_a_lost_spill_directory_and_a_gpu_that_is_not_there(ray_cluster, tmp_pat
     assert "Not a directory" in failure(checks, "spilling")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "seen"),
     [
-        pytest.param("sys.modules['pyarrow'] = None", "pyarrow", marks=pytest.mark.slow),
+        ("sys.modules['pyarrow'] = None", "pyarrow"),
         (
             "import hashlib; real = hashlib.sha256; "
             "hashlib.sha256 = lambda data=b'', **_: real(data[:1] if data.count(b' ') == 119 else data)",

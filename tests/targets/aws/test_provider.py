@@ -81,7 +81,8 @@ def test_validation_can_fail(tofu):
     tofu("validate").failed("capacity_type")
 
 
-@pytest.mark.parametrize("name", ["prod", pytest.param("staging", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["prod", "staging"])
 def test_a_stack_deploys_grows_without_replacing_and_is_destroyed(tofu, moto, name):
     def client(service):
         return boto3.client(

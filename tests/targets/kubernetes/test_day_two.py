@@ -11,7 +11,7 @@ from tests.harness import FAST_STOP, QUICK, SECRET, SMALL, eventually
 from tests.targets.kubernetes.stack import Stack
 from tools import images
 
-pytestmark = pytest.mark.testbed
+pytestmark = [pytest.mark.testbed, pytest.mark.slow]
 
 # Holds a CPU of the autoscaled group until it is told to end.
 BUSY = """
@@ -129,7 +129,6 @@ def test_the_dashboard_reaches_prometheus_and_grafana_has_its_panels(stack):
     eventually(lambda: scraped() == {"metrics", "dash-metrics", "as-metrics"})
 
 
-@pytest.mark.slow
 def test_an_update_shows_no_drift_and_kills_no_worker_that_the_autoscaler_started(stack):
     stack.ensure_baseline()
     stack.project.job(BUSY, "--no-wait", "--submission-id=busy").ok()
@@ -167,7 +166,6 @@ def test_a_detached_actor_keeps_its_state_when_the_head_is_deleted(stack):
     assert stack.pods("steady") == worker
 
 
-@pytest.mark.slow
 def test_each_alert_rises_on_its_fault(stack):
     eventually(lambda: alerts(stack) == set())
     stack.python("""
@@ -193,7 +191,6 @@ ray.get([hog("store", "steady").store.remote(), hog("memory", "headgroup").memor
         stack.testbed.kubectl("uncordon", "testbed")
 
 
-@pytest.mark.slow
 def test_the_gate_fails_when_prometheus_is_shut_out(stack):
     (policy,) = stack.get("networkpolicies", "--field-selector=metadata.name=main")
     rules = policy["spec"]["ingress"]
@@ -208,7 +205,6 @@ def test_the_gate_fails_when_prometheus_is_shut_out(stack):
         stack.kubectl("patch", "networkpolicy/main", "-p", json.dumps({"spec": {"ingress": rules}}))
 
 
-@pytest.mark.slow
 def test_the_gate_proves_scaling_from_zero_or_says_what_prevents_it(stack):
     stack.main["workers"]["burst"] |= {
         "proveScaleUp": True,

@@ -79,6 +79,7 @@ def test_a_job_is_retried_and_gets_its_text_unchanged_and_a_failing_one_shows_it
     assert [name for name, uid in stack.job_uids().items() if uid != before[name]] == ["flaky"]
 
 
+@pytest.mark.slow
 def test_an_edit_replaces_the_pods_of_its_group_only(stack, deployed):
     head, workers = stack.pods("headgroup"), stack.pods("cpu")
     stack.main["workers"]["cpu"] |= {

@@ -8,7 +8,7 @@ from tests import workloads
 from tests.harness import AWKWARD, FAST_STOP, QUICK, SMALL, eventually
 from tests.targets.kubernetes.stack import Stack
 
-pytestmark = pytest.mark.testbed
+pytestmark = [pytest.mark.testbed, pytest.mark.slow]
 
 # This client makes a new connection for each request and never retries. It counts the outcomes in a file.
 LOAD = """
@@ -81,7 +81,6 @@ def test_a_service_answers_from_its_group_and_is_probed(stack):
     assert f"//{backend['name']}." in stack.url
 
 
-@pytest.mark.slow
 def test_a_version_that_answers_wrongly_fails_the_update_and_gets_no_request(stack):
     workloads.write_application(stack.project, "wrong")
 
@@ -93,7 +92,6 @@ def test_a_version_that_answers_wrongly_fails_the_update_and_gets_no_request(sta
     assert answers(stack).keys() == {f"v{stack.version}"}
 
 
-@pytest.mark.slow
 def test_a_version_that_does_not_start_fails_the_update(stack):
     workloads.write_application(stack.project, "v9", at_start="raise OSError('no weights')")
 
@@ -102,7 +100,6 @@ def test_a_version_that_does_not_start_fails_the_update(stack):
     assert answers(stack).keys() == {f"v{stack.version}"}
 
 
-@pytest.mark.slow
 def test_a_configuration_that_serve_refuses_fails_the_update_and_the_next_version_deploys(stack):
     workloads.write_application(stack.project, "v9")
     application = stack.values["services"]["chat"]["applications"]["greet"]
@@ -126,7 +123,6 @@ def test_an_upgrade_drops_no_request(stack):
     assert seen.keys() == {f"v{stack.version - 1}", f"v{stack.version}"}
 
 
-@pytest.mark.slow
 def test_scale_and_exposure_change_in_place(stack):
     stack.project.ensure(**stack.values, verify=QUICK)
     eventually(lambda: len(stack.pods()) == 2 and len(clusters(stack)) == 1, 120)
