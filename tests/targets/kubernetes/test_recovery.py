@@ -31,7 +31,7 @@ def test_an_update_that_is_killed_at_any_stage_can_be_resumed_and_destroyed(test
         lambda output: "rayform:Crds" in output,
         has("secrets"),
         has("rayclusters"),
-        lambda output: "main: pods ready" in output,
+        lambda output: "pods ready" in output,  # The gate waits for them, or has found them ready.
         lambda output: "main/nodes" in output,
     )
     main["env"] = {"CHANGED": "1"}
