@@ -177,7 +177,7 @@ def test_a_busy_cluster_refuses_a_change_and_suspend_gives_its_nodes_back(site, 
         on_login.configure({"a": {**ONE_NODE, **more}}, on_login.target, verify=UNGATED)
 
     over_ssh.clean_up()
-    if not site.queue():
+    if not on_login.deployed:
         configure(env={"AN": "earlier version"})
         on_login.up().ok()
     configure()
