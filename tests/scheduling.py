@@ -7,7 +7,7 @@ import pytest
 from tools.shards import SHARDS, shard_of
 
 # The tiers with the longest modules start first, and the pure tests fill the time at the end.
-_TIERS = ("testbed", "eks", "lab", "engine", "aws", "ray")
+_TIERS = ("eks", "testbed", "lab", "engine", "aws", "ray")
 # Two testbeds fill two cores. With more, Ray's agents miss the 15 s that a raylet gives them to start.
 _TWO_WORKERS = ("kubernetes-install", "kubernetes-shared", "kubernetes-day-two", "eks")
 
@@ -36,9 +36,11 @@ def _group(item):
     """Tests of one group run on one worker. Most groups are a module, whose tests share a deployment."""
     if "lab" in markers(item):
         return "lab"  # Two Slurm controllers would give out the same job IDs, which name folders in /tmp.
-    # Each worker would start a testbed of its own, or get in the others' way on the cluster that is given.
-    if "testbed" in markers(item) and (shard(item) == "quick" or os.environ.get("RAYFORM_TEST_KUBECONFIG")):
+    # Beside the other tiers, two cores have room for one Kubernetes at a time. A second starves the first.
+    if shard(item) == "quick" and markers(item) & {"testbed", "eks"}:
         return "testbed"
+    if "testbed" in markers(item) and os.environ.get("RAYFORM_TEST_KUBECONFIG"):
+        return "testbed"  # Workers would get in each other's way on the cluster that is given.
     tier = next((tier for tier in _TIERS if tier in markers(item)), "pure")
     return f"{tier}-{item.module.__name__}"
 

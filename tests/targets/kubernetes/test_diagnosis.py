@@ -65,3 +65,36 @@ def test_a_symptom_fails_the_gate_only_after_its_grace_period(monkeypatch, subje
         return doctor.of_pod("a", subject, room_is_coming=False)
 
     assert next(filter(is_certain, range(900)), None) == certain_after
+
+
+# These are the last lines of `ray start` in Ray 2.61.
+NO_HEAD = "Exception: No node info found for head node in GCS. Did the head node or gcs start successfully?"
+TIMED_OUT = "Exception: The current node timed out during startup. This could happen because some of the"
+
+
+@pytest.mark.parametrize("policy", ["Always", "Never"])
+@pytest.mark.parametrize(
+    ("log", "certain_at", "fix"),
+    [
+        ("Error: No such option: --colour", 2, "`rayStartParams`"),
+        (TIMED_OUT, 3, "`cpu`"),
+        (NO_HEAD, None, ""),
+    ],
+)
+def test_how_many_exits_make_a_crash_loop(policy, log, certain_at, fix):
+    api = Api()
+    api.log_tail = lambda *_: log
+    doctor = diagnosis.Diagnosis(api)
+
+    def problem_at(exits):
+        uid, restarts = (str(exits), 0) if policy == "Never" else ("1", exits - 1)
+        state = {"terminated": {"exitCode": 1}}
+        container = {"name": "ray", "ready": False, "restartCount": restarts, "state": state, "lastState": {}}
+        spec = {"restartPolicy": policy, "containers": [{"name": "ray"}]}
+        exited = pod(containerStatuses=[container]) | {"metadata": {"uid": uid}, "spec": spec}
+        return doctor.of_pod("a", exited, room_is_coming=False)
+
+    problems = {exits: problem for exits in range(1, 9) if (problem := problem_at(exits))}
+
+    assert min(problems, default=None) == certain_at
+    assert all(fix in problem.fix for problem in problems.values())

@@ -17,5 +17,4 @@ def kept_head(cluster: ClusterPlan) -> Finding:
         "which is little for job drivers that import PyTorch."
     )
     size = f"{{cpu: {wanted.cpu:g}, memory: {show_bytes(wanted.memory)}}}"
-    fix = f"Set `head: {size}`, which restarts the cluster."
-    return earlier_default(wanted.path, message, fix)
+    return earlier_default(wanted.path, message, f"Set `head: {size}`, which restarts the cluster.")

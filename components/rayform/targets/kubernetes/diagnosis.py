@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from rayform.nested import Json
+from rayform.scripts.slurm_node import START_TRIES, TIMED_OUT
 from rayform.targets.kubernetes.api import Api, Refused, event_time
 
 # Some symptoms can pass by themselves. These are the seconds that each must last to count as a failure.
@@ -18,16 +19,14 @@ CONFIG_GRACE = 20
 VOLUME_GRACE = 75
 OPERATOR_GRACE = 45
 
-_NO_SUCH_IMAGE = re.compile(
-    "not found|manifest unknown|denied|unauthorized|forbidden|no match for platform", re.I
-)
+_NO_IMAGE = re.compile("(?i)not found|manifest unknown|denied|unauthorized|forbidden|no match for platform")
+_NO_HEAD = "No node info found for head node"
 _IMAGE_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _CONFIG_REASONS = ("CreateContainerConfigError", "CreateContainerError")
 # Cluster Autoscaler and Karpenter say with these that a node is on its way.
 _NODE_COMING = ("TriggeredScaleUp", "Nominated")
-_MOUNT_FIX = "Check the claim or server in `mounts`, and that the node can reach it."
 _STUCK_FIXES = {
-    "FailedMount": _MOUNT_FIX,
+    "FailedMount": "Check the claim or server in `mounts`, and that the node can reach it.",
     "FailedCreatePodSandBox": "Check the group's `runtimeClass`, and the node's runtime and network.",
 }
 
@@ -90,9 +89,7 @@ class Diagnosis:
 
     def of_spec(self, cluster: Json) -> Problem | None:
         """Looks for the event by which the operator refuses a RayCluster that the API server accepted."""
-        writes = [
-            field["time"] for field in cluster["metadata"]["managedFields"] if "f:spec" in field["fieldsV1"]
-        ]
+        writes = [by["time"] for by in cluster["metadata"]["managedFields"] if "f:spec" in by["fieldsV1"]]
         for event in reversed(self._api.events(cluster)):
             if event["reason"].startswith("InvalidRayCluster") and event_time(event) >= max(writes)[:19]:
                 fix = "Correct the field, most likely in `overrides` or a `podTemplate`."
@@ -138,7 +135,7 @@ class Diagnosis:
             waiting = container["state"].get("waiting", {})
             said = waiting.get("message", waiting.get("reason"))
             if waiting.get("reason") in _IMAGE_REASONS:
-                for_good = "Pull" not in waiting["reason"] or _NO_SUCH_IMAGE.search(said)
+                for_good = "Pull" not in waiting["reason"] or _NO_IMAGE.search(said)
                 cause = f"the image {container['image']} cannot be pulled: {said}"
                 yield Problem(cause, "Correct `image`, or add `pullSecrets`.", 0 if for_good else PULL_GRACE)
             elif waiting.get("reason") in _CONFIG_REASONS:
@@ -150,22 +147,27 @@ class Diagnosis:
     def _crash(self, group: str, pod: Json, container: Json) -> Iterator[Problem]:
         """Reports a crash loop: two exits, in one pod or its successors.
 
-        One can be a race with the head's start.
+        A worker that exits because the head's raylet has not registered is not at fault, and a node whose
+        start timed out gets as many tries as on the other targets.
         """
-        now = container["state"].get("terminated")
-        ended = now or container["lastState"].get("terminated")
+        ended = container["state"].get("terminated") or container["lastState"].get("terminated")
         if not ended or "running" in container["state"]:
             return
-        restarts = container["restartCount"]
+        restarts, is_replaced = container["restartCount"], pod["spec"].get("restartPolicy") == "Never"
         self._exits[group] |= {(pod["metadata"]["uid"], number) for number in range(restarts + 1)}
         # The operator replaces a pod only for Ray's own container.
         is_sidecar = container["name"] in [each["name"] for each in pod["spec"]["containers"][1:]]
-        if len(self._exits[group]) < 2 and not (is_sidecar and pod["spec"].get("restartPolicy") == "Never"):
+        if len(self._exits[group]) < 2 and not (is_sidecar and is_replaced):
             return
         log = self._api.log_tail(pod, container["name"]) or ended.get("message", "")
+        tries = len(self._exits[group]) if is_replaced else restarts + 1
+        if _NO_HEAD in log or (TIMED_OUT in log and tries < START_TRIES):
+            return
         fix = "Correct what the log names: the group's `rayStartParams`, `env` or `image`."
         if ended.get("reason") == "OOMKilled":
             fix = "Raise the group's `memory`."
+        elif TIMED_OUT in log:
+            fix = "Ray's agents may need more CPU time to start. Raise the group's `cpu`, or try again."
         how = f"exit code {ended['exitCode']}, {ended.get('reason', 'Error')}"
         yield Problem(f"container {container['name']} keeps exiting ({how})\n{log}".strip(), fix)
 

@@ -79,7 +79,7 @@ class OperatorRegistration:
         """Brings the CRDs up to the chart's, which Helm does only on the very first install."""
         api = self._api
         if not (records := release.take_back(api)):
-            raise RayformError(f"Namespace {api.namespace} has no operator.\nRun `pulumi up --refresh`.")
+            raise RayformError(f"KubeRay is not in namespace {api.namespace}.\nRun `pulumi up --refresh`.")
         self._write(installed=True, done=False)
         for crd in release.crds(records[-1]):
             live = api.find(path := api.locate(crd))
