@@ -8,8 +8,8 @@ from tools.shards import SHARDS, shard_of
 
 # The tiers with the longest modules start first, and the pure tests fill the time at the end.
 _TIERS = ("eks", "testbed", "lab", "engine", "aws", "ray")
-# Two testbeds fill two cores. With more, Ray's agents miss the 15 s that a raylet gives them to start.
-_TWO_WORKERS = ("kubernetes-install", "kubernetes-shared", "kubernetes-day-two", "eks")
+# Two such deployments fill two cores. With more, Ray's processes miss their own limits on the time to start.
+_TWO_WORKERS = ("local", "kubernetes-install", "kubernetes-shared", "kubernetes-day-two", "eks")
 
 
 def pytest_addoption(parser):
