@@ -4,12 +4,15 @@ import os
 
 import pytest
 
+from tests.cpu_shares import own_share
 from tools.shards import SHARDS, shard_of
 
-# The tiers with the longest modules start first, and the pure tests fill the time at the end.
-_TIERS = ("eks", "testbed", "lab", "engine", "aws", "ray")
+# The tiers in the order that they start, each with its share of the CPUs in `quick`. The pure tests keep the
+# third worker from deploying while the stand-in EKS runs. Of the others, those with long modules come first.
+_TIERS = {"pure": 1, "eks": 6, "testbed": 6, "lab": 4, "engine": 4, "aws": 4, "ray": 4}
 # Two such deployments fill two cores. With more, Ray's processes miss their own limits on the time to start.
 _TWO_WORKERS = ("local", "kubernetes-install", "kubernetes-shared", "kubernetes-day-two", "eks")
+_SET_WEIGHT = pytest.StashKey()
 
 
 def pytest_addoption(parser):
@@ -32,6 +35,10 @@ def shard(item):
     return shard_of(markers(item), item.fixturenames, item.path)
 
 
+def _tier(item):
+    return next((tier for tier in _TIERS if tier in markers(item)), "pure")
+
+
 def _group(item):
     """Tests of one group run on one worker. Most groups are a module, whose tests share a deployment."""
     if "lab" in markers(item):
@@ -41,13 +48,15 @@ def _group(item):
         return "testbed"
     if "testbed" in markers(item) and os.environ.get("RAYFORM_TEST_KUBECONFIG"):
         return "testbed"  # Workers would get in each other's way on the cluster that is given.
-    tier = next((tier for tier in _TIERS if tier in markers(item)), "pure")
-    return f"{tier}-{item.module.__name__}"
+    if shard(item) == "quick" and _tier(item) == "pure":
+        return "pure"
+    return f"{_tier(item)}-{item.module.__name__}"
 
 
 def _order(item):
     """The shared operator is installed once, so the tests that need a cluster without one run before it."""
-    return [tier not in markers(item) for tier in _TIERS], "kuberay" in item.fixturenames
+    tiers = {_tier(item), *markers(item)}
+    return [tier not in tiers for tier in _TIERS], "kuberay" in item.fixturenames
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -58,3 +67,19 @@ def pytest_collection_modifyitems(config, items):
     items.sort(key=_order)
     for item in items:
         item.add_marker(pytest.mark.xdist_group(_group(item)))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtestloop(session):
+    """Only `quick` runs unlike tiers side by side, so only there does each worker get a fixed share."""
+    config = session.config
+    if not hasattr(config, "workerinput") or config.getoption("shard") != ["quick"]:
+        return (yield)
+    with own_share() as config.stash[_SET_WEIGHT]:
+        return (yield)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    if set_weight := item.config.stash.get(_SET_WEIGHT, None):
+        set_weight(_TIERS[_tier(item)])
