@@ -4,6 +4,7 @@ An output that only AWS could give is a Terraform reference, so the record can b
 """
 
 import copy
+import logging
 import re
 from dataclasses import dataclass
 
@@ -13,6 +14,10 @@ from pulumi.runtime import mocks, rpc
 
 from rayform import Environment
 from tests.harness import ROOT
+
+# A program that fails leaves futures, which asyncio logs with a traceback whenever they are collected. If
+# that happens during a later test's `ast.parse`, Python 3.11 raises a SystemError there.
+logging.getLogger("asyncio").setLevel(logging.CRITICAL)
 
 # Terraform's type, where it is not aws_<module>_<class>.
 _TYPES = {
