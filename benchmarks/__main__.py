@@ -5,7 +5,19 @@ import os
 
 import click
 
-ROWS = ("check", "size", "chain", "preview", "local", "gate", "soak", "testbed", "throughput", "failure")
+ROWS = (
+    "check",
+    "size",
+    "chain",
+    "preview",
+    "local",
+    "look",
+    "gate",
+    "soak",
+    "testbed",
+    "throughput",
+    "failure",
+)
 
 
 @click.command(help=__doc__)

@@ -52,7 +52,7 @@ def test_a_program_declares_a_verified_cluster(text):
 
 @pytest.mark.parametrize("text", snippets("json"))
 def test_the_report_has_the_shape_shown(text):
-    assert Report.model_validate_json(text).model_dump() == json.loads(text)
+    assert Report.model_validate_json(text).stack_output() == json.loads(text)
 
 
 @pytest.mark.parametrize("text", snippets("sh"))

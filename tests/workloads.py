@@ -12,9 +12,11 @@ from ray import serve
 class Greeter:
     def __init__(self, note):
         {at_start}
-        self.note = note
+        self.note, self.fault = note, ""
 
     async def __call__(self, request):
+        self.fault = request.query_params.get("fault", self.fault)
+        assert self.fault != "on"
         return dict(version="{version}", note=self.note, group=os.environ["RAY_NODE_TYPE_NAME"])
 
 def build(args):

@@ -73,6 +73,7 @@ def install_test_tools(shard: str) -> None:
         "local": [toolchain.pulumi_yaml, toolchain.mars, toolchain.curator],
         "aws": [toolchain.aws_tools],
         "slurm": [toolchain.openssh],
+        "links": [partial(toolchain.pytorch, python)],
         "kubernetes-install": [testbed_files, partial(toolchain.kuberay_config, toolchain.KUBERAY_OLDEST)],
         "kubernetes-shared": [testbed_files, toolchain.pulumi_yaml],
         "kubernetes-day-two": [testbed_files],

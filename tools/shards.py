@@ -12,6 +12,7 @@ SHARDS = (
     "local",
     "aws",
     "slurm",
+    "links",
     "kubernetes-install",
     "kubernetes-shared",
     "kubernetes-day-two",
@@ -30,7 +31,7 @@ def shard_of(markers: Collection[str], fixtures: Collection[str], file: Path) ->
     if "eks" in markers:
         return "eks"
     if "lab" in markers:
-        return "slurm"
+        return "links" if file.parent.name == "verify" else "slurm"
     if file.parent.name == "verify":
         return "gate"
     return "aws" if file.parent.name in ("aws", "pull_request") else "local"

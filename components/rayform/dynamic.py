@@ -76,6 +76,8 @@ class Provider(dynamic.ResourceProvider):
 
 class AttemptProvider(Provider):
     inputs = ("of", "always")
+    reads: tuple[str, ...] = ()
+    """The properties of the step that the attempt gets too."""
 
     def is_stale(self, state: Props) -> bool:
         return bool(state["always"])
@@ -94,6 +96,7 @@ class Step(dynamic.Resource):
     """
 
     run: pulumi.Output[str]
+    attempts = AttemptProvider()
 
     def __init__(
         self, provider: Provider, name: str, props: Props, opts: pulumi.ResourceOptions, always: bool = False
@@ -101,7 +104,8 @@ class Step(dynamic.Resource):
         # A step holds no infrastructure, so `protect` does not apply to it.
         opts = opts.merge(pulumi.ResourceOptions(protect=False))
         inputs = pulumi.Output.from_input([props.get(key) for key in provider.inputs]).apply(digest)
-        attempt = _Attempt(AttemptProvider(), name, {"of": inputs, "always": always, "run": None}, opts)
+        shared = {key: props[key] for key in self.attempts.reads}
+        attempt = _Attempt(self.attempts, name, {**shared, "of": inputs, "always": always, "run": None}, opts)
         super().__init__(provider, name, {**props, "attempt": attempt.run, "run": None}, opts)
 
 

@@ -11,7 +11,7 @@ from rayform.inputs import validation
 from rayform.stackfile.project import project_root
 from rayform.targets.common.deployed import DeployedCluster
 from rayform.text import digest
-from rayform.verification import GateProvider
+from rayform.verification import GateProvider, LookProvider
 from rayform.verify.config import GateConfig
 from rayform.verify.report import Check, Report
 
@@ -23,6 +23,7 @@ def _folder_digests(config: GateConfig) -> str:
 
 class _Gate(Step, module="rayform", name="Gate"):
     report: pulumi.Output[str]
+    attempts = LookProvider()
 
 
 class Verification(pulumi.ComponentResource):
@@ -42,7 +43,7 @@ class Verification(pulumi.ComponentResource):
         reports = [
             self._gate(f"{name}-{key}", key, cluster, settings) for key, cluster in sorted(clusters.items())
         ]
-        self.report = pulumi.Output.all(*reports).apply(lambda stored: Report.joined(stored).model_dump())
+        self.report = pulumi.Output.all(*reports).apply(lambda stored: Report.joined(stored).stack_output())
         self.register_outputs({})
 
     def _gate(self, name: str, key: str, cluster: DeployedCluster, verify: spec.Verify) -> pulumi.Input[str]:

@@ -57,7 +57,8 @@ def serve(socket, services):
 
 
 def _hand_over_gpus(devices):
-    return {1: {1: "NVIDIA_VISIBLE_DEVICES", 2: ",".join(devices)}}
+    nvml = f"count={len(devices)};name={(HARDWARE / 'gpus' / devices[0]).read_text()}"
+    return {1: [{1: "NVIDIA_VISIBLE_DEVICES", 2: ",".join(devices)}, {1: "STAND_IN_NVML", 2: nvml}]}
 
 
 def _hand_over_efas(devices):

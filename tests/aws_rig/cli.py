@@ -1,22 +1,26 @@
-"""`aws eks get-token` for the stand-in account. Only a caller with an access entry gets in."""
+"""The two commands of the AWS CLI that rayform uses, for the stand-in account."""
 
 import argparse
 import json
 from datetime import UTC, datetime, timedelta
 
+from tests.aws_rig import instances
 from tests.aws_rig.account import Account
 from tests.aws_rig.eks import ADMIN_POLICY
 
 
-def main():
-    parser = argparse.ArgumentParser(prog="aws")
-    parser.add_argument("account", type=Account)
-    parser.add_argument("service", choices=["eks"])
-    parser.add_argument("command", choices=["get-token"])
-    parser.add_argument("--cluster-name", required=True)
-    for option in ("--region", "--output", "--profile"):
-        parser.add_argument(option)
-    arguments = parser.parse_args()
+def terminate_instance(arguments):
+    with arguments.account.edit() as cloud:
+        if not (instance := cloud.state["instances"].get(arguments.instance_id)):
+            raise SystemExit("An error occurred (ValidationError): Instance Id not found")
+        group = cloud.get("NodeGroup", instance["group"])
+        group["scalingConfig"]["desiredSize"] -= arguments.should_decrement_desired_capacity
+        instances.terminate(cloud, instance, "it was terminated through Auto Scaling")
+        instances.match_desired_size(cloud, group)
+
+
+def get_token(arguments):
+    """Only a caller with an access entry gets in."""
     cloud = arguments.account.read()
     if not cloud.state["kubernetes"]:
         raise SystemExit("This account has no API server.")
@@ -27,6 +31,29 @@ def main():
     expiry = (datetime.now(UTC) + timedelta(minutes=14)).strftime("%Y-%m-%dT%H:%M:%SZ")
     credential = {"kind": "ExecCredential", "apiVersion": "client.authentication.k8s.io/v1beta1", "spec": {}}
     print(json.dumps({**credential, "status": {"expirationTimestamp": expiry, "token": token}}))
+
+
+def main():
+    common = argparse.ArgumentParser(add_help=False)
+    for option in ("--region", "--output", "--profile"):
+        common.add_argument(option)
+    parser = argparse.ArgumentParser(prog="aws")
+    parser.add_argument("account", type=Account)
+    services = parser.add_subparsers(required=True)
+
+    def command(service, name, run):
+        own = services.add_parser(service).add_subparsers(required=True).add_parser(name, parents=[common])
+        own.set_defaults(run=run)
+        return own
+
+    command("eks", "get-token", get_token).add_argument("--cluster-name", required=True)
+    terminate = command("autoscaling", "terminate-instance-in-auto-scaling-group", terminate_instance)
+    terminate.add_argument("--instance-id", required=True)
+    terminate.add_argument(
+        "--should-decrement-desired-capacity", action=argparse.BooleanOptionalAction, required=True
+    )
+    arguments = parser.parse_args()
+    arguments.run(arguments)
 
 
 if __name__ == "__main__":

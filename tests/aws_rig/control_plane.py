@@ -102,7 +102,7 @@ class ControlPlane:
                 os.chown(folder, info["ownerUid"], info["ownerGid"])
 
     def _apply_addons(self, cloud):
-        wanted = {addon["id"]: addon_manifests(addon["addonName"]) for addon in cloud.all("Addon")}
+        wanted = {addon["id"]: addon_manifests(addon) for addon in cloud.all("Addon")}
         for key in wanted.keys() - self.addons.keys():
             self.api.apply(*wanted[key])
         for key in self.addons.keys() - wanted.keys():

@@ -72,6 +72,10 @@ class InstanceType:
         return sum(max(gpu.get("Count", 0), 1) for gpu in gpus if gpu["Manufacturer"] == "NVIDIA")
 
     @property
+    def gpu_name(self):
+        return "NVIDIA " + self.description["GpuInfo"]["Gpus"][0]["Name"]
+
+    @property
     def network(self):
         return self.description["NetworkInfo"]
 

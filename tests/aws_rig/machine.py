@@ -29,7 +29,7 @@ def attach_devices(boot):
     for link in ("lo", "eth0"):
         (hardware / "class/net" / link).symlink_to(f"/sys/devices/virtual/net/{link}")
     for number in range(boot.gpus):
-        write(hardware / f"gpus/GPU-{number}", "")
+        write(hardware / f"gpus/GPU-{number}", boot.machine.gpu_name)
     for number in range(boot.efas):
         write(hardware / f"efas/uverbs{number}", "").chmod(0o666)
         write(hardware / f"class/infiniband_verbs/uverbs{number}/ibdev", f"rdmap{number}s0\n")

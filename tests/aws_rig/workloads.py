@@ -4,6 +4,7 @@ Each has one container, which requests what all of upstream's containers do toge
 the CSI node drivers run `agents.py`. The others only take up their room.
 """
 
+import json
 from dataclasses import dataclass
 
 from kubernetes.utils import parse_quantity
@@ -66,6 +67,8 @@ DAEMON_SETS = {
         "aws-efa-k8s-device-plugin", "10m", "20Mi", "vpc.amazonaws.com/efa"
     ),
     "nvidia-device-plugin": Workload("nvidia-device-plugin", agent="nvidia.com/gpu"),
+    "eks-node-monitoring-agent": Workload("eks-node-monitoring-agent", "10m", "30Mi"),
+    "dcgm-server": Workload("dcgm-server"),
 }
 _ADDON_DEPLOYMENTS = {
     "coredns": Workload("coredns", "100m", "70Mi"),
@@ -73,14 +76,30 @@ _ADDON_DEPLOYMENTS = {
 }
 
 
-def addon_manifests(name):
+def _monitoring_manifests(values):
+    """Upstream's agent tolerates every taint by default, and its DCGM server tolerates none."""
+    agent, server = {"tolerations": EVERY_TAINT} | values.get("nodeAgent", {}), values.get("dcgmAgent", {})
+    return [
+        DAEMON_SETS["eks-node-monitoring-agent"].manifest(**agent),
+        DAEMON_SETS["dcgm-server"].manifest(**server),
+    ]
+
+
+def addon_manifests(addon):
+    name = addon["addonName"]
+    if name == "eks-node-monitoring-agent":
+        return _monitoring_manifests(json.loads(addon.get("configurationValues") or "{}"))
     daemons = [DAEMON_SETS[name].manifest(tolerations=EVERY_TAINT)] if name in DAEMON_SETS else []
     return daemons + ([_ADDON_DEPLOYMENTS[name].manifest(2)] if name in _ADDON_DEPLOYMENTS else [])
 
 
 def room_beside_daemons(boot):
     """What a node has left for a pod once every DaemonSet that a stack can bring runs on it."""
-    needs = {"nvidia-device-plugin": boot.gpus, "aws-efa-k8s-device-plugin": boot.efas}
+    needs = {
+        "nvidia-device-plugin": boot.gpus,
+        "dcgm-server": boot.gpus,
+        "aws-efa-k8s-device-plugin": boot.efas,
+    }
     daemons = [workload for name, workload in DAEMON_SETS.items() if needs.get(name, True)]
     room = boot.allocatable()
     room["pods"] -= len(daemons)

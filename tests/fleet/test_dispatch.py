@@ -31,7 +31,7 @@ class Dashboard(BaseHTTPRequestHandler):
         if self.path.startswith("/api/jobs/job-"):
             self.answer({"status": "SUCCEEDED"}, 200 if self.server.started else 404)
         else:
-            nodes = {"data": {"result": {"result": [{"resources_total": {"CPU": 1}}]}}}
+            nodes = {"data": {"result": {"result": [{"node_id": "1", "resources_total": {"CPU": 1}}]}}}
             self.answer([] if self.path == "/api/jobs/" else nodes)
 
     def do_POST(self):

@@ -86,8 +86,13 @@ def kill(project):
     ],
 )
 def test_each_policy_picks_its_cluster(fleet, options, first):
-    done = submit(fleet, *options.split(), "--", "printenv", "SITE").ok()
-    assert first in done.stdout.splitlines()  # Ray's own first line can come after a quick job's.
+    (job,) = submit(fleet, *options.split(), "--dry-run", "--json").ok().json()["jobs"]
+    assert job["ranking"][0]["cluster"] == f"{first}/main"
+
+
+def test_a_job_runs_on_the_cluster_that_its_policy_picks(fleet):
+    done = submit(fleet, "--policy=price", "--", "printenv", "SITE").ok()
+    assert "east" in done.stdout.splitlines()  # Ray's own first line can come after a quick job's.
 
 
 def test_the_log_the_exit_status_and_the_ranking_come_back(fleet):

@@ -11,10 +11,11 @@ enum { SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_INITIALIZED = 3, N
 #define MAX_DEVICES 16
 #define MAX_BUFFERS 64
 #define DEVICE_MEMORY (80ULL << 30)
+#define MEMORY_RATE 3e12
 /* An address is a buffer's number, from 1, above an offset. As on a GPU, the host cannot follow it. */
 #define OFFSET_BITS 40
 
-static int devices, allocated;
+static int devices;
 static int contexts[MAX_DEVICES];
 static __thread int *current;
 static Runs buffers[MAX_BUFFERS];
@@ -62,19 +63,45 @@ int cuCtxGetDevice(int *device) {
 int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
   if (!current) return INVALID_CONTEXT;
   if (!bytes) return INVALID_VALUE;
-  if (bytes > DEVICE_MEMORY || allocated == MAX_BUFFERS) return OUT_OF_MEMORY;
-  buffers[allocated++] = (Runs){1, {{(bytes + 3) / 4, 0xdeadbeef}}}; /* New memory is not cleared. */
-  *address = (uint64_t)allocated << OFFSET_BITS;
+  int slot = 0;
+  while (slot < MAX_BUFFERS && buffers[slot].count) slot++;
+  if (bytes > DEVICE_MEMORY || slot == MAX_BUFFERS) return OUT_OF_MEMORY;
+  buffers[slot] = (Runs){1, {{(bytes + 3) / 4, 0xdeadbeef}}}; /* New memory is not cleared. */
+  *address = (uint64_t)(slot + 1) << OFFSET_BITS;
+  return SUCCESS;
+}
+
+int standInHasFault(const char *fault) {
+  char wanted[64];
+  const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+  int number = current - contexts;
+  for (int skip = number; visible && skip; skip--) visible = strchr(visible, ',') + 1;
+  snprintf(wanted, sizeof wanted, "%s:%d", fault, visible ? atoi(visible) : number);
+  return !strcmp(getenv("STAND_IN_FAULT") ?: "", wanted);
+}
+
+int cuMemGetInfo_v2(size_t *free, size_t *total) {
+  if (!current) return INVALID_CONTEXT;
+  *total = DEVICE_MEMORY;
+  *free = DEVICE_MEMORY - (standInHasFault("shared") ? 40ULL << 30 : 500 << 20);
   return SUCCESS;
 }
 
 static int locate(uint64_t address, size_t words, Runs **buffer, size_t *start) {
   uint64_t number = address >> OFFSET_BITS;
   if (!current) return INVALID_CONTEXT;
-  if (number < 1 || number > (uint64_t)allocated || address % 4) return INVALID_VALUE;
+  if (number < 1 || number > MAX_BUFFERS || !buffers[number - 1].count || address % 4) return INVALID_VALUE;
   *buffer = &buffers[number - 1];
   *start = (address - (number << OFFSET_BITS)) / 4;
   return *start + words > (*buffer)->run[(*buffer)->count - 1].end ? INVALID_VALUE : SUCCESS;
+}
+
+int cuMemFree_v2(uint64_t address) {
+  Runs *buffer;
+  size_t start;
+  int status = locate(address, 0, &buffer, &start);
+  if (!status && !start) buffer->count = 0;
+  return status ?: start ? INVALID_VALUE : SUCCESS;
 }
 
 /* Continues `runs` with `word` up to `end`, if they do not reach that far yet. */
@@ -126,6 +153,16 @@ int cuMemcpyDtoH_v2(void *host, uint64_t address, size_t bytes) {
 }
 
 void standInSpend(double seconds) { device_clock += seconds; }
+
+int cuMemcpyDtoD_v2(uint64_t to, uint64_t from, size_t bytes) {
+  Runs runs;
+  size_t at = 0;
+  int status = bytes % 4 ? INVALID_VALUE : standInRead(from, bytes / 4, &runs);
+  for (int i = 0; !status && i < runs.count; at = runs.run[i++].end)
+    status = cuMemsetD32_v2(to + 4 * at, runs.run[i].word, runs.run[i].end - at);
+  standInSpend(2.0 * bytes / MEMORY_RATE * (standInHasFault("slow-memory") ? 2 : 1));
+  return status;
+}
 
 /* An event is the time at which it was recorded, or -1. Work is done at once, so nothing has to wait for one. */
 int cuEventCreate(double **event, unsigned flags) {

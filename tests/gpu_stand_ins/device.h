@@ -1,4 +1,4 @@
-/* What the stand-in for NCCL needs from the stand-in for the CUDA driver. */
+/* What the stand-ins for NCCL and cuBLAS need from the stand-in for the CUDA driver. */
 #include <stddef.h>
 #include <stdint.h>
 
@@ -14,6 +14,9 @@ typedef struct {
 int standInRead(uint64_t address, size_t words, Runs *runs);
 int cuMemsetD32_v2(uint64_t address, unsigned word, size_t words);
 int cuCtxGetDevice(int *device);
+
+/* Whether the variable STAND_IN_FAULT is `<fault>:<the number of this thread's GPU on its node>`. */
+int standInHasFault(const char *fault);
 
 /* Moves the clock that events record. */
 void standInSpend(double seconds);

@@ -22,6 +22,7 @@ enum { SUM = 0, FLOAT32 = 7 };
  * 512 MiB in aws-samples/awsome-distributed-training, micro-benchmarks/nccl-tests. */
 #define RATE_OF_ONE_EFA (393e9 / 32)
 #define RATE_OF_TCP 3e9
+#define RATE_OF_NVLINK 480e9
 
 typedef struct { char internal[128]; } ncclUniqueId;
 /* The mark is in the last bytes, so an identifier that was cut short or passed by reference is refused. */
@@ -131,27 +132,41 @@ static int lost(void) { return warn(REMOTE_ERROR, "socketProgress: Connection cl
 
 int ncclCommInitRank(Comm **made, int size, ncclUniqueId id, int rank) {
   Handle handle = {.id = id};
-  int device, on = 1;
+  int device, on = 1, nodes = 1;
   if (cuCtxGetDevice(&device)) return warn(UNHANDLED_CUDA_ERROR, "Cuda failure 'invalid device context'");
   if (rank < 0 || rank >= size) return warn(INVALID_ARGUMENT, "Invalid rank requested");
   if (memcmp(handle.mark, "stand-in", sizeof handle.mark) || (rank == 0 && listener < 0))
     return warn(INVALID_ARGUMENT, "The identifier is not one that rank 0 made");
   Comm *comm = malloc(sizeof *comm);
   *comm = (Comm){rank, size, calloc(size, sizeof(int)), choose_network()};
+  /* The ranks of one Ray node stand for those of one machine. They share a host name and a raylet. */
+  struct { char host[64]; pid_t raylet; } places[size];
+  memset(places, 0, sizeof places);
+  gethostname(places[0].host, sizeof places[0].host - 1);
+  places[0].raylet = getppid();
   if (rank) {
     comm->peers[0] = socket(AF_INET, SOCK_STREAM, 0);
     setsockopt(comm->peers[0], IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     if (connect(comm->peers[0], (struct sockaddr *)&handle.root, sizeof handle.root))
       return warn(SYSTEM_ERROR, "socketPollConnect: connect failed");
-    if (!put(comm->peers[0], &rank, sizeof rank)) return lost();
+    if (!put(comm->peers[0], &rank, sizeof rank) || !put(comm->peers[0], places, sizeof *places)) return lost();
+    if (!get(comm->peers[0], &nodes, sizeof nodes)) return lost();
   }
   for (int joined = 1, other; !rank && joined < size; joined++) {
     int peer = accept(listener, NULL, NULL);
-    if (!get(peer, &other, sizeof other)) return lost();
+    if (!get(peer, &other, sizeof other) || !get(peer, &places[nodes], sizeof *places)) return lost();
+    int first = 0;
+    while (memcmp(&places[first], &places[nodes], sizeof *places)) first++;
+    nodes += first == nodes;
     if (other >= size || comm->peers[other]) return warn(INTERNAL_ERROR, "Bootstrap Root : rank has already checked in");
     setsockopt(peer, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     comm->peers[other] = peer;
   }
+  for (int peer = 1; !rank && peer < size; peer++)
+    if (!put(comm->peers[peer], &nodes, sizeof nodes)) return lost();
+  if (nodes == 1) comm->rate = RATE_OF_NVLINK / (standInHasFault("slow-nvlink") ? 2 : 1);
+  info("comm %p rank %d nRanks %d nNodes %d localRanks %d localRank %d MNNVL 0", (void *)comm, rank, size, nodes,
+       size / nodes, rank % (size / nodes));
   info("ncclCommInitRank comm %p rank %d nranks %d cudaDev %d - Init COMPLETE", (void *)comm, rank, size, device);
   *made = comm;
   return SUCCESS;
@@ -177,6 +192,7 @@ int ncclAllReduce(const void *from, void *to, size_t count, int type, int operat
   if (type != FLOAT32 || operation != SUM || stream)
     return warn(INVALID_ARGUMENT, "The stand-in only sums float32 on the default stream");
   if (standInRead((uint64_t)from, count, &total.runs)) return warn(UNHANDLED_CUDA_ERROR, "Cuda failure 'invalid argument'");
+  if (is("STAND_IN_FAULT", "hang")) warn(SUCCESS, "NET/OFI Request completed with error");
   while (is("STAND_IN_FAULT", "hang")) pause();
 
   if (comm->rank && !(put(comm->peers[0], &total, sizeof total) && get(comm->peers[0], &total, sizeof total))) return lost();

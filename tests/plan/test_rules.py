@@ -274,6 +274,20 @@ PIPELINE_CASES = [
 ]
 
 
+GATE_CASES = [
+    ("unknown-check", worker(""), {"require": ["gpu"]}),
+    ("unknown-check", worker(""), {"tolerate": ["main/pipeline:absent"]}),
+    ("unknown-cluster", worker(""), {"require": ["gpus", "mian/gpus"]}),
+    ("not-watched", worker(""), {"every": "15m", "when": "never"}),
+    ("not-watched", cluster("head: {dashboard: false}"), {"every": "15m"}),
+]
+
+
+@pytest.mark.parametrize(("rule", "text", "verify"), GATE_CASES)
+def test_a_rule_of_the_gates_settings_fires_alone(rule, text, verify):
+    assert [finding.rule for finding in findings_of(text, verify=verify)] == [rule]
+
+
 @pytest.mark.parametrize(("rule", "severity", "key", "text", "target"), CASES)
 def test_a_rule_fires_alone(rule, severity, key, text, target):
     (finding,) = findings_of(text, target)
@@ -293,7 +307,7 @@ def test_every_rule_has_a_case_and_an_entry_in_the_manual():
     rules = set(re.findall(r'Finding\(\s*"([-a-z]+)"', source))
     of_parsing = {"invalid-value", "missing-key", "unknown-key", "unreadable", "wrong-type"}
     tested_apart = {"earlier-default", "model-does-not-fit", "account-quota", "folder-too-large", "no-host"}
-    cases = CASES + PIPELINE_CASES + MACHINE_CASES + AWS_CASES + INGRESS_CASES + WORKLOAD_CASES
+    cases = CASES + PIPELINE_CASES + GATE_CASES + MACHINE_CASES + AWS_CASES + INGRESS_CASES + WORKLOAD_CASES
     assert rules - of_parsing - tested_apart == {case[0] for case in cases} - of_parsing
     open_, _, fixed = (ROOT / "docs/rules.md").read_text().partition("## Rules that cannot be accepted")
     listed = [set(re.findall(r"^\| `([-a-z]+)` \|", part, re.MULTILINE)) for part in (open_, fixed)]

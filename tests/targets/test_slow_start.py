@@ -8,13 +8,14 @@ import sys
 import pytest
 
 from rayform.findings import RayformError
+from rayform.scripts import slurm_node
 from rayform.targets.local import node
 from rayform.targets.local.providers import HomeProvider
 from rayform.text import script
 
 TIMEOUT = "Exception: The current node timed out during startup."
 RAY = """
-import os, pathlib, sys
+import os, pathlib, sys, time
 
 def main():
     with open(os.environ["STARTS"], "a") as starts:
@@ -24,12 +25,15 @@ def main():
         folder = [word for word in sys.argv if word.startswith("--temp-dir=")][-1].partition("=")[2]
         (logs := pathlib.Path(folder, "session_latest/logs")).mkdir(parents=True, exist_ok=True)
         (logs / "raylet.err").write_text(f"{'preamble ' * 40}Check failed: no agent\\n*** StackTrace\\n")
-        sys.exit(os.environ["WORDS"])
-    print("Ray runtime started")
+        print(os.environ["WORDS"], flush=True)
+        sys.exit(1)
+    print("Ray runtime started", flush=True)
+    time.sleep(2)
 """
 CASES = [
     (2, TIMEOUT, 3, None),
     (9, TIMEOUT, 3, "timed out at start 3 times"),
+    (1, "Ray runtime started.\nSome Ray subprocesses exited unexpectedly:", 2, None),
     (9, "No such option", 1, "exited at start"),
 ]
 
@@ -50,11 +54,11 @@ def env(tmp_path, failures, words):
 
 @pytest.mark.parametrize(("failures", "words", "starts", "error"), CASES)
 def test_a_node_on_slurm_is_started_again_only_after_a_timeout(tmp_path, env, starts, error):
-    group = {"arguments": [], "env": env}
+    group = {"arguments": [], "env": env, "gpu_vendor": "nvidia", "gpu_share": 0}
     settings = {"interface": "lo", "ports": {"gcs": 1}, "options": {}, "groups": {"head": group}}
     (tmp_path / "nodes.json").write_text(json.dumps(settings))
     (tmp_path / "secrets.json").write_text('{"head": {}}')
-    (tmp_path / "task.py").write_text(script("slurm_node.py"))
+    (tmp_path / "task.py").write_text(script("slurm_node.py").replace("= 25, 4", "= 0, 1"))
     slurm = {"SLURM_JOB_ID": "1", "SLURM_PROCID": "0", "SLURM_LAUNCH_NODE_IPADDR": "127.0.0.1"}
     command = ["sh", "-c", '"$0" task.py head 3>&1', sys.executable]
     task = subprocess.run(command, cwd=tmp_path, env=os.environ | slurm, capture_output=True, text=True)
@@ -73,7 +77,9 @@ def home():
 
 
 @pytest.mark.parametrize(("failures", "words", "starts", "error"), CASES)
-def test_a_local_node_is_started_again_only_after_a_timeout(tmp_path, home, env, starts, error):
+def test_a_local_node_is_started_again_only_after_a_timeout(tmp_path, monkeypatch, home, env, starts, error):
+    monkeypatch.setattr(slurm_node, "SLOW_SECONDS", 0)
+    monkeypatch.setattr(slurm_node, "ENDING_SECONDS", 1)
     place = {"cluster": "main", "group": "head", "index": 0, "directory": str(tmp_path)}
     spec = node.NodeSpec(**place, python=sys.executable, ray_version="2.61.0", options={}, env=env)
     if error:

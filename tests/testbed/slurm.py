@@ -1,4 +1,4 @@
-"""A real Slurm: a login node with the controller and an SSH server, and two nodes with a slurmd each."""
+"""A real Slurm: a login node with the controller and an SSH server, and nodes with a slurmd each."""
 
 import shlex
 import subprocess
@@ -34,9 +34,11 @@ GresTypes=gpu
 NodeName=DEFAULT CPUs=4 RealMemory=16000 Gres=gpu:a100:2
 NodeName=n1 NodeAddr={n1.address}
 NodeName=n2 NodeAddr={n2.address}
+NodeName=n3 NodeAddr={n3.address}
 PartitionName=batch Nodes=n1,n2 Default=YES MaxTime=240
 PartitionName=first Nodes=n1
 PartitionName=second Nodes=n2
+PartitionName=wide Nodes=n1,n2,n3
 """
 SSHD = """\
 HostKey {home}/key
@@ -60,6 +62,9 @@ class Site:
     openssh: Path
     login: lab.Machine
     nodes: list
+    """The two nodes of the default partition."""
+    spare: lab.Machine
+    """A third node, which is only in the partition `wide`."""
 
     @property
     def env(self):
@@ -84,10 +89,10 @@ class Site:
 
 
 def _write_files(site):
-    home, (n1, n2) = site.home, site.nodes
+    home, (n1, n2), n3 = site.home, site.nodes, site.spare
     for folder in ("state", "home"):
         (home / folder).mkdir()
-    (home / "slurm.conf").write_text(CONFIG.format(home=home, login=site.login, n1=n1, n2=n2))
+    (home / "slurm.conf").write_text(CONFIG.format(home=home, login=site.login, n1=n1, n2=n2, n3=n3))
     # Slurm takes any device for a GPU.
     for number, device in enumerate(("/dev/zero", "/dev/full")):
         (home / f"gpu{number}").symlink_to(device)
@@ -99,8 +104,8 @@ def _write_files(site):
     (home / "ssh_config").write_text(SSH.format(home=home, sshd=sshd))
     # The server wants a user and an empty folder to drop its privileges to.
     (home / "passwd").write_text(f"root::0:0::{home}/home:/bin/bash\nsshd:x:999:999::/:/bin/false\n")
-    (home / "hosts").write_text("".join(f"{m.address} {m.name}\n" for m in (site.login, n1, n2)))
-    for machine in (site.login, n1, n2):
+    (home / "hosts").write_text("".join(f"{m.address} {m.name}\n" for m in (site.login, n1, n2, n3)))
+    for machine in (site.login, n1, n2, n3):
         machine.run("mount", "--bind", home / "passwd", "/etc/passwd")
         machine.run("mount", "--bind", home / "hosts", "/etc/hosts")
     site.login.run("sh", "-ec", "mount -t tmpfs -o mode=755 tmpfs /var; mkdir /var/empty")
@@ -111,11 +116,11 @@ def start(stack, home):
     toolchain.need(
         "slurmctld", "slurmd", "sbatch"
     )  # These are Debian's, because conda-forge's slurmd cannot load its plugins.
-    login, *nodes = lab.machines(stack, "login", "n1", "n2")
-    site = Site(home, toolchain.openssh(), login, nodes)
+    login, *nodes, spare = lab.machines(stack, "login", "n1", "n2", "n3")
+    site = Site(home, toolchain.openssh(), login, nodes, spare)
     _write_files(site)
     site.run("slurmctld")
-    for node in nodes:
+    for node in (*nodes, spare):
         node.run("env", f"SLURM_CONF={home}/slurm.conf", "slurmd", "-N", node.name)
     eventually(lambda: set(site.run("sinfo", "--noheader", "--format=%T").split()) == {"idle"})
     return site

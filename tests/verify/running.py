@@ -14,6 +14,20 @@ from rayform.verify.config import GateConfig
 from rayform.verify.gate import Gate
 from tests.harness import run
 from tests.stacks import cluster_of, plan_of
+from tools import toolchain
+
+
+def with_pytorch(folder):
+    """The `env` with which this Python finds PyTorch for CPUs."""
+    python = "{}.{}".format(*sys.version_info)
+    prefix = toolchain.pytorch(python)
+    (folder / "sitecustomize.py").write_text(
+        f"import sys; sys.path.append('{prefix}/lib/python{python}/site-packages')"
+    )
+    for library in (prefix / "lib").glob("*.so*"):
+        if not library.name.startswith("libpython"):
+            (folder / library.name).symlink_to(library)
+    return {"PYTHONPATH": str(folder), "LD_LIBRARY_PATH": str(folder)}
 
 
 class Running:

@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 from rayform.dashboard.endpoint import Endpoint
+from rayform.targets.local import processes
 from rayform.verify.config import GateConfig
 from rayform.verify.gate import Gate
 from tests import gpu_stand_ins
@@ -28,9 +29,15 @@ print(ray.get(Trainer.options(name="trainer", lifetime="detached", get_if_exists
 # The checks that lead up to the all-reduce, in a third of the time that the whole gate takes.
 CHECKS = """
 import json
-from rayform.verify.payload import all_reduce, cluster, gpus, inventory, plan
+from rayform.verify.payload import all_reduce, cluster, gpu_health, gpu_speed, gpus, inventory, plan
 cluster = cluster.Cluster(plan.read_plan(json.loads({request!r})))
 inventory.check_tasks(cluster), gpus.check_gpus(cluster)
+"""
+# Each worker process takes the variables for all replicas, and those for its own.
+LOAD_ENV = """
+import json, os
+env = json.load(open({file!r}))
+os.environ.update(env["all"] | env.get(os.environ["RAYFORM_NODE"][-1], {{}}))
 """
 ALL_REDUCE = "print(json.dumps(all_reduce.check_all_reduce(cluster)._asdict()))"
 
@@ -41,7 +48,7 @@ class Fabric:
     def __init__(self, folder, running):
         self.folder, self.image = folder, folder / "image"
         gpu_stand_ins.build(folder / "built")
-        source = f"import json, os\nos.environ.update(json.load(open('{self.image}/env.json')))"
+        source = LOAD_ENV.format(file=f"{self.image}/env.json")
         env = {
             "LD_LIBRARY_PATH": f"{self.image}/lib",
             "PYTHONPATH": f"{python_hook(folder / 'hook', source)}:{self.image}/site-packages",
@@ -61,9 +68,22 @@ class Fabric:
             (self.image / f"dev/infiniband/uverbs{number}").touch()
         self.set_env()
 
-    def set_env(self, **variables):
+    def set_env(self, replicas=None, **variables):
         path = {"PATH": f"{self.image}/bin:{os.environ['PATH']}"}
-        (self.image / "env.json").write_text(json.dumps(path | variables))
+        (self.image / "env.json").write_text(json.dumps({"all": path | variables, **(replicas or {})}))
+
+    def node_id(self, replica):
+        (raylet,) = processes.raylets(processes.node_mark(self.ray.home, "gpu", replica))
+        return next(word for word in raylet.cmdline() if word.startswith("--node_id=")).partition("=")[2]
+
+    def named(self, check, **arguments):
+        """Runs one check on new worker processes. Returns its result, and what it says of each named node."""
+        for process in processes.marked(f"{self.ray.home}/gpu"):
+            if process.info["name"].startswith("ray::IDLE"):
+                process.kill()
+        script = f"{self.first_checks(**arguments)}print(json.dumps({check}(cluster)._asdict()))"
+        result = json.loads(self.ray.python(script).splitlines()[-1])
+        return result, {node["id"]: node["seen"] for node in result["nodes"] if node["outcome"] == "fail"}
 
     def expectation(self, **declared):
         expectation = self.ray.expectation.model_copy(deep=True)
@@ -83,7 +103,10 @@ class Fabric:
     def first_checks(self, floor=None, check_timeout=60, expectation=None, **declared):
         expectation = expectation or self.expectation(**declared)
         config = GateConfig(expectation=expectation, thresholds={"min_bus_bandwidth": floor})
-        plan = config.payload_plan(Endpoint("")) | {"check_timeout": check_timeout}
+        plan = config.payload_plan(Endpoint("")) | {
+            "check_timeout": check_timeout,
+            "all_reduce_timeout": 2 * check_timeout,
+        }
         return CHECKS.format(request=json.dumps(plan))
 
     def check(self, **arguments):
@@ -127,6 +150,12 @@ def test_the_all_reduce_runs_right_after_the_gate_itself_held_every_gpu(fabric, 
         checks = fabric.gate()
 
         assert (checks["gpus"].outcome, checks["gpus"].seen) == ("pass", "4 Stand-in GPU")
+        assert checks["gpu-health"].seen == "2 nodes with NVIDIA H100 80GB HBM3 on driver 580.95.05"
+        assert checks["gpu-speed"].seen == "4 of 4 GPUs tried: 400 to 400 TFLOP/s and 3000 to 3000 GB/s"
+        assert [(figure.part, figure.value) for figure in checks["all-reduce"].nodes[0].figures] == [
+            ("within the node", 480),
+            ("link", 393),
+        ]
         assert checks["all-reduce"].outcome == "pass", checks["all-reduce"]
         assert checks["all-reduce"].seen == "group gpu: 393.00 GB/s over libfabric efa on 4 ranks"
 
@@ -200,7 +229,10 @@ def test_nccl_is_found_in_its_wheel_beside_a_pytorch_without_it(fabric):
     ("env", "seen"),
     [
         ({"STAND_IN_FAULT": "wrong-sum"}, "the all-reduce gave a wrong sum"),
-        ({"STAND_IN_FAULT": "hang"}, "no answer in 45 s"),
+        (
+            {"STAND_IN_FAULT": "hang"},
+            "no answer in 30 s\nNET/OFI Request completed with error\nNCCL's log is",
+        ),
         ({"FI_PROVIDER": "tcp"}, "over libfabric tcp on 4 ranks, where EFA was declared"),
         ({"NCCL_SOCKET_IFNAME": "absent0"}, "ncclGetUniqueId failed: internal error: Bootstrap : no socket"),
     ],
@@ -217,6 +249,9 @@ def test_too_few_efas_miss_the_floor(fabric):
         (fabric.image / f"dev/infiniband/uverbs{number}").unlink()
 
     assert "49.1" in fabric.failure(floor=100e9)
+    result, named = fabric.named("all_reduce.check_all_reduce", pair_floor=200e9)
+    assert (result["outcome"], named) == ("fail", {})
+    assert result["fix"].startswith("The instance type's network calls for 200 GB/s")
 
 
 @pytest.mark.slow
@@ -243,6 +278,65 @@ def test_efa_without_gpus_is_proven_through_libfabric(fabric):
 
     shutil.rmtree(fabric.image / "dev")
     assert "ret=-61 (No data available)" in fabric.failure(resources={})
+
+
+def test_a_faulty_gpu_is_named_while_a_job_uses_it(fabric):
+    fabric.set_env({"1": {"STAND_IN_NVML": "1.ecc=2"}})
+
+    with fabric.job_on_a_gpu():
+        result, named = fabric.named("gpu_health.check_gpu_health")
+
+    fault = "GPU 1 (GPU-00000001) has had 2 uncorrectable ECC errors since its last reset"
+    assert (result["outcome"], named) == ("fail", {fabric.node_id(1): fault})
+
+
+@pytest.mark.parametrize(
+    ("fault", "seen"),
+    [
+        ("slow-product:1", "GPU 1 reaches 200 TFLOP/s, where the group's median is 400"),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in (
+                ("slow-memory:0", "GPU 0 reaches 1500 GB/s, where the group's median is 3000"),
+                ("wrong-product:1", "GPU 1 computed a wrong matrix product"),
+                ("no-product:0", "GPU 0 cannot run the product that its peers ran: cublasSgemm_v2 failed"),
+            )
+        ),
+    ],
+)
+def test_a_slow_or_wrong_gpu_is_named(fabric, fault, seen):
+    fabric.set_env({"0": {"STAND_IN_FAULT": fault}})
+
+    result, named = fabric.named("gpu_speed.check_gpu_speed")
+
+    assert (result["outcome"], list(named)) == ("fail", [fabric.node_id(0)])
+    assert seen in result["seen"]
+
+
+@pytest.mark.slow
+def test_what_cannot_be_tried_is_skipped_and_not_passed(fabric):
+    fabric.set_env({"0": {"STAND_IN_FAULT": "shared:0"}})
+    for library in ("libcublas.so.12", "libnvidia-ml.so.1"):
+        (fabric.image / "lib" / library).unlink()
+
+    speed, health = (
+        fabric.named(check)[0] for check in ("gpu_speed.check_gpu_speed", "gpu_health.check_gpu_health")
+    )
+
+    assert (speed["outcome"], health["outcome"]) == ("skipped", "skipped")
+    for reason in ("3 of 4 GPUs tried", "another process holds its memory", "needs cuBLAS"):
+        assert reason in speed["seen"]
+    assert health["seen"] == "2 nodes with no libnvidia-ml.so.1, so nothing was checked"
+
+
+@pytest.mark.slow
+def test_a_node_whose_own_gpus_are_slow_together_is_named(fabric):
+    fabric.set_env({"1": {"STAND_IN_FAULT": "slow-nvlink:0"}})
+
+    _, named = fabric.named("all_reduce.check_all_reduce")
+
+    seen = "the all-reduce among its own GPUs reaches 240.00 GB/s, where the group's median is 480.00 GB/s"
+    assert named == {fabric.node_id(1): seen}
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """The declarations of the payload's checks, and the types that it repeats from the models."""
 
 import importlib
+import os
 import pkgutil
 from typing import get_type_hints
 
@@ -8,9 +9,11 @@ from rayform import spec
 from rayform.dashboard.endpoint import Endpoint, Route
 from rayform.plan.expectation import Expectation, GroupExpectation
 from rayform.verify import payload
+from rayform.verify.bundle import payload_command
 from rayform.verify.config import GateConfig
 from rayform.verify.payload import plan
 from rayform.verify.payload.checks import CHECKS
+from tests.harness import BIN, ROOT, run
 
 
 def types_of(model, without=()):
@@ -25,6 +28,8 @@ def test_the_payloads_types_match_the_models():
         "thresholds": plan.Thresholds,
         "smoke": types_of(GateConfig)["smoke"],
         "check_timeout": float,
+        "all_reduce_timeout": float,
+        "tolerate": types_of(GateConfig)["tolerate"],
         "routes": list[plan.Route],
         "serve_url": get_type_hints(Endpoint)["serve_url"],
     }
@@ -51,4 +56,24 @@ def test_each_check_has_its_own_name_and_position_and_needs_only_earlier_checks(
     positions = {check.name: check.position for check in CHECKS}
 
     assert len(set(positions.values())) == len(CHECKS) > 20
+    assert positions.keys() <= set(spec.verify.CHECKS), "`require` and `tolerate` could not name it"
     assert all(positions[needed] < check.position for check in CHECKS for needed in check.needs)
+
+
+PICKLE_ALL = """
+from ray import cloudpickle
+for module in modules.values():
+    for name, value in vars(module).items():
+        if callable(value) and getattr(value, "__module__", "") == module.__name__:
+            print(name)
+            cloudpickle.loads(cloudpickle.dumps(value))
+"""
+
+
+def test_ray_can_send_every_part_of_the_payload_to_a_node():
+    """Ray pickles them by value, with every global that they use. Tests that import them would not notice."""
+    command = payload_command({}).replace('modules["rayform_gate.main"].main(request)', PICKLE_ALL)
+
+    pickled = run(["bash", "-c", command], ROOT, {"PATH": f"{BIN}:{os.environ['PATH']}"}).ok().stdout.split()
+
+    assert {"Rank", "GpuBenchmark", "describe"} <= set(pickled)

@@ -1,32 +1,29 @@
 import copy
-import sys
+import json
+import math
+import re
 from types import SimpleNamespace
 from unittest import mock
 
 import pytest
 
+from rayform.catalog import fabric
+from rayform.plan.expectation import expect
 from rayform.verify.config import GateConfig
 from rayform.verify.gate import Gate
 from rayform.verify.payload import gpu_probe
 from rayform.verify.payload.all_reduce import Trial, verdict
-from rayform.verify.payload.efas import active_efas
 from rayform.verify.payload.nccl import nccl_network
+from tests.aws_rig import hardware
 from tests.harness import QUICK, SMALL_YAML
-from tools import toolchain
+from tests.stacks import cluster_of
+from tests.verify.running import with_pytorch
 
 
 @pytest.mark.ray
 @pytest.mark.slow
 def test_an_all_reduce_over_gloo_and_its_faults(ray_cluster, tool, tmp_path):
-    python = "{}.{}".format(*sys.version_info)
-    prefix = tool(toolchain.pytorch, python)
-    (tmp_path / "sitecustomize.py").write_text(
-        f"import sys; sys.path.append('{prefix}/lib/python{python}/site-packages')"
-    )
-    for library in (prefix / "lib").glob("*.so*"):
-        if not library.name.startswith("libpython"):
-            (tmp_path / library.name).symlink_to(library)
-    env = f"{{PYTHONPATH: {tmp_path}, LD_LIBRARY_PATH: {tmp_path}}}"
+    env = json.dumps(tool(with_pytorch, tmp_path))
     cluster = ray_cluster(f"workers: {{torch: {{{SMALL_YAML}, replicas: 2, allReduce: true, env: {env}}}}}")
     quick = copy.deepcopy(QUICK)
 
@@ -48,35 +45,14 @@ def test_an_all_reduce_over_gloo_and_its_faults(ray_cluster, tool, tmp_path):
     assert "fi_pingpong" in checks["all-reduce"].seen, "Gloo is TCP, and proves nothing about EFA"
 
 
-def test_an_efa_counts_if_it_is_up_and_given_to_the_pod(tmp_path):
-    cards = [
-        ("efa", "4: ACTIVE", True),
-        ("efa", "1: DOWN", True),
-        ("efa", "4: ACTIVE", False),
-        ("mlx5", "4: ACTIVE", True),
-    ]
-    for number, (driver, state, given) in enumerate(cards):
-        files = {f"sys/class/infiniband_verbs/uverbs{number}/ibdev": f"rdma{number}\n"}
-        files |= {
-            f"sys/class/infiniband/rdma{number}/{name}": state for name in ("ports/1/state", "device/vendor")
-        }
-        for name, text in (files | ({f"dev/infiniband/uverbs{number}": ""} if given else {})).items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_text(text)
-        (tmp_path / f"sys/class/infiniband/rdma{number}/device/driver").symlink_to(tmp_path / driver)
-
-    assert active_efas(tmp_path) == 1
-
-
 def test_a_driver_may_show_fewer_gpus_than_ray_has_only_if_they_are_mig_slices():
     def probe_two_beside_one(name):
         def call(step, result, *_):
             if step == "count":
                 result._obj.value = 1
-            elif step == "name":
-                result.value = name.encode()
 
-        with mock.patch.object(gpu_probe, "Driver", return_value=mock.Mock(call=call)):
+        driver = mock.Mock(call=call, **{"name.return_value": name})
+        with mock.patch.object(gpu_probe, "Driver", return_value=driver):
             return gpu_probe.GpuProbe().probe("nvidia", 2)
 
     assert probe_two_beside_one("NVIDIA A100-SXM4-40GB MIG 1g.5gb") == ["NVIDIA A100-SXM4-40GB MIG 1g.5gb"]
@@ -103,3 +79,40 @@ def test_nccl_must_choose_efa_where_it_is_declared(plugin, network, efas, outcom
     trial = Trial(["a", "b"], bandwidth=3e9, networks=(nccl_network(log),))
 
     assert verdict("gpu", SimpleNamespace(efas=efas, resources={"GPU": 8}), trial, None).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("network", "ports", "is_counted", "outcome", "seen"),
+    [
+        ("IB", ("InfiniBand",), True, "pass", "over IB on 16 ranks"),
+        ("IB", ("InfiniBand",), None, "pass", "byte counters could not be read"),
+        ("IB", ("RoCE",), False, "fail", "own counters did not see the data"),
+        ("Socket", ("InfiniBand",), False, "fail", "beside active InfiniBand ports"),
+        ("Socket", ("RoCE",), False, "warn", "beside active RoCE ports"),
+    ],
+)
+def test_the_data_must_go_through_the_nodes_ports(network, ports, is_counted, outcome, seen):
+    trial = Trial(["a", "b"], "", "on 16 ranks", 3e9, (network,), is_counted=is_counted, ports=ports)
+
+    result = verdict("gpu", SimpleNamespace(efas=0, resources={"GPU": 8}), trial, None)
+
+    assert (result.outcome, result.seen.endswith(seen)) == (outcome, True), result
+
+
+def test_the_default_floor_follows_from_ec2s_figure_for_the_network():
+    described = {
+        name: math.prod(map(int, re.findall(r"\d+", facts["NetworkInfo"]["NetworkPerformance"])))
+        for name, facts in hardware.described_types().items()
+        if hardware.InstanceType(name).nvidia_gpus and facts["NetworkInfo"]["EfaSupported"]
+    }
+    listed = {f"{family}.{size}": n for family, sizes in fabric.GIGABITS.items() for size, n in sizes.items()}
+
+    def floor(instance_type, group=""):
+        target = (
+            f"{{kind: aws, region: us-east-1, pools: {{p: {{instanceType: {instance_type}, efa: true}}}}}}"
+        )
+        return expect(cluster_of(f"workers: {{gpu: {{pool: p, {group}}}}}", target)).groups["gpu"].pair_floor
+
+    assert listed == described
+    assert [floor(name) for name in ("p5.48xlarge", "p4d.24xlarge", "g5.48xlarge")] == [200e9, 25e9, 1.25e9]
+    assert floor("p5.48xlarge", "gpus: 4") == 2e9

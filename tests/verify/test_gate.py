@@ -15,7 +15,7 @@ from rayform.dashboard.endpoint import Endpoint
 from rayform.dashboard.jobs import run_command
 from rayform.targets.local import processes
 from rayform.verify.config import GateConfig
-from tests.harness import BIN, ROOT, eventually, run
+from tests.harness import BIN, QUICK, ROOT, eventually, run
 
 pytestmark = pytest.mark.ray
 
@@ -117,6 +117,38 @@ def test_failing_and_hanging_pipelines_are_quoted_and_removed(healthy):
     assert_nothing_is_left(healthy)
 
 
+@pytest.mark.slow
+def test_a_users_checks_run_where_they_ask_and_a_required_check_cannot_be_skipped(healthy):
+    only_b = 'echo "this is $RAY_NODE_TYPE_NAME with $RAY_AUTH_TOKEN"; test "$RAY_NODE_TYPE_NAME" != b'
+    pipelines = {
+        "groups": {"entrypoint": only_b, "where": "each-group", "severity": "warn"},
+        "head": {"entrypoint": "echo first; echo last"},
+        "nodes": {"entrypoint": only_b, "where": "each-node"},
+    }
+    small = {"smoke": False, "thresholds": {"spillLimit": "10Mi", "minBandwidth": "1T"}}
+
+    checks = healthy.verify(pipelines=pipelines, tolerate=["main/transfer"], **small)
+
+    assert (outcomes(checks, "fail"), outcomes(checks, "warn")) == (
+        {"pipeline:nodes"},
+        {"pipeline:groups", "transfer"},
+    )
+    assert checks["pipeline:head"].seen == "it exited with 0\nfirst\nlast"
+    assert {node.group: (node.outcome, node.seen) for node in checks["pipeline:nodes"].nodes} == {
+        "a": ("pass", "it exited with 0\nthis is a with [secret]"),
+        "b": ("fail", "it exited with 1\nthis is b with [secret]"),
+        "head": ("pass", "it exited with 0\nthis is head with [secret]"),
+    }
+    assert [(node.group, node.outcome) for node in checks["pipeline:groups"].named] == [("b", "warn")]
+
+    checks = healthy.verify(require=["gpus", "tasks", "efa"], **QUICK)
+
+    assert {name: checks[name].seen for name in outcomes(checks, "fail")} == {
+        "gpus": "it could not run: no running node has a GPU",
+        "efa": "it could not run: it does not apply to this cluster, or the gate ended before it",
+    }
+
+
 def test_a_cluster_made_by_other_means_is_verified_by_its_address(healthy):
     def verify(*arguments, **env):
         command = [BIN / "rayform", "verify", "--address", healthy.url, *arguments]
@@ -125,10 +157,10 @@ def test_a_cluster_made_by_other_means_is_verified_by_its_address(healthy):
     result = verify("--junit", "report.xml", RAY_AUTH_TOKEN=healthy.token).ok()
 
     assert "no stack file to compare with; found a: 1, b: 1, head: 1" in result.stdout
-    assert result.stdout.endswith("Verified: 10 passed, 7 skipped.\n")
+    assert result.stdout.endswith("Verified: 10 passed, 9 skipped.\n")
     assert "pass    ray/smoke: 620 read" in result.stderr
     suite = ElementTree.parse(healthy.folder / "report.xml").find("testsuite")
-    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("17", "0", "7")
+    assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("19", "0", "9")
     verify().failed("it wants a token: set RAY_AUTH_TOKEN")
     verify(RAY_AUTH_TOKEN="wrong").failed("it refuses the token")
 

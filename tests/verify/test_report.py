@@ -1,12 +1,19 @@
+import contextlib
 import io
+import json
+import re
 import zipfile
+from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
 
+from rayform.findings import RayformError
 from rayform.folders import zip_folder
 from rayform.verify import formats
-from rayform.verify.report import Check, Report
+from rayform.verify.page import page
+from rayform.verify.quarantine import require_few
+from rayform.verify.report import Check, NodeResult, Pair, Report
 
 
 def check(outcome, seen="seen"):
@@ -50,3 +57,60 @@ def test_an_uploaded_folder_leaves_out_hidden_files_and_ignores_times(tmp_path):
 
     assert zipfile.ZipFile(io.BytesIO(archive)).namelist() == [".rayform", "job.py", "lib/a.py"]
     assert zip_folder(tmp_path) == archive
+
+
+def node(name, outcome, **more):
+    return NodeResult(id=name * 8, group="gpu", host=name, address="10.0.0.1", outcome=outcome, **more)
+
+
+def test_a_report_of_the_first_release_reads_and_the_stack_output_keeps_its_form():
+    old = {
+        "cluster": "main",
+        "name": "nodes",
+        "outcome": "pass",
+        "expected": "1",
+        "seen": "1",
+        "fix": "",
+        "duration": 0.1,
+    }
+    stored = {"format": 1, "outcome": "pass", "checks": [old]}
+
+    report = Report.joined([json.dumps(stored)])
+    report.checks[0].nodes.append(node("a", "pass"))
+
+    assert report.stack_output() == stored
+
+
+def test_a_failure_names_the_machine_and_the_page_keeps_its_text_as_text():
+    hostile = '<script>alert("x")</script>'
+    slow = node("a", "fail", pod="train-1", kubernetes_node=hostile, instance="i-0123", seen=hostile)
+    pairs = [Pair(round=1, nodes=("a" * 8, "b" * 8), bandwidth=1e9, is_slow=True)]
+    failed = check("fail", hostile).model_copy(update={"nodes": [slow, node("b", "pass")], "pairs": pairs})
+
+    html = page(Report(checks=[failed]))
+
+    assert f"\n  machine: pod train-1, node {hostile}, instance i-0123\n  fix:" in failed.explanation()
+    assert "<script" not in html
+    picture = ElementTree.fromstring(re.search("(?s)<svg.*</svg>", html)[0])
+    assert [(item.tag, item.get("class")) for item in picture if item.tag != "text"] == [
+        ("line", "fail"),
+        ("circle", "pass"),
+        ("circle", "fail"),
+    ]
+    assert picture[-1].text == hostile
+
+
+@pytest.mark.parametrize(
+    ("named", "size", "is_allowed"), [(1, 2, True), (2, 9, False), (2, 10, True), (21, 100, False)]
+)
+def test_a_quarantine_takes_at_most_a_fifth_of_a_group_or_one_node(named, size, is_allowed):
+    nodes = [node(str(number), "fail") for number in range(named)]
+    with (
+        contextlib.nullcontext() if is_allowed else pytest.raises(RayformError, match="Nothing was taken out")
+    ):
+        require_few(nodes, Counter(gpu=size))
+
+
+def test_a_quarantine_never_takes_the_head():
+    with pytest.raises(RayformError, match="The head is at fault"):
+        require_few([node("a", "fail").model_copy(update={"group": "head"})], Counter(head=1))

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -20,8 +21,11 @@ from rayform.verify import formats
 from rayform.verify.access import UrlAccess
 from rayform.verify.config import GateConfig
 from rayform.verify.gate import Gate
-from rayform.verify.report import Report
+from rayform.verify.page import page
+from rayform.verify.quarantine import failed_nodes, wait_until_allowed
+from rayform.verify.report import Check, Report
 
+_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 cluster_option = click.option("--cluster", metavar="NAME", help="Use only this cluster or service.")
 
 
@@ -45,9 +49,13 @@ def duration(text: str) -> float:
 )
 @click.option("--last", is_flag=True, help="Print the report of the last deploy, and check nothing.")
 @click.option(
-    "--junit",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    help="Also write the report to this file, as JUnit XML.",
+    "--quarantine",
+    is_flag=True,
+    help="Take out the nodes that fail a check, have them replaced, and verify again.",
+)
+@click.option("--junit", type=_FILE, help="Also write the report to this file, as JUnit XML.")
+@click.option(
+    "--html", type=_FILE, help="Also write the report to this file, as a page that shows each node."
 )
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a CI job's summary.")
 @json_option
@@ -57,7 +65,9 @@ def verify(
     cluster: str | None,
     timeout: float | None,
     last: bool,
+    quarantine: bool,
     junit: Path | None,
+    html: Path | None,
     markdown: bool,
     as_json: bool,
 ) -> None:
@@ -68,21 +78,25 @@ def verify(
     """
     if not stack and (last or not address):
         raise click.UsageError("Give a STACK." if last else "Give a STACK or --address.")
+    if quarantine and (last or address):
+        raise click.UsageError("--quarantine needs a STACK, and goes with neither --last nor --address.")
     if address and not address.startswith(("http://", "https://")):
         raise click.BadParameter(
             "Give the dashboard's URL, like http://127.0.0.1:8265.", param_hint="--address"
         )
-    if junit and not junit.parent.is_dir():
-        raise click.BadParameter(f"There is no folder {junit.parent}.", param_hint="--junit")
+    for option, file in (("--junit", junit), ("--html", html)):
+        if file and not file.parent.is_dir():
+            raise click.BadParameter(f"There is no folder {file.parent}.", param_hint=option)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a cancelled run removes its job.
 
     if stack and last:
         report = _stored_report(stack, cluster)
     else:
-        gates = _gates(stack, address, cluster, timeout)
-        report = Report(checks=[check for gate in gates for check in gate.run()])
+        report = Report(checks=list(_checks(stack, address, cluster, timeout, quarantine)))
     if junit:
         junit.write_bytes(formats.junit(report))
+    if html:
+        html.write_text(page(report), encoding="utf-8")
     if as_json:
         click.echo(report.model_dump_json(indent=2))
     elif markdown:
@@ -114,9 +128,9 @@ def _stored_report(stack: str, cluster: str | None) -> Report:
     return Report.joined(map(state.report, _choose(state.clusters, cluster)))
 
 
-def _gates(
-    stack: str | None, address: str | None, cluster: str | None, timeout: float | None
-) -> Iterator[Gate]:
+def _checks(
+    stack: str | None, address: str | None, cluster: str | None, timeout: float | None, quarantine: bool
+) -> Iterator[Check]:
     def progress(text: str) -> None:
         click.echo(text, err=True)
 
@@ -126,7 +140,9 @@ def _gates(
 
     if stack is None:
         config = config_of("ray", Expectation(), spec.Verify())
-        yield Gate("ray", UrlAccess(str(address)), _token_from_environment(), config, Path.cwd(), progress)
+        yield from Gate(
+            "ray", UrlAccess(str(address)), _token_from_environment(), config, Path.cwd(), progress
+        ).run()
         return
     source = stackfile.load(stack)
     plan = checking.valid_plan(source)
@@ -136,7 +152,9 @@ def _gates(
         if clusters[name].spec.join:
             raise click.UsageError(f"Only the state tells which nodes are {name}'s. Leave --address out.")
         config = config_of(name, target.expectation(clusters[name]), plan.verify)
-        yield Gate(name, UrlAccess(address), _token_from_environment(), config, source.root, progress)
+        yield from Gate(
+            name, UrlAccess(address), _token_from_environment(), config, source.root, progress
+        ).run()
         return
     names, state = _choose(clusters, cluster), State(source)
     secrets = state.secret_values(plan)
@@ -145,7 +163,16 @@ def _gates(
         expected = target.expectation(clusters[name])
         expected.site = deployed["access"].get("site")
         config, access = config_of(name, expected, plan.verify), targets.access(deployed["access"])
-        yield Gate(name, access, deployed.get("token"), config, source.root, progress, secrets)
+        gate = Gate(name, access, deployed.get("token"), config, source.root, progress, secrets)
+        checks = gate.run()
+        if quarantine and (nodes := failed_nodes(checks)):
+            progress("\n".join(Report(checks=checks).explanations()))
+            wait_until_allowed(gate, nodes, clusters[name].spec.when_busy)
+            target.quarantine(plan, deployed["access"], nodes, progress)
+            checks = replace(gate).run()
+        elif quarantine:
+            progress(f"No check names a node of cluster {name}, so nothing was taken out.")
+        yield from checks
 
 
 def _token_from_environment() -> str | None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -21,6 +22,7 @@ from rayform.spec.values import UNITS
 
 # The ids of the jobs that the gate submits start with this.
 GATE_PREFIX = "rayform-gate-"
+ANSWER_SECONDS = 60
 _GROUP_LABEL = "ray.io/node-group"
 _SERVE = "/api/serve/applications/"
 # A line of `ray status`. That text is the only form in which both of Ray's autoscalers report usage.
@@ -51,9 +53,24 @@ class Job(BaseModel, defer_build=True):
         return self.status in ("FAILED", "STOPPED")
 
 
+class LiveNode(BaseModel, defer_build=True):
+    node_id: str
+    node_ip: str = ""
+    labels: dict[str, str] | None = None
+    resources_total: dict[str, float]
+
+    @property
+    def group(self) -> str | None:
+        """The node's group. An older Ray has no label for it."""
+        is_head = "node:__internal_head__" in self.resources_total
+        return "head" if is_head else (self.labels or {}).get(_GROUP_LABEL)
+
+
 class DashboardClient:
-    def __init__(self, endpoint: Endpoint, token: str | None = None, retries: int = 6) -> None:
-        self.endpoint, self.token = endpoint, token
+    def __init__(
+        self, endpoint: Endpoint, token: str | None = None, retries: int = 6, timeout: float = ANSWER_SECONDS
+    ) -> None:
+        self.endpoint, self.token, self.timeout = endpoint, token, timeout
         hide([token])
         self._jobs = "/api/job_agent/jobs/" if endpoint.via_agent else "/api/jobs/"
         self._session = requests.Session()
@@ -65,7 +82,9 @@ class DashboardClient:
     def _call(self, method: str, path: str, token: str | None, **options: Any) -> requests.Response:
         try:
             url = self.endpoint.jobs_url + path
-            return self._session.request(method, url, headers=_headers(token), timeout=(10, 60), **options)
+            return self._session.request(
+                method, url, headers=_headers(token), timeout=(10, self.timeout), **options
+            )
         except requests.RequestException as error:
             raise NoAnswer(f"{self.endpoint.jobs_url} does not answer ({type(error).__name__})") from None
 
@@ -139,12 +158,25 @@ class DashboardClient:
                     except websocket.WebSocketTimeoutException:
                         self.job(job)  # This raises if the silence means a cut link and not a quiet job.
 
-    def live_nodes(self) -> list[tuple[str, dict[str, float]]]:
-        """The group and the resources of each live node."""
+    def live_nodes(self) -> list[LiveNode]:
         alive = {"filter_keys": "state", "filter_predicates": "=", "filter_values": "ALIVE"}
         listed = self._request("GET", "/api/v0/nodes", params={"limit": 10_000, **alive}).json()
-        nodes = dig(listed, "data", "result", "result") or ()
-        return [(dig(node, "labels", _GROUP_LABEL) or "head", node["resources_total"]) for node in nodes]
+        with self._parsing():
+            return [LiveNode.model_validate(node) for node in dig(listed, "data", "result", "result") or ()]
+
+    def has_lost_its_logs(self, node: LiveNode) -> bool:
+        """Whether the node says that its log folder, which is in Ray's temporary folder, is gone."""
+        query = {"node_id": node.node_id, "timeout": math.ceil(self.timeout)}
+        if self._call("GET", "/api/v0/logs", self.token, params=query | {"glob": "raylet*"}).ok:
+            return False
+        # That error does not say whether the node's agent has answered, but this one does.
+        query |= {"filename": "raylet.out", "lines": 1}
+        answer = self._call("GET", "/api/v0/logs/file", self.token, params=query)
+        return "A file is not found" in answer.text or (node.group == "head" and self.has_lost_its_modules())
+
+    def has_lost_its_modules(self) -> bool:
+        """The dashboard reaches its own modules through sockets in the head's temporary folder."""
+        return self._call("GET", "/api/v0/nodes", self.token, params={"limit": 1}).status_code == 500
 
     def used_resources(self) -> dict[str, float]:
         status = self._request("GET", "/api/cluster_status", params={"format": 1}).json()

@@ -4,6 +4,7 @@ import contextlib
 import math
 import re
 import shlex
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from rayform.nested import Json
 from rayform.polling import poll
 
 POLL_SECONDS = 0.25
+START_SECONDS = 70
+_NOT_STARTED = "the head's runtime env agent does not answer, or the head cannot start a worker"
 # A command's exit status is read from its log, because the head's agent does not report a job's status.
 _EXIT = re.compile(r"^rayform-exit (\d+)$", re.MULTILINE)
 _SETTING_UP = re.compile(r"^.* -- Runtime env is setting up\.\n", re.MULTILINE)
@@ -81,6 +84,7 @@ def run_command(
     echo = f"Running entrypoint for job {job}: {entrypoint}\n"
     # Without the dashboard Ray does not know its head, and would put the job and its log on any node.
     on_head = {"entrypoint_resources": {"node:__internal_head__": 0.001}} if client.endpoint.via_agent else {}
+    start_by = time.monotonic() + START_SECONDS
     try:
         client.submit(job, entrypoint, runtime_env=runtime_env or {}, **on_head)
         for record in follow(client, job, interval=POLL_SECONDS, deadline=deadline):
@@ -92,10 +96,13 @@ def run_command(
                     return JobResult(problem, log[: exited.start()])
                 if problem := _abnormal_end(record, log):
                     return JobResult(problem, log)
+            # Only a runtime environment of its own gives a job a reason to take long to start.
+            if record and record.status == "PENDING" and not runtime_env and time.monotonic() > start_by:
+                return JobResult(f"did not start in {START_SECONDS} s: {_NOT_STARTED}", log)
         return JobResult("was still running when `verify.timeout` ran out", log)
     finally:
         with contextlib.suppress(RayformError):  # A cluster that no longer answers has no job to remove.
-            _remove(client, job)
+            remove(client, job)
 
 
 def _abnormal_end(record: Job | None, log: str) -> str | None:
@@ -108,7 +115,7 @@ def _abnormal_end(record: Job | None, log: str) -> str | None:
     return f"{record.status.lower()}: {' '.join(mask(str(record.message)).split())[-600:]}"
 
 
-def _remove(client: DashboardClient, job: str) -> None:
+def remove(client: DashboardClient, job: str) -> None:
     """Ray deletes only a job that has ended, so a job that still runs after a second is stopped."""
     for attempt, _ in enumerate(islice(poll(POLL_SECONDS), 60)):
         if client.delete(job) != 500:
@@ -116,6 +123,9 @@ def _remove(client: DashboardClient, job: str) -> None:
         if attempt == 4:
             with contextlib.suppress(RayformError):
                 client.stop(job)
+                # A stop reaches only a job that has started, so there is no end to wait for.
+                if (record := client.job(job)) and record.status == "PENDING":
+                    return
     # Ray looks at each job once a second. If it missed the end of this one, it records it anew as failed.
     for _ in islice(poll(POLL_SECONDS), 1, 13):
         if client.delete(job) == 200:

@@ -31,9 +31,14 @@ class Application(BaseModel, defer_build=True):
         return list(filter(None, (self.message, *unhealthy)))
 
 
+class Proxy(BaseModel, defer_build=True):
+    status: str
+
+
 class ServeStatus(BaseModel, defer_build=True):
     applications: dict[str, Application]
     """The user's applications and the sentinel, rayform's own, which starts once the probes pass."""
+    proxies: dict[str, Proxy] = {}
 
     @property
     def revision(self) -> str | None:

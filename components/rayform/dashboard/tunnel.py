@@ -48,8 +48,13 @@ def forwarded(
 ) -> Iterator[Endpoint]:
     """Yields an endpoint with tunnels to the ports of a head that only `dial` can reach."""
     jobs_port = ports["dashboard" if dashboard else "dashboardAgent"]
-    with tunnel(partial(dial, jobs_port)) as jobs, tunnel(partial(dial, ports["client"])) as client:
+    with contextlib.ExitStack() as stack:
+        jobs, client, serve = (
+            port and stack.enter_context(tunnel(partial(dial, port)))
+            for port in (jobs_port, ports["client"], ports.get("serve"))
+        )
+        serve_url = f"http://127.0.0.1:{serve}" if serve else None
         url, client_url = f"http://127.0.0.1:{jobs}", f"ray://127.0.0.1:{client}"
         env = {"RAY_ADDRESS": url if dashboard else client_url, "RAY_CLIENT_ADDRESS": client_url}
         env |= dict.fromkeys(DASHBOARD_VARIABLES, url) if dashboard else {}
-        yield Endpoint(url, not dashboard, env, client_port=ports["client"])
+        yield Endpoint(url, not dashboard, env, reached_serve_url=serve_url, client_port=ports["client"])

@@ -51,7 +51,8 @@ class Member:
 
     def _load(self) -> Load:
         with self.dashboard() as client:
-            jobs, load = client.jobs(), Load(client.live_nodes(), client.used_resources())
+            nodes = [(node.group or "head", node.resources_total) for node in client.live_nodes()]
+            jobs, load = client.jobs(), Load(nodes, client.used_resources())
         for job in jobs:
             if not job.has_ended:
                 load.claimed.update(json.loads((job.metadata or {}).get(CLAIM, "{}")))

@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from rayform import spec
+from rayform.catalog import fabric, gpus
 from rayform.nested import Json
 from rayform.plan import serve
 from rayform.plan.model import ClusterPlan, GroupPlan, group_resource
@@ -14,6 +15,8 @@ class GroupExpectation(BaseModel, defer_build=True):
     resources: dict[str, float]
     """Ray's resources on each node: CPU, GPU and the custom ones."""
     gpu_vendor: str = "nvidia"
+    gpu_models: list[str] = []
+    """Every model that a node may have. It is empty if the plan does not know."""
     labels: dict[str, str] = {}
     env: dict[str, str] = {}
     secret_env: list[str] = []
@@ -22,6 +25,8 @@ class GroupExpectation(BaseModel, defer_build=True):
     zones: list[str] = []
     zone_label: str = ""
     all_reduce: bool = False
+    pair_floor: float = 0
+    """The bus bandwidth that two nodes of this instance type must reach, unless the stack sets its own."""
     any_variable: bool = False
     """Whether the stack accepts variables that Ray ignores."""
     scale_up_by: str | None = None
@@ -84,7 +89,9 @@ def _profiles(cluster: spec.Cluster) -> dict[str, tuple[str, Json]]:
 
 def _group(group: GroupPlan) -> GroupExpectation:
     efas = group.capacity.efas if group.capacity else 0
-    all_reduce = group.spec.all_reduce if isinstance(group.spec, spec.Workers) else False
+    types = group.capacity.instance_types if group.capacity else ()
+    stated = group.spec.gpu_model or (group.capacity.gpu_model if group.capacity else None)
+    models = group.devices.gpu_models or ((stated,) if stated and not types else ())
     scales = isinstance(group.spec, spec.Workers) and group.spec.prove_scale_up
     return GroupExpectation(
         scale_up_by=group_resource(group.name) if scales else None,
@@ -92,6 +99,7 @@ def _group(group: GroupPlan) -> GroupExpectation:
         max=group.replicas.max,
         resources=group.resources,
         gpu_vendor=group.gpu_vendor,
+        gpu_models=list(models) if group.devices.ray_gpus and not gpus.UNCONFIRMED & set(models) else [],
         labels=dict(sorted(group.spec.labels.items())),
         env=group.env,
         secret_env=list(group.secret_env),
@@ -100,5 +108,6 @@ def _group(group: GroupPlan) -> GroupExpectation:
         efas=efas,
         zones=list(group.capacity.zones) if group.capacity else [],
         zone_label=group.capacity.zone_label if group.capacity else "",
-        all_reduce=bool(efas if all_reduce is None else all_reduce),
+        all_reduce=group.runs_all_reduce,
+        pair_floor=min((fabric.pair_floor(name, group.gpus) for name in types), default=0) if efas else 0,
     )

@@ -137,6 +137,8 @@ class ClusterPlan:
     """The service that the cluster belongs to, if any."""
     monitoring: Monitoring | None
     target: Target
+    checked_every: float | None = None
+    """The seconds between the scheduled checks, if the cluster has them."""
     host: RemoteHead | None = None
     """The head that the cluster joins. It is set only once Pulumi has read the other stack."""
     smaller_head: GroupPlan | None = None

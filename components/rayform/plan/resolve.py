@@ -197,6 +197,7 @@ def resolve_cluster(
         service=service,
         monitoring=stack.monitoring,
         target=stack.target,
+        checked_every=None if at[0] == "jobs" or cluster.join or cluster.suspend else stack.verify.every,
         smaller_head=smaller if (smaller.cpu, smaller.memory) != (head.cpu, head.memory) else None,
     )
 

@@ -16,7 +16,6 @@ from numpy.testing import assert_allclose
 
 
 def main() -> None:
-    """`_held` keeps the blocks alive. Mars frees them once the dataset that it returned is collected."""
     given = json.loads(sys.argv[1])
     head = os.environ.pop("RAY_ADDRESS").rpartition(":")[0]
     ray.init(f"ray://{head}:{given['client_port']}")
@@ -45,7 +44,9 @@ def main() -> None:
 
         # Ray Data would free blocks by a call that Ray Client does not have.
         ray.data.context.DatasetContext.get_current().eager_free = False
-        dataset = (_held := md.to_ray_dataset(frame)).filter(lambda row: row["a"] > 0.5)
+        # Mars frees the blocks once this dataset is collected, so it needs a name of its own.
+        from_mars = md.to_ray_dataset(frame)
+        dataset = from_mars.filter(lambda row: row["a"] > 0.5)
         # Mars fails on pandas blocks, and of several blocks it reads the first again and again.
         dataset = dataset.repartition(1).map_batches(lambda table: table, batch_format="pyarrow")
         back = md.read_ray_dataset(dataset).execute().fetch()

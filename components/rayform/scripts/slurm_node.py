@@ -17,26 +17,80 @@ import struct
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
 SIOCGIFADDR = 0x8915
+UNUSED_ADDRESS = "192.0.2.1"
 START_RAY = "import sys; sys.path[:] = filter(None, sys.path); from ray.scripts.scripts import main; main()"
 # A raylet dies if its agents take 15 s to start, as they can on a busy machine or a shared file system.
 # No setting extends that, and `ray start` then only says this.
 TIMED_OUT = "The current node timed out during startup"
 START_TRIES = 3
+# A head's dashboard and its Ray Client server each give up after 30 s of waiting. `ray start` then still says
+# that it has started, and ends a second later.
+SLOW_SECONDS, ENDING_SECONDS = 25, 4
 
 
 def own_address(interface: str | None, peer: str) -> str:
     """Not by the host's name, which on many machines stands for loopback."""
+    if interface:
+        return address_on(interface)
+    # Slurm gives the head its own machine as the peer. If that is loopback, the default route is next best.
+    for target in (peer, UNUSED_ADDRESS):
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+            is_routed = not probe.connect_ex((target, 9))  # This only looks up the route.
+            if is_routed and not is_loopback(address := str(probe.getsockname()[0])):
+                return address
+            if not is_routed and target == peer:
+                raise OSError(f"no route to {peer}")
+    return next((address for address in interfaces() if not is_loopback(address)), "127.0.0.1")
+
+
+def is_loopback(address: str) -> bool:
+    return address.startswith("127.")
+
+
+def address_on(interface: str) -> str:
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        if interface:
-            return socket.inet_ntoa(
-                fcntl.ioctl(probe, SIOCGIFADDR, struct.pack("256s", interface.encode()))[20:24]
-            )
-        probe.connect((peer, 9))  # This only looks up the route.
-        return str(probe.getsockname()[0])
+        request = struct.pack("256s", interface.encode())
+        return socket.inet_ntoa(fcntl.ioctl(probe, SIOCGIFADDR, request)[20:24])
+
+
+def interfaces() -> dict[str, str]:
+    """The name of each interface, by its IPv4 address."""
+    found = {}
+    for _, name in socket.if_nameindex():
+        with contextlib.suppress(OSError):
+            found[address_on(name)] = name
+    return found
+
+
+def network_env(interface: str | None, host: str) -> dict[str, str]:
+    """Gloo would listen on what the host's name stands for, and NCCL on the first interface that it finds."""
+    if interface:
+        return {"GLOO_SOCKET_IFNAME": interface, "NCCL_SOCKET_IFNAME": f"={interface}"}
+    with contextlib.suppress(OSError):
+        if not is_loopback(socket.gethostbyname(socket.gethostname())):
+            return {}
+    return {"GLOO_SOCKET_IFNAME": own} if (own := interfaces().get(host)) else {}
+
+
+def with_own_gpus(env: dict[str, str], node: dict[str, Any]) -> dict[str, str]:
+    """Narrows Slurm's lists of GPUs to this node's share of the machine, in the form that Ray accepts."""
+    env, share = dict(env), node["gpu_share"]
+    for name in ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"):
+        # If the HPC centre binds each task to its GPUs, the list is this node's share already.
+        if 0 < share < len(devices := env.get(name, "").split(",")):
+            env[name] = ",".join(devices[share * int(env["SLURM_LOCALID"]) :][:share])
+    # Unless it is told the vendor, Slurm sets every vendor's variable. Ray refuses AMD's without HIP's.
+    if listed := env.get("ROCR_VISIBLE_DEVICES"):
+        # HIP counts within the GPUs that ROCr leaves, and would read the other two lists in the same way.
+        env.setdefault("HIP_VISIBLE_DEVICES", ",".join(map(str, range(len(listed.split(","))))))
+        for name in ("CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL") if node["gpu_vendor"] == "amd" else ():
+            env.pop(name, None)
+    return env
 
 
 def is_free(port: int) -> bool:
@@ -79,30 +133,39 @@ def raylet_error(temp_dir: Path) -> str:
     return f"raylet: {causes[-1][:290]}\n" if causes else ""
 
 
-def run_once(command: list[str], env: dict[str, str], ready: dict[str, Any]) -> tuple[bool, str]:
-    """Whether Ray came up before it ended, and its last words."""
+def has_given_up(ray: subprocess.Popen[bytes], started: float) -> bool:
+    """Whether a `ray start` that was slow to report its success ends right after that."""
+    if time.monotonic() - started < SLOW_SECONDS:
+        return False
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        ray.wait(ENDING_SECONDS)
+    return ray.returncode is not None
+
+
+def run_once(command: list[str], env: dict[str, str], ready: dict[str, Any]) -> tuple[bool, bool, str]:
+    """Whether Ray came up before it ended, whether it timed out instead, and its last words."""
     last: collections.deque[str] = collections.deque(maxlen=10)
-    is_up = False
+    is_up, gave_up, started = False, False, time.monotonic()
     ray = subprocess.Popen(
         command, env=env, cwd=Path.home(), stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )
     try:
         for line in ray.stdout or ():
             last.append(line.decode(errors="replace"))
-            if b"Ray runtime started" in line and not is_up:
+            if b"Ray runtime started" in line and not (is_up or (gave_up := has_given_up(ray, started))):
                 is_up = True
                 os.write(3, f"rayform-ready {ready['address']} {json.dumps(ready)}\n".encode())
     finally:
         ray.kill()  # Slurm ends the rest, and leaves no time for more.
         ray.wait()
-    return is_up, "".join(last)
+    return is_up, gave_up or TIMED_OUT in "".join(last), "".join(last)
 
 
 def run(command: list[str], env: dict[str, str], ready: dict[str, Any]) -> None:
     """Returns when a node that was up has ended."""
     for _ in range(START_TRIES):
-        is_up, said = run_once(command, env, ready)
-        if is_up or TIMED_OUT not in said:
+        is_up, timed_out, said = run_once(command, env, ready)
+        if is_up or not timed_out:
             what = "ended" if is_up else "exited at start"
             break
     else:
@@ -125,7 +188,8 @@ def main(group: str, head: str = "") -> None:
     except OSError as error:
         where = settings["interface"] or "a route to the head"
         sys.exit(f"{socket.gethostname()} has no address on {where}: {error}")
-    env = {**os.environ, **node["env"], **json.loads(Path("secrets.json").read_text())[group]}
+    inherited = with_own_gpus({**network_env(settings["interface"], host), **os.environ}, node)
+    env = {**inherited, **node["env"], **json.loads(Path("secrets.json").read_text())[group]}
     env["PATH"] = os.pathsep.join((str(Path(sys.executable).parent), env.get("PATH", os.defpath)))
     ports = {} if head else head_ports(settings["ports"])
     folder = own_folder()

@@ -56,7 +56,14 @@ BucketName = Annotated[
     v.shaped("[a-z0-9][-.a-z0-9]{1,61}[a-z0-9]", "a bucket's name", "Give the name alone, without s3://."),
 ]
 Capacity = Literal["on-demand", "spot", "reservation", "capacity-block"]
-AddonName = Literal["aws-ebs-csi-driver", "coredns", "eks-pod-identity-agent", "kube-proxy", "vpc-cni"]
+AddonName = Literal[
+    "aws-ebs-csi-driver",
+    "coredns",
+    "eks-node-monitoring-agent",
+    "eks-pod-identity-agent",
+    "kube-proxy",
+    "vpc-cni",
+]
 ChartName = Literal[
     "aws-efa-k8s-device-plugin",
     "aws-efs-csi-driver",
@@ -200,6 +207,9 @@ class AwsPool(Model):
     neuron: bool | None = None
     """Whether the nodes get the Neuron AMI and device plugin, so that pods can use Inferentia or Trainium
     chips. By default they do on those types, unless the pool is already deployed without them."""
+    repair: bool | None = None
+    """Whether EKS reboots or replaces a node that stays unhealthy, even under a running job. By default it
+    does in a pool with GPUs or Neuron chips, if rayform has created the EKS cluster."""
     labels: dict[v.LabelKey, v.LabelValue] = {}
     """Further Kubernetes labels for the nodes."""
     taints: dict[v.LabelKey, Taint] = {}

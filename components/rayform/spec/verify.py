@@ -7,6 +7,14 @@ from pydantic import Field
 from rayform.spec import values as v
 from rayform.spec.model import Model, Raw
 
+# The checks that `require` and `tolerate` can name, beside `pipeline:<name>`.
+CHECKS = (
+    *("started", "auth", "applications", "zones", "scale-up", "nodes", "tasks", "sites", "resources"),
+    *("versions", "settings", "tls", "memory", "object-store", "transfer", "strict-pack", "strict-spread"),
+    *("mounts", "gpu-health", "gpus", "gpu-speed", "efa", "rdma", "all-reduce", "ports", "probes"),
+    *("metrics", "spilling", "smoke", "mars", "curator:batch", "curator:streaming"),
+)
+
 
 class Thresholds(Model):
     """The limits that the gate's checks hold a cluster to."""
@@ -20,7 +28,10 @@ class Thresholds(Model):
     min_bandwidth: v.Bytes | None = None
     """The bytes a second at which an object must travel between two nodes. By default there is no minimum."""
     min_bus_bandwidth: v.Bytes | None = None
-    """The bus bandwidth that an all-reduce must reach, in bytes a second. By default there is no minimum."""
+    """The bus bandwidth that an all-reduce must reach, in bytes a second. By default only a pair of GPU
+    nodes on EFA has a minimum, which follows from the instance type's network."""
+    min_share_of_peers: v.Fraction = 0.7
+    """The fraction of its peers' speed that a GPU or a node's link must reach."""
     spill_limit: v.Bytes = 4 * v.GI
     """The size of the largest object store that the gate overfills to test spilling. For a larger store it
     only tries the spill directory."""
@@ -30,10 +41,14 @@ class Thresholds(Model):
 
 
 class Pipeline(Model):
-    """A command of your own that the gate runs. The gate fails unless it exits with 0."""
+    """A command of your own that the gate runs. It passes if it exits with 0."""
 
     entrypoint: v.Text
-    """The shell command, which runs on the head."""
+    """The shell command."""
+    where: Literal["head", "each-node", "each-group"] = "head"
+    """Where the command runs: on the head, on every node, or on one node of each group."""
+    severity: Literal["fail", "warn"] = "fail"
+    """Whether a command that does not pass fails the gate, or only warns."""
     cluster: v.ClusterName | None = None
     """The name of the cluster or service to run it on. By default it runs on every cluster in
     `rayform:clusters`."""
@@ -48,12 +63,19 @@ class Verify(Model):
 
     when: Literal["changed", "always", "never"] = "changed"
     """When `pulumi up` runs the gate. With `changed` it runs after a change to the cluster or to these
-    settings, after a failure, and when a node is found down."""
+    settings, after a failure, and when a quick look finds that the cluster no longer works."""
     timeout: Annotated[v.Duration, Field(gt=0)] = 900.0
     """How long the gate may take for each cluster, counting the cluster's start, the checks and the pipelines
     together. A rollout may take as long again."""
     smoke: bool = True
     """Whether the gate runs its built-in smoke pipeline, which needs Ray Data in the image."""
+    every: Annotated[v.Duration, Field(ge=10)] | None = None
+    """How often the head repeats the light checks after the deploy, and publishes their results as metrics.
+    By default it does not."""
+    require: tuple[v.Text, ...] = ()
+    """Checks that fail when they cannot run. Write `gpus` for every cluster, or `train/gpus` for one."""
+    tolerate: tuple[v.Text, ...] = ()
+    """Checks that only warn when they would fail. They are written as in `require`."""
     thresholds: Thresholds = Thresholds.default()
     """The limits that the checks hold a cluster to."""
     pipelines: dict[v.Name, Pipeline] = {}

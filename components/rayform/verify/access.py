@@ -6,10 +6,15 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from rayform.dashboard.endpoint import Endpoint
+from rayform.findings import RayformError
 from rayform.plan.expectation import Expectation
 from rayform.verify.report import Check
 
 Progress = Callable[[str], None]
+
+
+class NotPermitted(RayformError):
+    """These credentials may not connect to the head, which says nothing about the cluster."""
 
 
 def suspended_check(nodes: int) -> Check:

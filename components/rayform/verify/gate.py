@@ -1,29 +1,37 @@
 """Runs the gate on one cluster: its start, its authentication, the payload's checks and the pipelines."""
 
+import contextlib
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from rayform.dashboard.client import DashboardClient
+from rayform.dashboard.client import ANSWER_SECONDS, DashboardClient
 from rayform.dashboard.jobs import run_command
 from rayform.dashboard.serve import FIX
 from rayform.findings import RayformError
 from rayform.folders import zip_folder
 from rayform.masking import hide, log_tail, mask
+from rayform.polling import poll
 from rayform.text import script
 from rayform.verify.access import Access, Progress
 from rayform.verify.bundle import payload_command, python_command
 from rayform.verify.config import GateConfig, UserPipeline
+from rayform.verify.look import lost_folders, own_nodes, proxy_fault
+from rayform.verify.payload.checks import listed
 from rayform.verify.report import Check
+from rayform.verify.watching import watch
 
 # Starts each line of a job's log that holds a message for the gate.
 _MARKER = "rayform-check "
 # Lines are shortened here and not in the payload, because only this side can mask every secret first.
 _LONGEST_LINE = 1600
 _REFUSED = (401, 403)
+# The client tries seven times, so a head that hangs is reported after about 50 seconds.
+_FIRST_ANSWER_SECONDS = 5
 
 
 class _NodeCannotStart(Exception):
@@ -41,10 +49,13 @@ class Gate:
     progress: Progress
     secrets: Sequence[str] = ()
     """Values to mask in quoted logs, beside the token and the secrets that `access` finds in the cluster."""
+    is_deploy: bool = False
+    """Only a deploy starts or stops the scheduled checks."""
 
     def __post_init__(self) -> None:
         hide([self.token, *self.secrets])
         self._checks: list[Check] = []
+        self._machines: Callable[[], dict[str, dict[str, str]]] = dict
         self._deadline = time.monotonic() + self.config.timeout
 
     def run(self) -> list[Check]:
@@ -56,27 +67,52 @@ class Gate:
             for check in self.access.inspect(expectation):
                 self._add(check)
             with self.access.open(expectation) as endpoint:
-                client = DashboardClient(endpoint)
+                self._machines = cache(endpoint.machines)
+                client = DashboardClient(endpoint, timeout=_FIRST_ANSWER_SECONDS)
                 self._timed(self._auth, client)
+                if not (endpoint.via_agent or self._folders(client)):
+                    return self._checks
+                client.timeout = ANSWER_SECONDS
                 if expectation.applications:
                     self._timed(self._applications, client)
                 self._payload(client)
+                if unready := endpoint.unready(self._deadline):
+                    self._add_failure("readiness", "every pod becomes ready", *unready)
                 for name, (file, argument) in expectation.profiles.items():
                     self._timed(self._profile, client, name, file, argument)
                 for name, pipeline in self.config.pipelines.items():
                     self._timed(self._pipeline, client, name, pipeline)
+                if self.is_deploy and not (endpoint.via_agent or expectation.site):
+                    every = self.config.every
+                    watch(client, self._payload_command(client, every=every) if every else None)
+            self._add_missing()
         except RayformError as error:
             fix = "Check that the head runs, and that its address and token are right."
             self._add_failure("reachable", "Ray answers", str(error), fix)
         return self._checks
 
+    def _add_missing(self) -> None:
+        """Adds the required checks that are not in the report."""
+        for name in sorted(set(self.config.require) - {check.name for check in self._checks}):
+            seen = "it does not apply to this cluster, or the gate ended before it"
+            self._add(Check(name=name, outcome="skipped", expected="the check runs", seen=seen))
+
     def _log(self, text: str) -> None:
         self.progress(f"{'':<7} {self.cluster}: {text}")
 
     def _add(self, check: Check) -> None:
+        if check.outcome == "skipped" and check.name in self.config.require:
+            fix = "`verify.require` names this check. Let it run, or take it off that list."
+            check = check.concluded("fail", f"it could not run: {check.seen}", fix)
+        if check.name in self.config.tolerate:
+            check = check.softened()
         # Logs are quoted in checks, and a job can print its environment.
-        seen = "\n".join(line[:_LONGEST_LINE] for line in mask(check.seen).split("\n"))
-        self._checks.append(check.model_copy(update={"cluster": self.cluster, "seen": seen}))
+        nodes = [
+            node.model_copy(update={"seen": _quoted(node.seen), **self._machines().get(node.address, {})})
+            for node in check.nodes
+        ]
+        changes = {"cluster": self.cluster, "seen": _quoted(check.seen), "nodes": nodes}
+        self._checks.append(check.model_copy(update=changes))
         self.progress(self._checks[-1].headline())
 
     def _add_failure(self, name: str, expected: str, seen: str, fix: str) -> None:
@@ -108,19 +144,41 @@ class Gate:
         return check.concluded("pass", f"{without} without a token, {wrong} with a wrong one")
 
     def _applications(self, client: DashboardClient) -> Check:
-        status, names = client.serve_status(), self.config.expectation.applications
+        names = self.config.expectation.applications
+        for _ in poll(1, timeout=self.config.check_timeout):  # Serve replaces a proxy that hangs.
+            if not (fault := proxy_fault(client, status := client.serve_status())):
+                break
         expected = f"{', '.join(names)} running"
         check = Check(name="applications", outcome="pass", expected=expected, seen=status.summary())
+        if fault:
+            return check.concluded("fail", fault, "Read the proxy's log, among Ray's logs on that node.")
         if all(name in status.applications and status.applications[name].is_running for name in names):
             return check
         return check.concluded("fail", f"{check.seen or 'there is none'}\n{status.obstacles()}".strip(), FIX)
+
+    def _payload_command(self, client: DashboardClient, **more: object) -> str:
+        return payload_command({"marker": _MARKER, "plan": self.config.payload_plan(client.endpoint), **more})
+
+    def _folders(self, client: DashboardClient) -> bool:
+        """Fails the gate if a node has lost its temporary folder, since a job would only wait for it."""
+        lost = []
+        with contextlib.suppress(RayformError):  # The payload's checks find a node that does not answer.
+            if client.has_lost_its_modules():
+                lost = ["group head: its dashboard answers 500, as when Ray's temporary folder is gone"]
+            else:
+                lost = list(lost_folders(client, own_nodes(client, self.config.expectation)))
+        if lost:
+            fix = "Restart that node, and keep whatever cleans the folder away from it."
+            self._add_failure("tasks", "a task on every node", listed(lost), fix)
+        return not lost
 
     def _payload(self, client: DashboardClient) -> None:
         messages: list[dict[str, Any]] = []
 
         def running() -> str:
-            """The name of the check that has started and not ended, if there is one."""
-            return messages[-1]["name"] if messages and "outcome" not in messages[-1] else "payload"
+            """The name of the first check that has started and not ended, if there is one."""
+            ended = {message["name"] for message in messages if "outcome" in message}
+            return next((message["name"] for message in messages if message["name"] not in ended), "payload")
 
         def on_log(log: str) -> None:
             for message in list(_messages(log))[len(messages) :]:
@@ -130,9 +188,8 @@ class Gate:
             if messages and messages[-1].get("starts_nodes") and (obstacle := client.endpoint.obstacle()):
                 raise _NodeCannotStart(*obstacle)
 
-        command = payload_command({"marker": _MARKER, "plan": self.config.payload_plan(client.endpoint)})
         try:
-            result = run_command(client, command, self._deadline, on_log=on_log)
+            result = run_command(client, self._payload_command(client), self._deadline, on_log=on_log)
         except _NodeCannotStart as error:
             self._add_failure(running(), "a node starts", *error.args)
             return
@@ -161,14 +218,28 @@ class Gate:
         if any(done.outcome == "fail" and not done.name.startswith("pipeline:") for done in self._checks):
             return check.concluded("skipped", "the cluster failed a check")
         self._log(f"running pipeline {name}")
-        runtime_env = dict(pipeline.runtime_env)
+        runtime_env, command = dict(pipeline.runtime_env), pipeline.entrypoint
         if pipeline.folder:
             runtime_env["working_dir"] = client.upload(zip_folder(self.root / pipeline.folder))
-        result = run_command(client, pipeline.entrypoint, self._deadline, runtime_env)
-        if not result.problem:
-            return check.concluded("pass", "it exited with 0")
-        seen = f"on group head, it {result.problem}\n{log_tail(result.log)}".strip()
-        return check.concluded("fail", seen, f"Correct the job, or `verify.pipelines.{name}`.")
+        if pipeline.where != "head":
+            # The nodes must report a command that hangs before the job itself runs out of time.
+            seconds = max(1, self._deadline - time.monotonic() - self.config.check_timeout / 2)
+            command = self._payload_command(client, command=[command, pipeline.where, seconds])
+        result = run_command(client, command, self._deadline, runtime_env)
+        fix = f"Correct the job, or `verify.pipelines.{name}`."
+        if result.problem:
+            check = check.concluded(
+                "fail", f"on group head, it {result.problem}\n{log_tail(result.log)}".strip(), fix
+            )
+        elif pipeline.where == "head":
+            check = check.concluded("pass", f"it exited with 0\n{log_tail(result.log)}".strip())
+        else:
+            check = Check.model_validate({**[*_messages(result.log)][-1], "name": check.name})
+        return check.softened() if pipeline.severity == "warn" else check
+
+
+def _quoted(text: str) -> str:
+    return "\n".join(line[:_LONGEST_LINE] for line in mask(text).split("\n"))
 
 
 def _messages(log: str) -> Iterator[dict[str, Any]]:

@@ -10,7 +10,51 @@ from rayform.findings import printable
 
 Outcome = Literal["pass", "warn", "fail", "skipped"]
 _WORST_FIRST: tuple[Outcome, ...] = ("fail", "warn", "pass")
+_MACHINES_SHOWN = 12
 _PAST_TENSE: dict[Outcome, str] = {"pass": "passed", "warn": "warned", "fail": "failed", "skipped": "skipped"}
+
+
+class Figure(BaseModel, defer_build=True):
+    part: str
+    """What was measured, such as "GPU 3" or "link"."""
+    unit: str
+    value: float
+    median: float
+    """The median of the same measurement over the node's peers in its group."""
+
+
+class NodeResult(BaseModel, defer_build=True):
+    """What a check found on one node."""
+
+    id: str
+    """Ray's ID of the node."""
+    group: str
+    host: str
+    """The node's host name, which on Slurm names the machine."""
+    address: str
+    pod: str = ""
+    kubernetes_node: str = ""
+    instance: str = ""
+    outcome: Outcome
+    seen: str = ""
+    figures: list[Figure] = []
+
+    @property
+    def machine(self) -> str:
+        """The names by which the machine's owner knows it."""
+        names = {"pod": self.pod, "node": self.kubernetes_node, "instance": self.instance}
+        known = ", ".join(f"{kind} {name}" for kind, name in names.items() if name)
+        return known or f"host {self.host} ({self.address}), Ray node {self.id[:6]}"
+
+
+class Pair(BaseModel, defer_build=True):
+    """One test of the link between two nodes."""
+
+    round: int
+    nodes: tuple[str, str]
+    bandwidth: float
+    """In bytes a second. It is 0 if the test did not finish."""
+    is_slow: bool
 
 
 class Check(BaseModel, defer_build=True):
@@ -23,10 +67,22 @@ class Check(BaseModel, defer_build=True):
     fix: str = ""
     duration: float = 0
     """How long the check took, in seconds."""
+    nodes: list[NodeResult] = []
+    pairs: list[Pair] = []
+
+    @property
+    def named(self) -> list[NodeResult]:
+        """The nodes that the check failed on or warned of."""
+        return [node for node in self.nodes if node.outcome in ("fail", "warn")]
 
     def concluded(self, outcome: Outcome, seen: str, fix: str = "") -> "Check":
         """A copy of this check with another result."""
         return self.model_copy(update={"outcome": outcome, "seen": seen, "fix": fix})
+
+    def softened(self) -> "Check":
+        """A copy of this check that only warns where it failed."""
+        nodes = [n.model_copy(update={"outcome": "warn"}) if n.outcome == "fail" else n for n in self.nodes]
+        return self.model_copy(update={"outcome": "warn", "nodes": nodes}) if self.outcome == "fail" else self
 
     def headline(self) -> str:
         first_line = self.seen.partition("\n")[0]
@@ -34,7 +90,10 @@ class Check(BaseModel, defer_build=True):
 
     def explanation(self) -> str:
         seen = self.seen.replace("\n", "\n    | ")
-        lines = (f"  expected: {self.expected}", f"  seen: {seen}", f"  fix: {self.fix}")
+        machines = [f"  machine: {node.machine}" for node in self.named[:_MACHINES_SHOWN]]
+        if (more := len(self.named) - _MACHINES_SHOWN) > 0:
+            machines.append(f"  and {more} more machines, which `rayform verify --json` lists")
+        lines = (f"  expected: {self.expected}", f"  seen: {seen}", *machines, f"  fix: {self.fix}")
         return printable("\n".join((f"{self.outcome.upper()} {self.cluster}/{self.name}", *lines)))
 
 
@@ -59,6 +118,10 @@ class Report(BaseModel, defer_build=True):
         verdict = "Verified" if self.outcome in ("pass", "warn") else "Not verified"
         totals = ", ".join(f"{counts[key]} {word}" for key, word in _PAST_TENSE.items() if counts[key])
         return f"{verdict}: {totals}."
+
+    def stack_output(self) -> dict[str, object]:
+        """Leaves out each node's figures, because Pulumi prints every line of an output."""
+        return self.model_dump(exclude={"checks": {"__all__": {"nodes", "pairs"}}})
 
     def explanations(self) -> list[str]:
         return [check.explanation() for check in self.checks if check.outcome in ("warn", "fail")]

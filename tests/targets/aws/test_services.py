@@ -140,3 +140,27 @@ def test_the_steps_of_a_waterfall_do_not_look_alike_to_the_autoscaler():
 
     first, second = (item.inputs["labels"] for item in of_kind(resources, "NodeGroup") if "-p." in item.name)
     assert first != second
+
+
+@pytest.mark.parametrize(
+    ("gpus", "cpus", "is_existing", "watched", "repaired"),
+    [
+        ({}, {}, False, ["gpus"], {"gpus"}),
+        ({"repair": False}, {"repair": True}, False, ["cpus", "gpus"], {"cpus"}),
+        ({}, {}, True, None, set()),
+        ({"repair": True}, {}, True, None, {"gpus"}),
+    ],
+)
+def test_eks_watches_and_repairs_gpu_pools(gpus, cpus, is_existing, watched, repaired):
+    pools = {"gpus": {"instanceType": "g5.2xlarge", **gpus}, "cpus": {"instanceType": "m6i.2xlarge", **cpus}}
+    theirs = {"eks": {"existing": "theirs"}, "network": OWN_VPC} if is_existing else {}
+    workers = {name: {"pool": name} for name in pools}
+    resources = record(stack({"workers": workers}, {"pools": pools, **theirs}))
+
+    groups = [group.inputs for group in of_kind(resources, "NodeGroup")]
+    assert {g["labels"]["rayform.io/pool"] for g in groups if g["nodeRepairConfig"]["enabled"]} == repaired
+    agent = addons(resources).get("eks-node-monitoring-agent")
+    assert bool(agent) == bool(watched)
+    for part in json.loads(agent.inputs["configurationValues"]).values() if agent else ():
+        (required,) = part["affinity"]["nodeAffinity"].values()
+        assert required["nodeSelectorTerms"][0]["matchExpressions"][0]["values"] == watched

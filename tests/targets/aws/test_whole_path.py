@@ -4,6 +4,7 @@ import pytest
 from kubernetes.utils import parse_quantity
 
 from tests.aws_rig.bootstrap import Bootstrap
+from tests.gpu_stand_ins import EVERY_FAULT
 from tests.harness import QUICK
 from tests.targets.aws.deployed import prod
 
@@ -23,7 +24,8 @@ def stack(shared):
 
 
 def assert_proven(checks):
-    outcomes = {name: checks[name]["outcome"] for name in ("gpus", "efa", "all-reduce", "mounts", "zones")}
+    names = ("gpu-health", "gpus", "gpu-speed", "efa", "all-reduce", "mounts", "zones")
+    outcomes = {name: checks[name]["outcome"] for name in names}
     assert set(outcomes.values()) == {"pass"}, checks
     assert ALL_REDUCE in checks["all-reduce"]["seen"]
 
@@ -38,11 +40,18 @@ def test_one_up_ends_in_a_green_gate_in_which_the_all_reduce_ran(shared):
     workers = stack.get("pods", "-l", "ray.io/group=gpu")
     assert {pod["spec"]["nodeName"] for pod in workers} == stack.account.instances("h100")
     assert len(workers) == 2
+    stored = stack.project.verify("--last").ok().checks()["all-reduce"]
+    named = {(node["pod"], node["instance"]) for node in stored["nodes"]}
+    assert named == {(pod["metadata"]["name"], pod["spec"]["nodeName"]) for pod in workers}
     for pod in workers:
         requests = pod["spec"]["containers"][0]["resources"]["requests"]
         assert (requests["nvidia.com/gpu"], requests["vpc.amazonaws.com/efa"]) == ("8", "32")
         assert parse_quantity(requests["memory"]) > 1.8 * 2**40
     assert stack.account.stopped == []
+    # Without DCGM's server beside it, the monitoring agent would have EKS replace every GPU node.
+    for app in ("eks-node-monitoring-agent", "dcgm-server"):
+        pods = stack.testbed.get("pods", "-n", "kube-system", "-l", f"app={app}")
+        assert {pod["spec"]["nodeName"] for pod in pods} == stack.account.instances("h100")
 
 
 def test_the_kubelets_allocate_what_the_tests_without_one_assume(stack):
@@ -70,6 +79,25 @@ def test_the_gate_runs_the_all_reduce_ten_times_of_ten(stack):
     stack.configure()
     for _ in range(10):
         assert_proven(stack.project.verify().ok().checks())
+
+
+@pytest.mark.slow
+def test_an_instance_with_faulty_gpus_is_named_and_replaced_and_the_gate_is_then_green(stack):
+    before, bad = stack.account.instances("h100"), stack.get("pods", "-l", "ray.io/group=gpu")[0]
+    write = f"printf %s '{';'.join(EVERY_FAULT)}' > /tmp/stand-in-nvml"
+    stack.kubectl("exec", bad["metadata"]["name"], "--", "sh", "-c", write)
+    stack.values["verify"] |= {"smoke": False}
+    stack.configure()
+
+    result = stack.project.verify("--quarantine").ok()
+
+    instance = bad["spec"]["nodeName"]
+    assert f"machine: pod {bad['metadata']['name']}, node {instance}, instance {instance}" in result.stderr
+    assert [seen for seen in EVERY_FAULT.values() if seen not in result.stderr] == []
+    assert_proven(result.checks())
+    after = stack.account.instances("h100")
+    assert (before - after, len(after)) == ({instance}, 2)
+    assert {pod["spec"]["nodeName"] for pod in stack.get("pods", "-l", "ray.io/group=gpu")} == after
 
 
 @pytest.mark.slow

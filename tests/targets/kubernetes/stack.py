@@ -1,5 +1,6 @@
 """A stack in a namespace of its own on the testbed."""
 
+import contextlib
 import copy
 
 import psutil
@@ -81,7 +82,7 @@ class Stack:
     def fails(self, *phrases, **verify):
         """Runs an update that must fail with these words, which a mere timeout would not give."""
         result = self.up(**QUICK, timeout="4m", **verify).failed(*phrases)
-        assert "Traceback (most recent call last):\n      File" not in result.output
+        assert "Traceback (most recent call last):\n      File" not in result.output, result.output
         return result
 
     def checks(self):
@@ -108,6 +109,15 @@ class Stack:
             for p in found
             if p.info["name"] == "raylet" and (p.info["environ"] or {}).get("HOSTNAME") == pod
         )
+
+    @contextlib.contextmanager
+    def frozen(self, pod, pattern):
+        """Stops the pod's processes whose command line matches, for as long as the block runs."""
+        self.kubectl("exec", pod, "--", "pkill", "-STOP", "-f", pattern)
+        try:
+            yield
+        finally:
+            self.kubectl("exec", pod, "--", "pkill", "-CONT", "-f", pattern, check=False)
 
     def python(self, script):
         """Runs a driver on the head, and returns the last line that it prints."""

@@ -191,6 +191,36 @@ ray.get([hog("store", "steady").store.remote(), hog("memory", "headgroup").memor
         stack.testbed.kubectl("uncordon", "testbed")
 
 
+def test_scheduled_checks_raise_alerts_and_let_an_idle_group_scale_down(stack):
+    stack.main["workers"]["burst"] |= {"idleTimeout": "30s", "proveScaleUp": True}
+    stack.up(**QUICK, every="10s").ok()
+    assert stack.checks()["nodes"]["seen"] == "burst: 1, head: 1, steady: 1"
+
+    def failed_checks():
+        series = prometheus(stack, "query?query=ray_rayform_check_failed")["result"]
+        return {each["metric"]["check"]: each["value"][1] for each in series}
+
+    eventually(lambda: failed_checks().get("tasks") == "0", 120, every=3)
+    eventually(lambda: stack.pods("burst") == set() == alerts(stack), 180, every=3)
+    stack.project.up("--expect-no-changes").ok()
+
+    (worker,) = stack.pods("steady")
+    with stack.frozen(worker, "^ray::RuntimeEnvAgent"):
+        firing = eventually(
+            lambda: [a for a in prometheus(stack, "alerts")["alerts"] if a["state"] == "firing"], 300, 5
+        )
+    assert [alert["annotations"]["summary"] for alert in firing] == [
+        "The check tasks fails in Ray cluster main."
+    ]
+
+    stack.project.rayform(
+        "connect", stack.project.stack, "--", "ray", "job", "stop", "rayform-gate-schedule"
+    ).ok()
+    eventually(lambda: "RayChecksStopped" in alerts(stack), 180, every=3)
+    assert "the scheduled checks have stopped" in stack.project.pulumi("preview").ok().output
+    stack.ensure_baseline()
+
+
 def test_the_gate_fails_when_prometheus_is_shut_out(stack):
     (policy,) = stack.get("networkpolicies", "--field-selector=metadata.name=main")
     rules = policy["spec"]["ingress"]

@@ -2,9 +2,11 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from rayform.verification import LookProvider
 from tests import workloads
 from tests.harness import AWKWARD, DEV_CLUSTERS, FAST_STOP, QUICK, SECRET, SMALL, UNSEEN, eventually
 from tests.targets.kubernetes.stack import Stack
@@ -80,6 +82,28 @@ def test_a_job_is_retried_and_gets_its_text_unchanged_and_a_failing_one_shows_it
 
 
 @pytest.mark.slow
+def test_a_role_that_may_only_read_is_told_of_no_change(stack, deployed, capsys):
+    stack.kubectl("create", "serviceaccount", "reader")
+    stack.kubectl("create", "role", "reader", "--verb=get,list", "--resource=pods,services")
+    stack.kubectl("create", "rolebinding", "reader", "--role=reader", f"--serviceaccount={NAMESPACE}:reader")
+    kubeconfig = json.loads(Path(stack.testbed.target["kubeconfig"]).read_text())
+    kubeconfig["users"][0]["user"] = {"token": stack.kubectl("create", "token", "reader").strip()}
+
+    def finds_a_change(kubeconfig):
+        access = {"kind": "kubernetes", "name": "main", "namespace": NAMESPACE, "kubeconfig": kubeconfig}
+        access |= {"ports": {"dashboard": 8265, "client": 10001}, "dashboard": True}
+        props = {"cluster": "main", "access": json.dumps(access), "token": "wrong", "demands": "{}"}
+        return LookProvider().diff("", props | {"always": False}, props | {"always": False}).changes
+
+    try:
+        assert not finds_a_change(json.dumps(kubeconfig))
+    finally:
+        stack.kubectl("delete", "serviceaccount,role,rolebinding", "reader")
+    assert "did not look whether cluster main still works" in capsys.readouterr().err
+    assert finds_a_change(stack.testbed.target["kubeconfig"])
+
+
+@pytest.mark.slow
 def test_an_edit_replaces_the_pods_of_its_group_only(stack, deployed):
     head, workers = stack.pods("headgroup"), stack.pods("cpu")
     stack.main["workers"]["cpu"] |= {
@@ -133,6 +157,41 @@ def test_a_worker_that_no_node_can_hold_fails_the_update_until_it_is_corrected(s
 
     stack.main["workers"]["extra"] = SMALL
     stack.up(**QUICK).ok()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"env": {"PYTHONHOME": "/nowhere"}}, "Python does not start in its pod"),
+        (
+            {"podTemplate": {"spec": {"dnsPolicy": "None", "dnsConfig": {"nameservers": ["127.0.0.1"]}}}},
+            "does not resolve",
+        ),
+        (
+            {"podTemplate": {"metadata": {"labels": {"cut": "off"}}}},
+            "cannot connect to port 6379 of the head",
+        ),
+    ],
+    ids=["python", "name", "port"],
+)
+def test_a_worker_that_keeps_waiting_for_a_ready_head_fails_with_the_cause(stack, keys, cause):
+    only_dns = {"podSelector": {"matchLabels": {"cut": "off"}}, "policyTypes": ["Egress"]}
+    only_dns["egress"] = [{"ports": [{"port": 53, "protocol": "UDP"}]}]
+    metadata = {"name": "only-dns", "namespace": NAMESPACE}
+    if not stack.pods("headgroup"):
+        stack.ensure_baseline()
+    stack.testbed.apply(
+        {
+            "apiVersion": "networking.k8s.io/v1",
+            "kind": "NetworkPolicy",
+            "metadata": metadata,
+            "spec": only_dns,
+        }
+    )
+    stack.main["workers"] = {"stuck": SMALL | keys}
+
+    stack.fails("group stuck: ", cause)
 
 
 @pytest.mark.slow

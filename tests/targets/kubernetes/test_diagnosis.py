@@ -20,7 +20,7 @@ class Api:
 
 def pod(**status):
     volumes = [{"persistentVolumeClaim": {"claimName": "data"}}]
-    return {"metadata": {"uid": "1"}, "spec": {"volumes": volumes}, "status": status}
+    return {"metadata": {"uid": "1", "name": "p"}, "spec": {"volumes": volumes}, "status": status}
 
 
 def unschedulable(message):
@@ -34,6 +34,14 @@ def unschedulable(message):
 def waiting(reason, message):
     state = {"waiting": {"reason": reason, "message": message}}
     return pod(containerStatuses=[{"image": "i", "ready": False, "state": state, "lastState": {}}])
+
+
+def seconds_until_certain(monkeypatch, doctor, subject):
+    def is_certain(second):
+        monkeypatch.setattr(diagnosis.time, "monotonic", lambda: second)
+        return doctor.of_pod("a", subject, room_is_coming=False)
+
+    return next(filter(is_certain, range(900)), None)
 
 
 FULL = unschedulable("0/3 nodes are available: 3 Insufficient cpu.")
@@ -58,13 +66,25 @@ UNBOUND = unschedulable("pod has unbound immediate PersistentVolumeClaims")
     ],
 )
 def test_a_symptom_fails_the_gate_only_after_its_grace_period(monkeypatch, subject, events, certain_after):
-    doctor = diagnosis.Diagnosis(Api(*events))
+    assert seconds_until_certain(monkeypatch, diagnosis.Diagnosis(Api(*events)), subject) == certain_after
 
-    def is_certain(second):
-        monkeypatch.setattr(diagnosis.time, "monotonic", lambda: second)
-        return doctor.of_pod("a", subject, room_is_coming=False)
 
-    assert next(filter(is_certain, range(900)), None) == certain_after
+@pytest.mark.parametrize(
+    ("unready_since", "is_gate", "certain_after"),
+    [("10:07:00", True, 45), ("10:07:00", False, None), ("10:00:00", True, None), ("09:59:00", True, None)],
+)
+def test_only_the_gate_minds_a_pod_that_was_ready_once(monkeypatch, unready_since, is_gate, certain_after):
+    state = {"running": {"startedAt": "2026-01-05T10:00:00Z"}}
+    subject = pod(
+        conditions=[
+            {"type": "Ready", "status": "False", "lastTransitionTime": f"2026-01-05T{unready_since}Z"}
+        ],
+        containerStatuses=[{"ready": False, "state": state, "lastState": {}}],
+    )
+    doctor = diagnosis.Diagnosis(Api("Unhealthy"))
+    doctor.must_stay_ready = is_gate
+
+    assert seconds_until_certain(monkeypatch, doctor, subject) == certain_after
 
 
 # These are the last lines of `ray start` in Ray 2.61.
@@ -74,19 +94,21 @@ TIMED_OUT = "Exception: The current node timed out during startup. This could ha
 
 @pytest.mark.parametrize("policy", ["Always", "Never"])
 @pytest.mark.parametrize(
-    ("log", "certain_at", "fix"),
+    ("logs", "certain_at", "fix"),
     [
-        ("Error: No such option: --colour", 2, "`rayStartParams`"),
-        (TIMED_OUT, 3, "`cpu`"),
-        (NO_HEAD, None, ""),
+        (["Error: No such option: --colour"], 2, "`rayStartParams`"),
+        ([TIMED_OUT], 3, "`cpu`"),
+        ([NO_HEAD], None, ""),
+        ([NO_HEAD, NO_HEAD, TIMED_OUT], 5, "`cpu`"),
     ],
+    ids=["a bad option", "a slow start", "no head", "no head, and then a slow start"],
 )
-def test_how_many_exits_make_a_crash_loop(policy, log, certain_at, fix):
+def test_how_many_exits_make_a_crash_loop(policy, logs, certain_at, fix):
     api = Api()
-    api.log_tail = lambda *_: log
     doctor = diagnosis.Diagnosis(api)
 
     def problem_at(exits):
+        api.log_tail = lambda *_: logs[min(exits, len(logs)) - 1]
         uid, restarts = (str(exits), 0) if policy == "Never" else ("1", exits - 1)
         state = {"terminated": {"exitCode": 1}}
         container = {"name": "ray", "ready": False, "restartCount": restarts, "state": state, "lastState": {}}

@@ -81,6 +81,25 @@ def test_a_service_answers_from_its_group_and_is_probed(stack):
     assert f"//{backend['name']}." in stack.url
 
 
+def test_an_unchanged_up_fails_while_the_probe_gets_500(serving):
+    serving.up(**QUICK).ok()
+    (head,) = serving.pods("headgroup")
+    serving.fetch(head, f"{serving.url}?fault=on")
+    try:
+        serving.up(**QUICK).failed("is verified again, because application greet", "FAIL chat/probes")
+    finally:
+        serving.fetch(head, f"{serving.url}?fault=off")
+
+
+def test_an_unchanged_up_waits_until_serve_has_replaced_a_frozen_proxy(serving):
+    serving.up(**QUICK).ok()
+    (head,) = serving.pods("headgroup")
+    with serving.frozen(head, "^ray::.*ProxyActor"):
+        output = serving.up(**QUICK).ok().output
+
+    assert "pass    chat/probes" in output
+
+
 def test_a_version_that_answers_wrongly_fails_the_update_and_gets_no_request(stack):
     workloads.write_application(stack.project, "wrong")
 

@@ -1,5 +1,6 @@
 """The local target under the real Pulumi engine."""
 
+import shutil
 import subprocess
 import sys
 
@@ -102,6 +103,61 @@ def test_refresh_notices_a_dead_node_and_up_brings_it_back(project, clusters):
     project.up().ok()
     assert raylets(project).keys() == before.keys()
     assert raylets(project)["a/0"] == before["a/0"]
+
+
+@pytest.mark.slow
+def test_an_unchanged_up_restarts_a_frozen_node_and_fails_on_a_deleted_folder(project, clusters):
+    project.configure(clusters, verify=QUICK)
+    project.up().ok()
+    before = raylets(project)
+    psutil.Process(before["a/0"]).suspend()
+
+    assert "pass    main/tasks" in project.up().ok().output
+    assert [name for name, pid in raylets(project).items() if pid != before[name]] == ["a/0"]
+
+    (folder,) = cluster_folder(home(project)).glob("b-????????")
+    shutil.rmtree(folder)
+    project.up().failed("FAIL main/tasks", "group b", "Ray's temporary folder is gone")
+
+    processes.stop(processes.node_mark(home(project), "b", 0))
+    project.up().ok()
+
+
+@pytest.mark.slow
+def test_a_gate_that_a_look_has_started_fails_every_up_until_it_passes(project, clusters, tmp_path):
+    verify = QUICK | {"every": "1h", "pipelines": {"mine": {"entrypoint": f"test ! -e {tmp_path}/fault"}}}
+    project.configure(clusters, verify=verify)
+    project.up().ok()
+    (tmp_path / "fault").touch()
+    project.rayform("connect", project.stack, "--", "ray", "job", "stop", "rayform-gate-schedule").ok()
+
+    project.up().failed("because the scheduled checks have stopped", "FAIL main/pipeline:mine")
+    assert "verified again" not in project.up().failed("FAIL main/pipeline:mine").output
+
+    project.configure(clusters, verify=UNGATED)
+    project.up().ok()
+    assert "RUNNING" not in project.rayform("connect", project.stack, "--", "ray", "job", "list").ok().stdout
+
+
+@pytest.mark.slow
+def test_a_quarantine_honours_when_busy_and_then_stops_only_the_named_node(project, clusters):
+    verify = QUICK | {
+        "pipelines": {"mine": {"entrypoint": 'test "$RAY_NODE_TYPE_NAME" != a', "where": "each-node"}}
+    }
+    before = raylets(project)
+    project.job("import time; time.sleep(900)", "--no-wait", "--submission-id=long").ok()
+    project.mark_broken()
+
+    project.configure({"main": clusters["main"] | {"whenBusy": "refuse"}}, verify=verify)
+    project.verify("--quarantine").failed("runs long, and `whenBusy` is refuse. Nothing was taken out.")
+    assert raylets(project) == before
+
+    project.configure(clusters, verify=verify)
+    project.verify("--quarantine").failed(
+        "of group a. `pulumi up` starts a new one", "replica 0 of group a is not"
+    )
+    assert raylets(project) == {name: pid for name, pid in before.items() if name != "a/0"}
+    project.rayform("connect", project.stack, "--", "ray", "job", "stop", "long").ok()
 
 
 def test_a_failed_gate_fails_every_up_until_its_cause_is_gone(project, clusters):

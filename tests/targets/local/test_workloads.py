@@ -34,6 +34,29 @@ def test_a_service_answers_and_is_probed(serving):
     serving.up("--expect-no-changes").ok()
 
 
+def test_an_unchanged_up_fails_while_the_probe_gets_500(serving):
+    assert requests.get(serving.url, {"fault": "on"}).status_code == 500
+    try:
+        serving.up().failed(
+            "is verified again, because application greet", "FAIL chat/probes", "answered 500"
+        )
+    finally:
+        requests.get(serving.url, {"fault": "off"})
+    serving.up().ok()
+
+
+def test_an_unchanged_up_waits_until_serve_has_replaced_a_frozen_proxy(serving):
+    home = serving.resources(":Home")[0]["outputs"]["home"]
+    (proxy,) = (process for process in processes.marked(home) if "ProxyActor" in process.cmdline()[0])
+    proxy.suspend()
+
+    output = serving.up().ok().output
+
+    assert "because Serve's proxy on the head does not answer" in output
+    assert "pass    chat/probes" in output
+    assert not proxy.is_running()
+
+
 def test_a_wrong_version_fails_the_update_and_the_gate_and_a_right_one_takes_its_place(serving):
     workloads.write_application(serving, "wrong")
     serving.up().failed("the probe of application greet: POST /greet answered", "wrong")

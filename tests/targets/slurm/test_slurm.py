@@ -125,6 +125,65 @@ def test_a_queued_job_reports_why_keeps_its_place_and_only_it_is_cancelled(site,
 
 
 @pytest.mark.slow
+def test_a_job_waits_for_a_drained_node_and_not_for_more_nodes_than_its_partition_has(site, project):
+    cluster = {"head": SMALL, "workers": {"a": {"pool": "p", "replicas": 2, "cpu": 3, **SMALL}}}
+    target = site.over_ssh | {"queueTimeout": "20s", "pools": {"p": {"cpu": 4, "memory": "15Gi"}}}
+    project.configure({"main": cluster}, target, verify=UNGATED)
+    site.run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=repair")
+    try:
+        project.up().failed("`queueTimeout` ran out", "It keeps its place")
+        project.destroy().ok()
+        site.run("scontrol", "update", "NodeName=n2", "State=RESUME")
+        site.run("scontrol", "update", "PartitionName=batch", "MaxNodes=1")
+        project.up().failed("is queued: Partition", "the job is cancelled")
+    finally:
+        site.run("sh", "-c", "scontrol update NodeName=n2 State=RESUME || true")
+        site.run("scontrol", "update", "PartitionName=batch", "MaxNodes=UNLIMITED")
+
+
+@pytest.mark.slow
+def test_a_quarantined_host_is_left_out_of_the_next_job_which_an_up_adopts(site, project):
+    clusters = {"main": {"head": {"cpu": 1, **SMALL}, "workers": {"a": SMALL}}}
+    # Slurm starts a job of two components only if it could give each of them a node of its own.
+    target = site.over_ssh | {"partition": "wide", "queueTimeout": "60s"}
+    project.configure(clusters, target, verify=UNGATED)
+    project.up().ok()
+    bad = site.queue("%N")[-1]
+    script = f'test "$RAY_NODE_TYPE_NAME $(hostname)" != "a {bad}"'
+    verify = QUICK | {"pipelines": {"mine": {"entrypoint": script, "where": "each-node"}}}
+    project.configure(clusters, target, verify=verify)
+
+    result = project.verify("--quarantine").ok()
+
+    assert f"machine: host {bad} " in result.stderr
+    assert (len(site.queue()), bad in site.queue("%N")) == (2, False)
+    jobs = site.queue("%A")
+    project.configure(clusters, target, verify=UNGATED)
+    project.up().ok()
+    assert site.queue("%A") == jobs
+
+
+@pytest.mark.slow
+def test_a_head_whose_host_name_stands_for_loopback_advertises_its_address(site, project):
+    hosts = site.home / "hosts"
+    usual = hosts.read_text()
+    hosts.write_text("127.0.1.1 n1\n127.0.1.1 n2\n" + usual)
+    try:
+        project.configure(
+            {"main": ONE_NODE},
+            site.over_ssh | {"setup": [*site.over_ssh["setup"], "export SLURM_LAUNCH_NODE_IPADDR=127.0.1.1"]},
+            verify=UNGATED,
+        )
+        project.up().ok()
+    finally:
+        hosts.write_text(usual)
+
+    assert project.outputs()["clusters"]["main"]["address"].startswith("10.88.0.")
+    (raylet,) = (process for node in site.nodes for process in node.processes() if process.name() == "raylet")
+    assert raylet.environ()["GLOO_SOCKET_IFNAME"] == "eth0"
+
+
+@pytest.mark.slow
 def test_nodes_that_time_out_once_keep_their_job_and_verify(site, project, tmp_path):
     cluster = {"head": SMALL, "workers": {"a": SMALL}, "env": slow_agents(tmp_path, 1)}
     project.configure({"main": cluster}, site.over_ssh, verify=QUICK)
@@ -165,6 +224,7 @@ def test_two_heads_share_a_node_and_workers_get_their_pools_gpus_and_text(site, 
     assert {env["CUDA_VISIBLE_DEVICES"] for env in envs} == {"0", "1"}
     assert {(env["NOTE"], env["KEY"], env["FROM"]) for env in envs} == {(AWKWARD, SECRET, "pool")}
     assert "PULUMI_CONFIG_PASSPHRASE" not in envs[0]
+    assert (envs[0]["GLOO_SOCKET_IFNAME"], envs[0]["NCCL_SOCKET_IFNAME"]) == ("eth0", "=eth0")
     assert SECRET not in on_login.rayform("render", on_login.stack).ok().output
 
     (lost := raylets()[0]).kill()

@@ -26,7 +26,7 @@ SERVERS = "rayform.servers"
 SHARED_POOLS = (SYSTEM, SERVERS)
 GPU_RESOURCE = GPU_RESOURCES["nvidia"]
 RESERVED = ("reservation", "capacity-block")
-_IN_PLACE = {"nodes", "zone", "price", "labels", "taints"}
+_IN_PLACE = {"nodes", "zone", "price", "labels", "taints", "repair"}
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,14 @@ def alerts(cluster: ClusterPlan, namespace: str) -> Json:
     }
     if cluster.owner != "job" and not cluster.spec.suspend:
         rules["RayNodesLost"] = (" or ".join(short), "Fewer nodes answer than a group needs")
+    if every := cluster.checked_every:
+        failed, finished = (
+            f"ray_rayform_{name}{{{own}}}" for name in ("check_failed", "checks_finished_seconds")
+        )
+        rules["RayCheckFailed"] = (f"max by (check) ({failed}) > 0", "The check {{ $labels.check }} fails")
+        # A run whose checks all wait for their timeouts takes some minutes.
+        late = f"time() - max({finished}) > {2 * every + 600:.0f} or absent({finished})"
+        rules["RayChecksStopped"] = (late, "The scheduled checks have stopped")
     return {
         "name": cluster.name,
         "rules": [

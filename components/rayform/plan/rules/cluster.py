@@ -8,9 +8,9 @@ from pydantic import ValidationError
 from rayform import spec
 from rayform.catalog import versions
 from rayform.catalog.images import version_in_tag
-from rayform.findings import Finding, Path, suggest
+from rayform.findings import Finding, Path
 from rayform.plan import ports
-from rayform.plan.model import CUSTOM_RESOURCES, ClusterPlan, GroupPlan, Plan
+from rayform.plan.model import CUSTOM_RESOURCES, ClusterPlan, GroupPlan
 from rayform.plan.resolve import ACCELERATOR_HEAD_SIZE, head_size
 from rayform.spec.values import GI, MI, show_bytes
 
@@ -35,33 +35,6 @@ def cluster_findings(cluster: ClusterPlan) -> Iterator[Finding]:
         yield from _object_store(group)
         yield from _start_params(group)
         yield from _ports(group)
-
-
-def all_reduce_findings(plan: Plan) -> Iterator[Finding]:
-    checked = [group for cluster in plan.standing for group in cluster.workers if group.runs_all_reduce]
-    if plan.verify.thresholds.min_bus_bandwidth and not checked:
-        path = ("verify", "thresholds", "minBusBandwidth")
-        message = "No group runs an all-reduce, so the gate never checks this floor."
-        yield Finding("no-all-reduce", path, message, "Set `allReduce: true` on a group.", "warning")
-    for group in checked:
-        if any(name.startswith("nvidia.com/mig-") for name in group.patch.limits):
-            message = "NCCL does not run between MIG slices, so the gate's all-reduce will fail."
-            yield Finding("no-all-reduce", group.path, message, "Set `allReduce: false`.", "warning")
-
-
-def pipeline_findings(plan: Plan) -> Iterator[Finding]:
-    yield from all_reduce_findings(plan)
-    clusters = {cluster.name: cluster for cluster in plan.standing}
-    for name, pipeline in plan.verify.pipelines.items():
-        path = ("verify", "pipelines", name)
-        if pipeline.cluster and pipeline.cluster not in clusters:
-            message = f"There is no cluster {pipeline.cluster}."
-            yield Finding("unknown-cluster", (*path, "cluster"), message, suggest(pipeline.cluster, clusters))
-        for cluster in plan.clusters:
-            if pipeline.working_dir and pipeline.cluster in (None, cluster.name) and not cluster.dashboard:
-                message = f"Ray uploads folders through the dashboard, which cluster {cluster.name} has off."
-                fix = "Put the code in the image or on a mount, or switch the dashboard on."
-                yield Finding("upload-needs-dashboard", (*path, "workingDir"), message, fix)
 
 
 def _auth(cluster: ClusterPlan) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rayform import spec
 from rayform.findings import Finding
 from rayform.plan import Plan, joining
-from rayform.plan.rules import cluster, pool, profile, ray, unsupported, workload
+from rayform.plan.rules import cluster, gate, pool, profile, ray, unsupported, workload
 
 
 def findings(
@@ -18,7 +18,7 @@ def findings(
         *pool.pool_findings(plan),
         *joining.findings(plan),
         *profile.findings(plan),
-        *cluster.pipeline_findings(plan),
+        *gate.gate_findings(plan),
         *workload.jobs_without_cluster(stack),
         *workload.findings(plan),
         *unsupported.findings(stack, keys),

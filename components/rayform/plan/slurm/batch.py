@@ -2,7 +2,9 @@
 
 import json
 import math
+import re
 import shlex
+from collections.abc import Sequence
 from typing import cast
 
 from rayform import spec
@@ -82,7 +84,8 @@ def _nodes(cluster: ClusterPlan) -> Json:
     def node(group: GroupPlan) -> Json:
         options = node_start.options(group.start_options)
         options |= {"head": str(group.is_head), "block": "true", "log-color": "false"}
-        return {"arguments": start_arguments(options), "env": node_start.env(group.name, group.env)}
+        gpus = {"gpu_vendor": group.gpu_vendor, "gpu_share": 0 if _has_a_node_each(group) else group.gpus}
+        return {"arguments": start_arguments(options), "env": node_start.env(group.name, group.env), **gpus}
 
     return {
         "interface": target_of(cluster).interface,
@@ -119,8 +122,9 @@ def batch_script(cluster: ClusterPlan, job_name: str) -> str:
         options = [f"--het-group={index}"] * (len(groups) > 1)
         options += [f"--ntasks={group.replicas.min}", f"--cpus-per-task={math.ceil(group.cpu)}"]
         if group.gpus and not _has_a_node_each(group):
-            # `--gpus-per-task` implies this, but not if it names a type: the tasks would see every GPU.
-            options.append(f"--gpu-bind=per_task:{group.gpus}")
+            # A binding puts each task into a cgroup that hides its neighbours' GPUs, which breaks NCCL
+            # between them. So each task gets all of the machine's GPUs, and slurm_node.py picks its share.
+            options.append("--gpu-bind=none")
         options += ["--kill-on-bad-exit", "--mpi=none", "--input=none", "--export=ALL"]
         return (
             f"srun {' '.join(options)} \\\n  bash -c {shlex.quote(_step(cluster, group))} {group.name} {head}"
@@ -151,3 +155,14 @@ def batch_script(cluster: ClusterPlan, job_name: str) -> str:
         "exit 1",
     ]
     return "\n".join(lines) + "\n"
+
+
+def excluding(script: str, nodes: Sequence[str]) -> str:
+    """Adds these nodes to each component's `--exclude`. Of two such options, the last holds."""
+    if not nodes:
+        return script
+    listed = ",".join(nodes)
+    script = re.sub(r"(?m)^#SBATCH --exclude=", lambda own: f"{own[0]}{listed},", script)
+    return re.sub(
+        r"(?m)^(#!/bin/bash|#SBATCH hetjob)$", lambda start: f"{start[0]}\n#SBATCH --exclude={listed}", script
+    )

@@ -47,6 +47,8 @@ class NodePool(pulumi.ComponentResource):
     `subnets` are private subnets, by zone ID. A pool that is given as a block also needs its `region`. The
     constructor waits for the cluster and reads the pool's node groups, unless `deployed` has them. It warns
     of a change that stops nodes, and first calls `before_stopping` with the pool and its groups.
+
+    `monitored` says that EKS's node monitoring agent runs on the nodes. It is the default of `repair`.
     """
 
     shape: NodeCapacity
@@ -66,6 +68,7 @@ class NodePool(pulumi.ComponentResource):
         region: str = "",
         deployed: Mapping[str, DeployedGroup] | None = None,
         before_stopping: Callable[[str, list[str]], None] = lambda pool, names: None,
+        monitored: bool = False,
         opts: ResourceOptions | None = None,
     ) -> None:
         def planned(block: Any) -> PoolPlan:
@@ -84,6 +87,7 @@ class NodePool(pulumi.ComponentResource):
         self._plan, self._cluster, self._subnets, self.shape = plan, cluster, subnets, plan.node_capacity
         self._deployed = {key: group for key, group in deployed.items() if group.pool == plan.name}
         self._child = ResourceOptions(parent=self)
+        self._repair = monitored if plan.spec.repair is None else plan.spec.repair
         # EKS adds the cluster's group only to a launch template that lists none.
         security_groups = [cluster.security_group_id, *([self._efa_group(name)] if plan.efas else [])]
         placement, reservation = (
@@ -198,6 +202,8 @@ class NodePool(pulumi.ComponentResource):
                 "max_unavailable": at_once,
                 "update_strategy": "MINIMAL" if is_scarce else "DEFAULT",
             },
+            # The provider keeps the last setting if this is left out, so it is stated even when it is off.
+            node_repair_config={"enabled": self._repair},
             labels=labels_of(plan, group),
             taints=[
                 {"key": key, "value": value, "effect": effect}

@@ -13,7 +13,7 @@ from rayform import spec
 from rayform.findings import InvalidStack, errors
 from rayform.inputs.deferred import known
 from rayform.plan import ClusterPlan
-from rayform.plan.aws import objects, policies, volumes
+from rayform.plan.aws import objects, policies, repair, volumes
 from rayform.plan.aws.charts import LOAD_BALANCERS, called_for
 from rayform.plan.aws.load_balancers import has_alb
 from rayform.plan.aws.node_groups.updates import DeployedGroup, removal
@@ -173,6 +173,8 @@ def _pools(
             guard.before_stopping(old.pool, [old.eks_name])
     if SYSTEM in plan.node_pools:
         eks.add_system_pool(plan.node_pools[SYSTEM], deployed=deployed, before_stopping=guard.before_stopping)
+    if monitored := repair.monitored_pools(plan):
+        eks.addon(eks.cluster.name, repair.AGENT, repair.agent_values(monitored), eks.system)
     return {
         key: NodePool(
             f"{name}-{key}",
@@ -181,6 +183,7 @@ def _pools(
             subnets=network.subnets,
             deployed=deployed,
             before_stopping=guard.before_stopping,
+            monitored=key in monitored,
             opts=ResourceOptions(parent=scope),
         )
         for key, pool in plan.node_pools.items()

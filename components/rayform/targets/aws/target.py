@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     import pulumi
 
     from rayform.targets.common.deployed import Deployment
+    from rayform.verify.access import Progress
+    from rayform.verify.report import NodeResult
 
 # These functions of the protocol are defined elsewhere.
 __all__ = ["access", "expectation", "fit", "revisions"]
@@ -103,3 +105,14 @@ def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deplo
     from rayform.targets.aws.stack import declare_stack
 
     return declare_stack(name, cast(AwsPlan, plan), root, parent)
+
+
+def quarantine(
+    plan: Plan, stored: Mapping[str, Any], nodes: Sequence[NodeResult], progress: Progress
+) -> None:
+    from rayform.targets.aws.quarantine import replace_instances
+    from rayform.targets.kubernetes.access import KubernetesAccess
+
+    kubernetes.quarantine(plan, stored, nodes, progress)
+    api = KubernetesAccess.model_validate(stored).api
+    replace_instances(api, cast(AwsPlan, plan).target, nodes, plan.verify.timeout, progress)

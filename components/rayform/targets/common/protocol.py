@@ -1,6 +1,6 @@
 """What every target offers to the rest of rayform."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,7 +14,8 @@ from rayform.plan.expectation import Expectation
 from rayform.plan.rules.unsupported import Unsupported
 from rayform.plan.sizing import Fit, Need
 from rayform.targets.common.deployed import Deployment
-from rayform.verify.access import Access
+from rayform.verify.access import Access, Progress
+from rayform.verify.report import NodeResult
 
 
 class Target(Protocol):
@@ -46,3 +47,8 @@ class Target(Protocol):
 
     def access(self, stored: Mapping[str, Any]) -> Access:
         """Builds the access to a cluster from its `access` output."""
+
+    def quarantine(
+        self, plan: Plan, stored: Mapping[str, Any], nodes: Sequence[NodeResult], progress: Progress
+    ) -> None:
+        """Takes these nodes out of the cluster with that `access` output, and replaces them if it can."""

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import socket
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
@@ -16,6 +17,15 @@ from rayform import masking
 from rayform.findings import RayformError
 from rayform.nested import Json
 from rayform.stackfile.project import project_root
+
+
+def _unless_forwarding(failure: threading.ExceptHookArgs) -> None:
+    """The client's thread for a forwarded port raises if the pod goes away. Its caller reports that."""
+    if not (failure.thread and failure.thread.name.startswith("Kubernetes port forward proxy")):
+        _usual_hook(failure)
+
+
+_usual_hook, threading.excepthook = threading.excepthook, _unless_forwarding
 
 
 class Refused(RayformError):
@@ -171,6 +181,17 @@ class Api:
             return ""
         self.hide_secrets(pod["spec"])
         return masking.log_tail(log.decode(errors="replace"))
+
+    def run(self, pod: Json, container: str, command: list[str]) -> str:
+        """Returns the output of a short command in a container, or nothing if it could not be run."""
+        core = client.CoreV1Api(client.ApiClient(self._client.configuration))
+        options = {"container": container, "command": command, "stdout": True, "_request_timeout": 30}
+        self.hide_secrets(pod["spec"])
+        try:
+            execute = core.connect_get_namespaced_pod_exec
+            return str(stream.stream(execute, pod["metadata"]["name"], self.namespace, **options))
+        except (client.ApiException, AttributeError):  # The client raises the second when it is refused.
+            return ""
 
     def dial(self, pod: str, port: int) -> socket.socket:
         """Opens a connection to a pod's port through the API server."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from rayform.nested import Json
 from rayform.scripts.slurm_node import START_TRIES, TIMED_OUT
+from rayform.targets.kubernetes import waiting_workers
 from rayform.targets.kubernetes.api import Api, Refused, event_time
 
 # Some symptoms can pass by themselves. These are the seconds that each must last to count as a failure.
@@ -18,6 +19,13 @@ BOOTING_GRACE = 300
 CONFIG_GRACE = 20
 VOLUME_GRACE = 75
 OPERATOR_GRACE = 45
+UNREADY_GRACE = 45
+# A worker beside a ready head is examined after this long, and again at this interval.
+JOIN_SECONDS = 15
+# DNS may remember for 30 s that the head's name did not exist.
+JOIN_GRACE = 35
+# By then KubeRay's init container has shown the errors of several attempts.
+JOIN_LIMIT = 240
 
 _NO_IMAGE = re.compile("(?i)not found|manifest unknown|denied|unauthorized|forbidden|no match for platform")
 _NO_HEAD = "No node info found for head node"
@@ -71,7 +79,11 @@ class Diagnosis:
         self._api, self._late_groups = api, late_groups
         self._scheduling_grace = BOOTING_GRACE if nodes_boot else SCHEDULING_GRACE
         self._since: dict[tuple[str, str], float] = {}
-        self._exits: dict[str, set[tuple[str, int]]] = defaultdict(set)
+        self._exits: dict[str, dict[tuple[str, int], str]] = defaultdict(dict)
+        """The last lines of each exit in a group, by the pod and the number of its restarts."""
+        self._examined: dict[str, tuple[float, list[Problem]]] = {}
+        self.must_stay_ready = False
+        """Only the gate asks for this. A job or an upgrade can outlast a pod that is unready for a while."""
 
     def _certain(self, subject: Json, problems: list[Problem]) -> Problem | None:
         now, uid = time.monotonic(), subject["metadata"]["uid"]
@@ -79,9 +91,13 @@ class Diagnosis:
         self._since = {key: at for key, at in self._since.items() if key[0] != uid or key[1] in fixes}
         return next((p for p in problems if now - self._since.setdefault((uid, p.fix), now) >= p.grace), None)
 
-    def of_pod(self, group: str, pod: Json, room_is_coming: bool) -> Problem | None:
+    def of_pod(
+        self, group: str, pod: Json, room_is_coming: bool, head_is_ready: bool = False
+    ) -> Problem | None:
         problems = [*self._containers(group, pod)]
-        if condition(pod, "PodScheduled").get("status") == "False":
+        if head_is_ready and waiting_workers.is_waiting(pod):
+            problems += self._waiting_for_head(pod)
+        elif condition(pod, "PodScheduled").get("status") == "False":
             problems += self._unscheduled(pod, room_is_coming or group in self._late_groups)
         elif not problems and condition(pod, "PodReadyToStartContainers").get("status") != "True":
             problems += self._stuck(pod)
@@ -143,6 +159,29 @@ class Diagnosis:
                 yield Problem(f"its container cannot be created: {said}", fix, CONFIG_GRACE)
             elif not container["ready"]:
                 yield from self._crash(group, pod, container)
+                yield from self._no_longer_ready(pod, container)
+
+    def _no_longer_ready(self, pod: Json, container: Json) -> Iterator[Problem]:
+        """A raylet or GCS that hangs fails the readiness probe ten minutes before the liveness probe acts."""
+        since = condition(pod, "Ready").get("lastTransitionTime", "")
+        if self.must_stay_ready and since > container["state"].get("running", {}).get("startedAt", since):
+            name = pod["metadata"]["name"]
+            said = [event["message"] for event in self._api.events(pod) if event["reason"] == "Unhealthy"]
+            cause = f"pod {name} was ready, and has failed its readiness probe since {since}"
+            fix = f"Its raylet or GCS may hang. Run `kubectl -n {self._api.namespace} delete pod {name}`."
+            yield Problem("\n".join([cause, *said[-1:]]), fix, UNREADY_GRACE)
+
+    def _waiting_for_head(self, pod: Json) -> list[Problem]:
+        now, uid = time.monotonic(), pod["metadata"]["uid"]
+        if now - self._examined.setdefault(uid, (now, []))[0] >= JOIN_SECONDS:
+            problems = [Problem(*found, JOIN_GRACE) for found in waiting_workers.obstacles(self._api, pod)]
+            log = self._api.log_tail(pod, waiting_workers.CONTAINER)
+            fix = "Correct what the log names. The worker needs the head's Ray version, token and TLS."
+            problems.append(
+                Problem(f"its pod keeps waiting for a head that is ready\n{log}", fix, JOIN_LIMIT)
+            )
+            self._examined[uid] = time.monotonic(), problems
+        return self._examined[uid][1]
 
     def _crash(self, group: str, pod: Json, container: Json) -> Iterator[Problem]:
         """Reports a crash loop: two exits, in one pod or its successors.
@@ -153,15 +192,18 @@ class Diagnosis:
         ended = container["state"].get("terminated") or container["lastState"].get("terminated")
         if not ended or "running" in container["state"]:
             return
-        restarts, is_replaced = container["restartCount"], pod["spec"].get("restartPolicy") == "Never"
-        self._exits[group] |= {(pod["metadata"]["uid"], number) for number in range(restarts + 1)}
+        uid, restarts, exits = pod["metadata"]["uid"], container["restartCount"], self._exits[group]
+        if not (log := exits.get((uid, restarts))):
+            log = self._api.log_tail(pod, container["name"]) or ended.get("message", "")
+        # Kubernetes keeps no log of an earlier exit, so one that was missed counts as the same as this one.
+        exits.update({(uid, number): exits.get((uid, number)) or log for number in range(restarts + 1)})
+        is_replaced = pod["spec"].get("restartPolicy") == "Never"
+        faults = [own for (own, _), said in exits.items() if _NO_HEAD not in said]
         # The operator replaces a pod only for Ray's own container.
         is_sidecar = container["name"] in [each["name"] for each in pod["spec"]["containers"][1:]]
-        if len(self._exits[group]) < 2 and not (is_sidecar and is_replaced):
+        if _NO_HEAD in log or (len(faults) < 2 and not (is_sidecar and is_replaced)):
             return
-        log = self._api.log_tail(pod, container["name"]) or ended.get("message", "")
-        tries = len(self._exits[group]) if is_replaced else restarts + 1
-        if _NO_HEAD in log or (TIMED_OUT in log and tries < START_TRIES):
+        if TIMED_OUT in log and (len(faults) if is_replaced else faults.count(uid)) < START_TRIES:
             return
         fix = "Correct what the log names: the group's `rayStartParams`, `env` or `image`."
         if ended.get("reason") == "OOMKilled":

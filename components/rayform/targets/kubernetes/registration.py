@@ -86,9 +86,11 @@ class OperatorRegistration:
             # Applying a CRD takes a second, so one that is up to date is left alone.
             if not live or any(live["spec"].get(key) != value for key, value in crd["spec"].items()):
                 api.apply(path, crd, "rayform")
+                live = None
             for _ in poll(0.5, timeout=60):
-                if condition(api.read(path), "Established").get("status") == "True":
+                if condition(live or api.read(path), "Established").get("status") == "True":
                     break
+                live = None
         self._write(installed=True, done=True)
 
     def unregister(self) -> None:

@@ -5,6 +5,7 @@ Pulumi's provider has no other way to give the chart's CRDs without putting them
 """
 
 import base64
+import gc
 import gzip
 import json
 
@@ -64,4 +65,8 @@ def _decoded(record: Json) -> Json:
 
 
 def _documents(text: str | bytes) -> list[Json]:
-    return list(filter(None, yaml.load_all(text, yaml.CSafeLoader)))
+    gc.disable()  # The CRDs are 4 MB of YAML, and the collector would take longer than the parser.
+    try:
+        return list(filter(None, yaml.load_all(text, yaml.CSafeLoader)))
+    finally:
+        gc.enable()

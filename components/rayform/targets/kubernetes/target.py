@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
     from rayform.plan.expectation import Expectation
     from rayform.targets.common.deployed import Deployment
-    from rayform.verify.access import Access
+    from rayform.verify.access import Access, Progress
+    from rayform.verify.report import NodeResult
 
 
 def _target(plan: Plan) -> spec.KubernetesTarget:
@@ -101,3 +102,12 @@ def access(stored: Mapping[str, Any]) -> Access:
     from rayform.targets.kubernetes.access import KubernetesAccess
 
     return KubernetesAccess.model_validate(stored)
+
+
+def quarantine(
+    plan: Plan, stored: Mapping[str, Any], nodes: Sequence[NodeResult], progress: Progress
+) -> None:
+    from rayform.targets.kubernetes.access import KubernetesAccess
+    from rayform.targets.kubernetes.quarantine import cordon
+
+    cordon(KubernetesAccess.model_validate(stored).api, nodes, progress)

@@ -56,10 +56,10 @@ class Snapshot:
 
     def problem(self, diagnosis: Diagnosis, groups: list[GroupState]) -> Problem | None:
         """The first certain reason why one of these groups will not become ready."""
-        lacking = []
+        lacking, head_is_ready = [], self.groups[0].ready > 0
         for group in groups:
             for pod in [pod for pod in group.current if not is_ready(pod)][:3]:
-                if problem := diagnosis.of_pod(group.name, pod, room_is_coming=bool(self.leaving)):
+                if problem := diagnosis.of_pod(group.name, pod, bool(self.leaving), head_is_ready):
                     return replace(problem, cause=f"group {group.name}: {problem.cause}")
             if len(group.current) < max(group.needed, 1):
                 lacking.append(group.name)

@@ -65,4 +65,11 @@ class LocalAccess(BaseModel, defer_build=True):
             **(dict.fromkeys(DASHBOARD_VARIABLES, url) if self.dashboard else {}),
         }
         serve = f"http://{host}:{self.ports['serve']}" if expectation.applications else None
-        yield Endpoint(url, not self.dashboard, env, serve_url=serve, client_port=self.ports["client"])
+        yield Endpoint(
+            url,
+            not self.dashboard,
+            env,
+            serve_url=serve,
+            reached_serve_url=serve,
+            client_port=self.ports["client"],
+        )

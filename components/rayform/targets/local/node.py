@@ -5,6 +5,7 @@ import fcntl
 import os
 import socket
 import subprocess
+import time
 import zlib
 from collections.abc import Collection, Mapping
 from importlib import resources
@@ -20,7 +21,7 @@ from rayform.plan import ClusterPlan, GroupPlan, node_start
 from rayform.plan import ports as port_names
 from rayform.plan.kubernetes.pods import secrets_revision
 from rayform.polling import poll
-from rayform.scripts.slurm_node import START_TRIES, TIMED_OUT, raylet_error
+from rayform.scripts.slurm_node import START_TRIES, TIMED_OUT, has_given_up, raylet_error
 from rayform.spec.target import LOOPBACK
 from rayform.targets.local import processes
 from rayform.targets.local.folder import cluster_folder, ensure_folder, tls_variables
@@ -176,12 +177,13 @@ def _launch(cluster_id: str, node: NodeSpec, options: dict[str, str], env: dict[
     command, log = command + start_arguments(options), _log_file(cluster_id, node.group, node.index)
     fix = "Correct the group's `rayStartParams`, `env` or sizes."
     for _ in range(START_TRIES):
+        started = time.monotonic()
         process = processes.spawn(command, log, cwd=node.directory, env=env, stdin=subprocess.DEVNULL)
-        if _comes_up(process, log):
+        if (came_up := _comes_up(process, log)) and not has_given_up(process, started):
             return
         what = f"did not start in {START_SECONDS} s" if process.poll() is None else "exited at start"
         processes.stop(env[processes.MARK])
-        if TIMED_OUT not in (output := log_tail(cluster_id, node.group, node.index)):
+        if TIMED_OUT not in (output := log_tail(cluster_id, node.group, node.index)) and not came_up:
             break
     else:
         what = f"timed out at start {START_TRIES} times"

@@ -44,6 +44,14 @@ def raylets(mark: str) -> list[psutil.Process]:
     return [process for process in marked(mark) if process.info["name"] == "raylet"]
 
 
+def is_frozen(mark: str) -> bool:
+    """Whether a signal has stopped the node's raylet or GCS. Nothing on such a node makes progress."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        vital = (process for process in marked(mark) if process.info["name"] in ("raylet", "gcs_server"))
+        return any(process.status() == psutil.STATUS_STOPPED for process in vital)
+    return False
+
+
 def stop(mark: str) -> None:
     # A raylet that gets SIGTERM tells the head that it is leaving, which otherwise waits for it to time out.
     for raylet in raylets(mark):

@@ -39,11 +39,11 @@ class NodeProvider(Provider):
         return {"ports": encode(ports)}
 
     def is_stale(self, state: Props) -> bool:
-        return not processes.raylets(_mark(state))
+        return not processes.raylets(_mark(state)) or processes.is_frozen(_mark(state))
 
     def read(self, id_: str, props: Props) -> dynamic.ReadResult:
         # An empty id tells Pulumi that the resource is gone.
-        return dynamic.ReadResult("" if self.is_stale(props) else id_, props)
+        return dynamic.ReadResult(id_ if processes.raylets(_mark(props)) else "", props)
 
     def delete(self, _id: str, _props: Props) -> None:
         processes.stop(_mark(_props))

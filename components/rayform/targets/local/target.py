@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
     from rayform.plan.expectation import Expectation
     from rayform.targets.common.deployed import DeployedCluster, Deployment
-    from rayform.verify.access import Access
+    from rayform.verify.access import Access, Progress
+    from rayform.verify.report import NodeResult
 
 # These functions of the protocol are defined elsewhere.
 __all__ = ["findings"]
@@ -93,3 +94,15 @@ def access(stored: Mapping[str, Any]) -> Access:
     from rayform.targets.local.access import LocalAccess
 
     return LocalAccess.model_validate(stored)
+
+
+def quarantine(
+    plan: Plan, stored: Mapping[str, Any], nodes: Sequence[NodeResult], progress: Progress
+) -> None:
+    from rayform.targets.local import processes
+
+    for node in nodes:
+        for raylet in processes.raylets(stored["home"]):
+            if f"--node_id={node.id}" in raylet.cmdline():
+                processes.stop(raylet.info["environ"][processes.MARK])
+                progress(f"Stopped node {node.id[:6]} of group {node.group}. `pulumi up` starts a new one.")

@@ -5,7 +5,9 @@ reused job id is never mistaken for this job, and a job that an interrupted upda
 """
 
 import json
+import math
 import re
+import shlex
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -22,9 +24,11 @@ from rayform.targets.slurm.login import Login
 
 # HPC centres ask users not to call squeue in a tight loop.
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 30.0
+# The file in a cluster's folder that lists the nodes in quarantine.
+EXCLUDED = "excluded"
 _ALIVE = ("PENDING", "CONFIGURING", "RUNNING")
 _NEVER_CLEARS = re.compile(
-    "Partition(Time|Node)Limit|PartitionConfig|Invalid|BadConstraints|NotAllowed|PerJob|PerNode|QOSMin|Never"
+    "PartitionTimeLimit|PartitionConfig|Invalid|BadConstraints|NotAllowed|PerJob|PerNode|QOSMin|Never"
 )
 
 
@@ -66,8 +70,40 @@ class Allocation(BaseModel, defer_build=True):
         number, state, revision, start, _ = rows[0]
         return Queued(number, state, revision, start, reasons)
 
+    def exceeds_partition(self) -> bool:
+        """Whether a component asks for a number of nodes that none of its partitions allows.
+
+        Slurm gives the same reason, `PartitionNodeLimit`, while enough nodes exist and some are only drained.
+        """
+        for line in self.login.run(f"{self._squeue()} --states=PENDING --format='%D %P'").splitlines():
+            nodes, partitions = line.split()
+            limits = self.login.run(f"sinfo --all -h --summarize -p {quote(partitions)} --format='%s %D'")
+            sizes = re.findall(r"^(\d+)(?:-(\d+|infinite))? (\d+)$", limits, re.MULTILINE)
+            if sizes and not any(
+                int(least)
+                <= int(nodes)
+                <= min(int(total), int(most or least) if most != "infinite" else math.inf)
+                for least, most, total in sizes
+            ):
+                return True
+        return False
+
+    def exclude(self, hosts: list[str]) -> None:
+        """Keeps every later job of this cluster off the machines with these host names."""
+        short = {host.partition(".")[0] for host in hosts}
+        nodes = (
+            line.split() for line in self.login.run("sinfo --all -h --Node --format='%N %n'").splitlines()
+        )
+        names = sorted({name for name, host in nodes if host.partition(".")[0] in short})
+        if len(names) < len(short):
+            raise RayformError(f"Slurm has no node for one of the hosts {', '.join(hosts)}.")
+        self.login.run(f"printf '%s\\n' {shlex.join(names)} >> {quote(self.folder)}/{EXCLUDED}")
+
     def submit(self, script: str, secrets: str) -> str:
         self.login.store(f"{self.folder}/secrets.json", secrets.encode())
+        script = batch.excluding(
+            script, self.login.run(f"cat {quote(self.folder)}/{EXCLUDED} || true").split()
+        )
         submitted = self.login.run(f"cd {quote(self.folder)}; sbatch --parsable", script.encode())
         return submitted.split()[-1].partition(";")[0]
 
@@ -153,7 +189,8 @@ def bring_up(allocation: Allocation, request: AllocationRequest) -> tuple[str, R
         else:
             estimate = f"; Slurm expects it to start at {found.start}" if found.start[:1].isdigit() else ""
             status = f"job {job} is queued: {found.reason or 'Slurm has not looked at it yet'}"
-            if _NEVER_CLEARS.search(found.reason):
+            is_too_large = "PartitionNodeLimit" in found.reason and allocation.exceeds_partition()
+            if is_too_large or _NEVER_CLEARS.search(found.reason):
                 allocation.cancel()
                 fix = "Waiting would not help, so the job is cancelled. Ask for what the HPC centre allows."
                 raise failure(title, status, fix)
@@ -166,3 +203,20 @@ def bring_up(allocation: Allocation, request: AllocationRequest) -> tuple[str, R
         time.sleep(pause)
         pause = min(pause * 1.2, LONGEST_PAUSE)
     raise failure(title, allocation.ending(job), "Correct the set-up lines, or the group that the log names.")
+
+
+def submit_again(allocation: Allocation, queue_timeout: float, timeout: float) -> None:
+    """Replaces the running job with one of the same script. The next `pulumi up` adopts that job."""
+    if not (found := allocation.look()):
+        raise RayformError("The cluster has no allocation. Run `pulumi up`.")
+    request = AllocationRequest(
+        cluster=allocation.name,
+        revision=found.revision,
+        script=allocation.login.run(f"scontrol write batch_script {found.id} -"),
+        secrets=json.dumps(allocation.secrets()),
+        nodes=Counter(node.group for node in allocation.ready(found.id)),
+        queue_timeout=queue_timeout,
+        timeout=timeout,
+    )
+    allocation.cancel()
+    bring_up(allocation, request)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     import pulumi
 
     from rayform.targets.common.deployed import Deployment
-    from rayform.verify.access import Access
+    from rayform.verify.access import Access, Progress
+    from rayform.verify.report import NodeResult
 
 # These functions of the protocol are defined elsewhere.
 __all__ = ["cost", "expectation", "findings"]
@@ -64,3 +65,15 @@ def access(stored: Mapping[str, Any]) -> Access:
     from rayform.targets.slurm.access import SlurmAccess
 
     return SlurmAccess.model_validate(stored)
+
+
+def quarantine(
+    plan: Plan, stored: Mapping[str, Any], nodes: Sequence[NodeResult], progress: Progress
+) -> None:
+    from rayform.targets.slurm.access import SlurmAccess
+    from rayform.targets.slurm.allocation import EXCLUDED, submit_again
+
+    allocation, hosts = SlurmAccess.model_validate(stored).allocation, sorted({node.host for node in nodes})
+    allocation.exclude(hosts)
+    progress(f"Added {', '.join(hosts)} to {allocation.folder}/{EXCLUDED}. The whole cluster queues anew.")
+    submit_again(allocation, cast(spec.SlurmTarget, plan.target).queue_timeout, plan.verify.timeout)

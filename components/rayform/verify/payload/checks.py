@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Callable, Literal, NamedTuple, Sequence, TypeVar
+from typing import Any, Callable, Literal, NamedTuple, Sequence, TypeVar
 
 from .plan import Plan
 
 SHOWN = 4
+WORST_FIRST = ("fail", "warn", "skipped", "pass")
 Function = TypeVar("Function", bound=Callable[..., "Result"])
 
 
@@ -16,6 +17,10 @@ class Result(NamedTuple):
     expected: str
     seen: str
     fix: str = ""
+    nodes: Sequence[dict[str, Any]] = ()
+    """What `Node.result` returns, for each node that has figures or is at fault."""
+    pairs: Sequence[dict[str, Any]] = ()
+    """See `rayform.verify.report.Pair`."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,9 @@ class Check:
     competes with the workload, so it is left out on a service's cluster, which has traffic."""
     starts_nodes: bool = False
     """While such a check runs, the gate asks the target whether a requested node can never start."""
+    in_background: bool = False
+    """Later checks do not wait for such a check, so it must stand after all that measure a speed. It must
+    also make nothing that outlives the job, because it cannot clean up when the job is stopped."""
 
     def __call__(self, function: Function) -> Function:
         CHECKS[self] = function
@@ -55,6 +63,29 @@ def listed(items: Sequence[str]) -> str:
 def conclude(expected: str, faults: Sequence[str], seen: str, fix: str) -> Result:
     """A failure that lists the faults, or, if there are none, a pass that reports `seen`."""
     return Result("fail", expected, listed(faults), fix) if faults else Result("pass", expected, seen)
+
+
+def conclude_on_nodes(expected: str, nodes: Sequence[dict[str, Any]], seen: str, fix: str) -> Result:
+    """Lists the nodes that failed, and then those with a warning. If there are none, it reports `seen`."""
+    named = sorted((node for node in nodes if node["outcome"] in ("fail", "warn")), key=severity_of)
+    if not named:
+        return Result("pass", expected, seen, nodes=nodes)
+    faults = [f"{node_name(node['group'], node['host'], node['id'])}: {node['seen']}" for node in named]
+    return Result(named[0]["outcome"], expected, listed(faults), fix, nodes)
+
+
+def severity_of(node: dict[str, Any]) -> int:
+    return WORST_FIRST.index(node["outcome"])
+
+
+def node_name(group: str, host: str, node_id: str) -> str:
+    """The host name is that of the pod on Kubernetes, and that of the machine on Slurm."""
+    return f"group {group} (node {node_id[:6]} on {host})"
+
+
+def figure(part: str, unit: str, value: float, median: float) -> dict[str, Any]:
+    """See `rayform.verify.report.Figure`."""
+    return {"part": part, "unit": unit, "value": round(value, 4), "median": round(median, 4)}
 
 
 def count(number: float, noun: str) -> str:

@@ -13,7 +13,7 @@ from typing import Any, Callable, List, Sequence, Tuple
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from .checks import cause
+from .checks import cause, node_name
 from .plan import Group, Plan
 
 HEAD = "head"
@@ -48,8 +48,17 @@ class Node:
             return HEAD if name == "headgroup" else name
         return HEAD if self.id == ray.get_runtime_context().get_node_id() else "workers"
 
+    @property
+    def address(self) -> str:
+        return str(self.info["NodeManagerAddress"])
+
     def __str__(self) -> str:
-        return f"group {self.group} (node {self.id[:6]})"
+        return node_name(self.group, self.info["NodeManagerHostname"], self.id)
+
+    def result(self, outcome: str, seen: str = "", figures: Sequence[dict[str, Any]] = ()) -> dict[str, Any]:
+        """See `rayform.verify.report.NodeResult`."""
+        where = {"group": self.group, "host": self.info["NodeManagerHostname"], "address": self.address}
+        return {"id": self.id, **where, "outcome": outcome, "seen": seen, "figures": list(figures)}
 
 
 Calls = Sequence[Tuple[Node, Any]]
@@ -81,6 +90,9 @@ class Cluster:
         """The nodes that checks run tasks on: all of them, unless the cluster is large."""
         self.placeholders: list[Any] = []
         """Actors that keep scaled-up nodes from being idle for as long as the gate runs."""
+        self.left_alone: Callable[[], set[str]] = set
+        """Returns the IDs of the nodes on which no task may run."""
+        self._reachable: list[Node] = []
         self.idle_gpus: dict[str, int] | None = None
         """The cache of `free.idle_gpus`."""
 
@@ -90,6 +102,12 @@ class Cluster:
         return [node for node in self.sample if node.facts]
 
     @property
+    def working(self) -> list[Node]:
+        """Every node, sampled or not, apart from those that failed to run a task."""
+        silent = {node.id for node in self.sample if not node.facts}
+        return [node for node in self._reachable if node.id not in silent]
+
+    @property
     def sample_note(self) -> str:
         """The words to add to a result that does not cover every node."""
         sample, nodes = len(self.sample), len(self.nodes)
@@ -97,7 +115,9 @@ class Cluster:
 
     def draw_sample(self) -> None:
         """The choice is random, so that each run of the gate covers other nodes."""
-        shuffled = random.sample(self.nodes, len(self.nodes))
+        left_alone = self.left_alone()
+        self._reachable = [node for node in self.nodes if node.id not in left_alone]
+        shuffled = random.sample(self._reachable, len(self._reachable))
         self.sample = interleave(shuffled)[: int(self.plan.thresholds.sample)]
 
     def planned(self) -> list[tuple[Node, Group]]:
@@ -116,6 +136,13 @@ class Cluster:
 
     def gather(self, calls: Calls, timeout: float = 0) -> Gathered:
         """Waits for tasks that were started on these nodes."""
+        answers, failed = self.gather_results(calls, timeout)
+        return answers, [f"{node_name(f['group'], f['host'], f['id'])}: {f['seen']}" for f in failed]
+
+    def gather_results(
+        self, calls: Calls, timeout: float = 0
+    ) -> tuple[list[tuple[Node, Any]], list[dict[str, Any]]]:
+        """Like `gather`, but each fault is a node's result, by which the report names the machine."""
         timeout = timeout or self.check_timeout
         deadline = time.monotonic() + timeout
         answers, faults = [], []
@@ -125,21 +152,7 @@ class Cluster:
             except ray.exceptions.GetTimeoutError:
                 with contextlib.suppress(ValueError, TypeError):  # An actor's task ends with its actor.
                     ray.cancel(task, force=True)
-                faults.append(f"{node}: no answer in {timeout:g} s")
+                faults.append(node.result("fail", f"no answer in {timeout:g} s"))
             except ray.exceptions.RayError as error:
-                faults.append(f"{node}: {cause(error)}")
+                faults.append(node.result("fail", cause(error)))
         return answers, faults
-
-    def gather_together(self, calls: Calls, timeout: float) -> tuple[list[Any], list[str]]:
-        """Waits for tasks that depend on each other. It stops at the first fault, as the rest would hang."""
-        deadline, waiting = time.monotonic() + timeout, {task: node for node, task in calls}
-        answers = []
-        while waiting:
-            done, _ = ray.wait(list(waiting), timeout=max(0, deadline - time.monotonic()))
-            if not done:
-                return [], [f"{node}: no answer in {timeout:g} s" for node in waiting.values()]
-            found, faults = self.gather([(waiting.pop(done[0]), done[0])])
-            if faults:
-                return [], faults
-            answers.append(found[0][1])
-        return answers, []

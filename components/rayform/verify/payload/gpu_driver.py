@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import ctypes
+import struct
+import sys
 from ctypes import byref, c_size_t, c_void_p
-from typing import Any, Iterable
+from pathlib import Path
+from typing import Any, Iterable, Iterator
 
 _LIBRARIES = {
     "nvidia": ("libcuda.so.1",),
     "amd": ("libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "/opt/rocm/lib/libamdhip64.so"),
 }
+# NVIDIA's archive, AWS's sample images and ROCm put libraries here, where the loader may not look.
+_FOLDERS = ("/usr/local/cuda/lib64", "/usr/local/cuda/lib", "/opt/nccl/build/lib", "/opt/rocm/lib")
 # HIP mirrors CUDA's driver API, so one sequence of calls serves both.
 _CALLS = {
     "init": ("cuInit", "hipInit"),
@@ -20,6 +25,9 @@ _CALLS = {
     "allocate": ("cuMemAlloc_v2", "hipMalloc"),
     "fill bytes": ("cuMemsetD8_v2", "hipMemsetD8"),
     "fill words": ("cuMemsetD32_v2", "hipMemsetD32"),
+    "free": ("cuMemFree_v2", "hipFree"),
+    "memory": ("cuMemGetInfo_v2", "hipMemGetInfo"),
+    "copy": ("cuMemcpyDtoD_v2", "hipMemcpyDtoD"),
     "read": ("cuMemcpyDtoH_v2", "hipMemcpyDtoH"),
     "make event": ("cuEventCreate", "hipEventCreateWithFlags"),
     "record event": ("cuEventRecord", "hipEventRecord"),
@@ -35,6 +43,18 @@ def load_first(names: Iterable[str]) -> ctypes.CDLL | None:
         except OSError:
             continue
     return None
+
+
+def library_paths(name: str, wheel: str) -> Iterator[str]:
+    """Paths to try. NVIDIA's wheel comes first, since this Python's frameworks load that copy."""
+    yield from (str(Path(folder, "nvidia", wheel, "lib", name)) for folder in sys.path if folder)
+    yield name
+    yield from (str(Path(folder, name)) for folder in (Path(sys.prefix, "lib"), *_FOLDERS))
+
+
+def float_word(value: float) -> int:
+    """The bits of a float32, for "fill words"."""
+    return int(struct.unpack("I", struct.pack("f", value))[0])
 
 
 class Driver:
@@ -63,6 +83,11 @@ class Driver:
 
     def allocate(self, size: int) -> c_void_p:
         return self._handle("allocate", c_size_t(size))
+
+    def name(self, device: int) -> str:
+        name = ctypes.create_string_buffer(256)
+        self.call("name", name, len(name), device)
+        return name.value.decode()
 
     def event(self) -> c_void_p:
         """Records an event after the work that the default stream has been given so far."""

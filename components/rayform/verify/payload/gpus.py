@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 
-from .checks import Check, Result, conclude, count
+from .checks import Check, Result, conclude_on_nodes, count
 from .cluster import Cluster, Node
 from .free import GpusTaken, holding_gpus, idle_gpus
 from .gpu_probe import GpuProbe
 
 
-def _vendor(cluster: Cluster, node: Node) -> str:
+def vendor_of(cluster: Cluster, node: Node) -> str:
     if node.group in cluster.groups:
         return cluster.groups[node.group].gpu_vendor
     return "amd" if any(name.startswith("accelerator_type:AMD") for name in node.resources) else "nvidia"
@@ -28,10 +28,10 @@ def check_gpus(cluster: Cluster) -> Result:
     try:
         with holding_gpus(cluster, GpuProbe, idle) as actors:
             calls = [
-                (node, actor.probe.remote(_vendor(cluster, node), gpus))
+                (node, actor.probe.remote(vendor_of(cluster, node), gpus))
                 for (node, gpus), actor in zip(idle, actors)
             ]
-            answers, faults = cluster.gather(calls)
+            answers, faults = cluster.gather_results(calls)
     except GpusTaken:
         return Result("skipped", expected, "a job took the free GPUs as the check began")
     models = Counter(name for _, names in answers for name in names)
@@ -42,4 +42,4 @@ def check_gpus(cluster: Cluster) -> Result:
         seen = f"{count(untried, 'GPU')} {why} and not tried; {seen or 'none'} answered"
         return Result("skipped", expected, seen)
     fix = "Check the node's driver and device plugin, and the group's `runtimeClass`, `gpuVendor` and image."
-    return conclude(expected, faults, seen + cluster.sample_note, fix)
+    return conclude_on_nodes(expected, faults, seen + cluster.sample_note, fix)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Mapping
+from typing import Any, Mapping
 
 import ray
 
-from .checks import Check, Result, conclude, count, listed
+from .checks import Check, Result, conclude, conclude_on_nodes, count, listed
 from .cluster import FEW, Cluster, Node, on
 from .facts import describe
 from .polling import poll
@@ -16,17 +16,17 @@ SITE_LABEL = "rayform.io/site"
 NO_PLAN = "no stack file to compare with"
 
 
-def _describe(cluster: Cluster, nodes: list[Node]) -> list[str]:
-    """Fills in the facts of these nodes, and returns a fault for each node that did not answer."""
+def _describe(cluster: Cluster, nodes: list[Node]) -> list[dict[str, Any]]:
+    """Fills in the facts of these nodes, and returns a result for each node that did not answer."""
     variables = {name for group in cluster.groups.values() for name in group.env}
     calls = [(node, on(node.id, describe).remote(node.info, variables)) for node in nodes if not node.facts]
-    answers, faults = cluster.gather(calls)
+    answers, faults = cluster.gather_results(calls)
     for node, facts in answers:
         node.facts = facts
     return faults
 
 
-def _list_nodes(cluster: Cluster) -> None:
+def list_nodes(cluster: Cluster) -> None:
     """Lists the live nodes. An older Ray has no label for the group, so such a node must be asked."""
     known = {node.id: node for node in cluster.nodes}
     alive = (info for info in ray.nodes() if info["Alive"])
@@ -42,6 +42,10 @@ def _summary(amounts: Mapping[str, object], nodes: int) -> str:
     return ", ".join(f"{name}: {amount}" for name, amount in sorted(amounts.items()))
 
 
+def _death(node: Node) -> str:
+    return str(node.info.get("DeathReasonMessage") or "it gives no reason")
+
+
 @Check("nodes", 20)
 def check_nodes(cluster: Cluster) -> Result:
     spans = {
@@ -49,7 +53,7 @@ def check_nodes(cluster: Cluster) -> Result:
         for name, group in cluster.groups.items()
     }
     for _ in poll(0.5, cluster.check_timeout):
-        _list_nodes(cluster)
+        list_nodes(cluster)
         seen = Counter(node.group for node in cluster.nodes)
         faults = [
             f"group {name} has {count(seen[name], 'node')}, not {spans[name]}"
@@ -64,17 +68,24 @@ def check_nodes(cluster: Cluster) -> Result:
     expected = _summary(spans, sum(group.min for group in cluster.groups.values()))
     if not faults and seen.keys() - spans.keys():
         return Result("warn", expected, summary, "Declare the other groups, or remove their nodes.")
-    fix = "Read the group's log, or run `pulumi up` if the stack has changed."
+    short = {name for name, group in cluster.groups.items() if seen[name] < group.min}
+    dead = [Node(info) for info in ray.nodes() if not info["Alive"]]
+    faults += [f"Ray lists {node} as dead: {_death(node)}" for node in dead[::-1] if node.label in short]
+    fix = "Read the group's log, and restart a node that hangs. If the stack has changed, run `pulumi up`."
     return conclude(expected, faults, summary, fix)
 
 
 @Check("tasks", 30)
 def check_tasks(cluster: Cluster) -> Result:
-    _list_nodes(cluster)
+    list_nodes(cluster)
     cluster.draw_sample()
-    fix = "Read raylet.out and the workers' logs on that node."
+    faults = _describe(cluster, cluster.sample)
+    faults += [
+        node.result("fail", fault) for node in cluster.answering if (fault := node.facts["agent_fault"])
+    ]
+    fix = "Read Ray's logs on that node, or take it out with `rayform verify STACK --quarantine`."
     seen = f"ran on {count(len(cluster.sample), 'node')}{cluster.sample_note}"
-    return conclude("a task on every node", _describe(cluster, cluster.sample), seen, fix)
+    return conclude_on_nodes("a task on every node", faults, seen, fix)
 
 
 @Check("resources", 50)

@@ -1,44 +1,41 @@
-"""Runs the checks in order, and prints one line when each starts and one when it ends."""
+"""The payload's entry point. For the gate, it prints one line when each check starts and one when it ends."""
 
 from __future__ import annotations
 
 import json
 import signal
 import sys
-import time
 from typing import Any
 
 import ray
 
-from .checks import CHECKS, Check, Result, cause
+from .checks import Check, Result
 from .cluster import Cluster
+from .commands import run_on_nodes
 from .plan import read_plan
-
-
-def _run(check: Check, cluster: Cluster, failed: list[str]) -> Result:
-    if blockers := [name for name in failed if name in check.needs]:
-        return Result("skipped", "the check runs", f"the {blockers[-1]} check failed")
-    try:
-        return CHECKS[check](cluster)
-    except Exception as error:
-        return Result("fail", "the check runs to its end", cause(error), "Read the head's Ray logs.")
+from .running import run_checks
+from .schedule import keep_checking
 
 
 def main(request: dict[str, Any]) -> None:
     def send(**message: Any) -> None:
-        print(f"\n{request['marker']}{json.dumps(message)}", flush=True)
+        # Two threads send messages, so each message is one write.
+        print(f"\n{request['marker']}{json.dumps(message)}\n", end="", flush=True)
+
+    def announce(check: Check) -> None:
+        send(name=check.name, starts_nodes=check.starts_nodes)
+
+    def report(check: Check, result: Result, seconds: float) -> None:
+        send(name=check.name, duration=seconds, **result._asdict())
 
     ray.init(address="auto", log_to_driver=False, logging_level="error")
     # Ray stops a job with SIGTERM. Exiting by exception lets each check remove what it made.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-    cluster = Cluster(plan := read_plan(request["plan"]))
-    failed: list[str] = []
-    for check in sorted(CHECKS, key=lambda check: check.position):
-        if not check.applies(plan) or (check.weight == "heavy" and plan.applications):
-            continue
-        send(name=check.name, starts_nodes=check.starts_nodes)
-        start = time.monotonic()
-        result = _run(check, cluster, failed)
-        if result.outcome == "fail":
-            failed.append(check.name)
-        send(name=check.name, duration=round(time.monotonic() - start, 2), **result._asdict())
+    plan = read_plan(request["plan"])
+    if "every" in request:
+        keep_checking(plan, request["every"])
+    elif "command" in request:
+        send(**run_on_nodes(Cluster(plan), *request["command"])._asdict())
+    else:
+        weights = ("light", "medium") if plan.applications else ("light", "medium", "heavy")
+        run_checks(Cluster(plan), weights, announce, report)

@@ -5,29 +5,23 @@ from __future__ import annotations
 import ctypes
 import re
 import struct
-import sys
 from ctypes import byref, c_size_t, c_void_p
-from pathlib import Path
-from typing import Any, Iterator
+from typing import Any
 
-from .gpu_driver import Driver, load_first
+from .gpu_driver import Driver, float_word, library_paths, load_first
 
 # From nccl.h.
 _FLOAT32, _SUM, _ID_BYTES = 7, 0, 128
 _ELEMENTS_A_READ = 2**18
 _NAMES = {"nvidia": "libnccl.so.2", "amd": "librccl.so.1"}
-# NVIDIA's archive, AWS's sample images and ROCm put the library here, where the loader may not look.
-_FOLDERS = ("/usr/local/cuda/lib64", "/usr/local/cuda/lib", "/opt/nccl/build/lib", "/opt/rocm/lib")
 # aws-ofi-nccl takes whichever of these names NCCL_NET asks for.
 _LIBFABRIC = ("Libfabric", "AWS Libfabric", "OFI")
 EFA = "libfabric efa"
 
 
-def _candidates(name: str) -> Iterator[str]:
-    """Paths to try. The nvidia-nccl wheel comes first, since this Python's frameworks load that copy."""
-    yield from (str(Path(folder, "nvidia/nccl/lib", name)) for folder in sys.path if folder)
-    yield name
-    yield from (str(Path(folder, name)) for folder in (Path(sys.prefix, "lib"), *_FOLDERS))
+def term(rank: int) -> int:
+    """What a rank adds to the sum. It is small, so that float32 holds the sum of all ranks exactly."""
+    return rank % 16 + 1
 
 
 def nccl_network(log: str) -> str:
@@ -39,8 +33,14 @@ def nccl_network(log: str) -> str:
     return f"libfabric {providers[-1]}" if providers and networks[-1] in _LIBFABRIC else str(networks[-1])
 
 
+def needs_network(log: str) -> bool | None:
+    """Whether NCCL's last communicator spans machines that NVLink does not join. An old NCCL does not say."""
+    found = re.findall(r" nNodes (\d+) .* MNNVL (\d)", log)
+    return found[-1][0] != "1" and found[-1][1] == "0" if found else None
+
+
 def nccl_complaints(log: str) -> list[str]:
-    """The lines that say why NCCL did not use its network plugin."""
+    """The lines that say why NCCL failed, or did not use its network plugin."""
     found = re.findall(
         r"NCCL (?:WARN (.*\S)|INFO (NET/Plugin ?: .*(?:not find|No plugin|libnccl-net).*\S))", log
     )
@@ -51,7 +51,7 @@ class Nccl:
     """One rank, on the one GPU that this process sees."""
 
     def __init__(self, vendor: str) -> None:
-        library = load_first(_candidates(_NAMES[vendor]))
+        library = load_first(library_paths(_NAMES[vendor], "nccl"))
         if not library:
             raise RuntimeError(f"it has neither a PyTorch for GPUs nor {_NAMES[vendor]}")
         self._library, self._driver = library, Driver(vendor)
@@ -91,15 +91,16 @@ class Nccl:
             self._call("ncclAllReduce", memory, memory, c_size_t(count), _FLOAT32, _SUM, communicator, None)
 
         values, single = driver.allocate(4 * elements), driver.allocate(4)
-        (own,) = struct.unpack("I", struct.pack("f", rank + 1))
         seconds = []
         for _ in range(rounds):
-            driver.call("fill words", values, own, c_size_t(elements))
+            driver.call("fill words", values, float_word(term(rank)), c_size_t(elements))
             reduce(single, 1)  # Lines the ranks up.
             start = driver.event()
             reduce(values, elements)
             seconds.append(driver.seconds_between(start, driver.event()))
-        sums = struct.pack("f", size * (size + 1) // 2) * _ELEMENTS_A_READ
+        sums = struct.pack("f", sum(map(term, range(size)))) * _ELEMENTS_A_READ
         is_right = driver.holds(values, sums, elements // _ELEMENTS_A_READ)
         self._call("ncclCommDestroy", communicator)
+        for memory in (values, single):
+            driver.call("free", memory)
         return seconds, is_right

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
+import pickle
 import shutil
 import statistics
 import tempfile
 import time
-import zlib
 from typing import Any
 
 import ray
@@ -19,6 +19,7 @@ from .facts import store_stats
 MIB = 2**20
 TRANSFER_SIZE = 16 * MIB
 PINGS = 9
+_FROZEN = " cannot report on its store, because one of its workers does not answer"
 
 
 # Memory and the object store are read before the checks that put pressure on them.
@@ -32,7 +33,14 @@ def check_memory(cluster: Cluster) -> Result:
 def check_object_store(cluster: Cluster) -> Result:
     shares = [(node, node.facts["object_store"]) for node in cluster.answering]
     fix = "Raise the group's `objectStore.size`, or release the objects that `ray memory` lists."
-    return _under(cluster.plan.thresholds.object_store, shares, fix)
+    result = _under(
+        cluster.plan.thresholds.object_store, [each for each in shares if each[1] is not None], fix
+    )
+    if result.outcome != "fail" and (
+        unknown := [f"{node}{_FROZEN}" for node, share in shares if share is None]
+    ):
+        return Result("skipped", result.expected, listed(unknown))
+    return result
 
 
 def _under(limit: float, shares: list[tuple[Node, float]], fix: str) -> Result:
@@ -45,6 +53,10 @@ def _under(limit: float, shares: list[tuple[Node, float]], fix: str) -> Result:
 
 def _block(seed: int, size: int) -> bytes:
     return bytes((seed + offset) % 251 for offset in range(1024)) * (size // 1024)
+
+
+def _is_block(data: bytes, seed: int, size: int) -> bool:
+    return len(data) == size // 1024 * 1024 and data.count(_block(seed, 1024)) == size // 1024
 
 
 def _measure_link(source: str) -> tuple[float, float]:
@@ -60,7 +72,7 @@ def _measure_link(source: str) -> tuple[float, float]:
     start = time.perf_counter()
     received = ray.get(reference)
     seconds = time.perf_counter() - start
-    if received != _block(7, TRANSFER_SIZE):
+    if not _is_block(received, 7, TRANSFER_SIZE):
         raise RuntimeError("the object arrived changed")
     return statistics.median(trips), TRANSFER_SIZE / seconds
 
@@ -95,7 +107,7 @@ def check_transfer(cluster: Cluster) -> Result:
 
 
 def _spill(info: dict[str, Any], folder: str, store: int) -> int:
-    """Puts more than `store` bytes, reads them back, and says how many objects went through the disk."""
+    """Puts more than `store` bytes, reads back what was spilled, and says how many objects that was."""
     with tempfile.TemporaryFile(dir=folder):
         disk = shutil.disk_usage(folder)
     threshold = float(os.environ.get("RAY_local_fs_capacity_threshold", "0.95"))  # noqa: SIM112
@@ -106,26 +118,33 @@ def _spill(info: dict[str, Any], folder: str, store: int) -> int:
     if not store:
         return 0
     size, before = min(store // 16, 64 * MIB), store_stats(info).spilled_objects_total
-    references = [ray.put(_block(seed, size)) for seed in range(store // size + 1)]
+    references = [ray.put(_block(seed, size)) for seed in range(2)]
+    # Ray does not spill an object that is being read, so only the first two go to the disk.
+    filler = pickle.PickleBuffer(bytes(size))
+    held = [ray.get(ray.put(filler)) for _ in range(store // size - 1)]
+    held.clear()
     if not (spilled := int(store_stats(info).spilled_objects_total - before)):
         raise RuntimeError(f"the store overflowed, and nothing was spilled to {folder}")
-    # The oldest were spilled first, and have been evicted since.
-    for seed, reference in enumerate(references[:2]):
-        if zlib.crc32(ray.get(reference)) != zlib.crc32(_block(seed, size)):
+    for seed, reference in enumerate(references):
+        if not _is_block(ray.get(reference), seed, size):
             raise RuntimeError("a spilled object came back changed")
     return spilled
 
 
-@Check("spilling", 210, needs=CONNECTED, weight="heavy")
+@Check("spilling", 210, needs=CONNECTED, weight="heavy", in_background=True)
 def check_spilling(cluster: Cluster) -> Result:
     expected = "a full object store spills to disk and restores"
-    nodes = cluster.one_per_group()
+    # The smoke pipeline starts on each group's last node, so the first has a Python worker to spare.
+    nodes = list({node.group: node for node in reversed(cluster.few())}.values())[::-1]
     nodes = [node for node in nodes if node.group != HEAD or node.resources.get("CPU")] or nodes
     calls, reasons = [], []
     for node in nodes:
         store = int(node.resources["object_store_memory"])
         if store > cluster.plan.thresholds.spill_limit:
             reasons.append(f"group {node.group}'s store is larger than `thresholds.spillLimit`")
+            store = 0
+        elif node.facts["object_store"] is None:
+            reasons.append(f"{node}{_FROZEN}")
             store = 0
         elif node.facts["object_store"] > 0.25:
             reasons.append(f"group {node.group}'s store is in use")

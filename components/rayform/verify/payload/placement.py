@@ -35,12 +35,12 @@ def _place(cluster: Cluster, strategy: str, bundles: int, nodes: int) -> Result:
     return Result("pass", expected, seen) if used == nodes else Result("fail", expected, seen, fix)
 
 
-@Check("strict-pack", 120, needs=CONNECTED, weight="medium")
+@Check("strict-pack", 203, needs=CONNECTED, weight="medium")
 def check_pack(cluster: Cluster) -> Result:
     return _place(cluster, "STRICT_PACK", 2, 1)
 
 
-@Check("strict-spread", 130, needs=CONNECTED, weight="medium")
+@Check("strict-spread", 206, needs=CONNECTED, weight="medium")
 def check_spread(cluster: Cluster) -> Result:
     # It stays within the planned minimum, because a bundle without a node would make the autoscaler add one.
     nodes = min(FEW, len(cluster.nodes), sum(group.min for group in cluster.groups.values()) or FEW)

@@ -18,12 +18,14 @@ class Group:
     max: int
     resources: dict[str, float]
     gpu_vendor: str
+    gpu_models: list[str]
     labels: dict[str, str]
     env: dict[str, str]
     secret_env: list[str]
     start_params: dict[str, str]
     efas: int
     all_reduce: bool
+    pair_floor: float
     any_variable: bool
     scale_up_by: str | None
 
@@ -37,6 +39,7 @@ class Thresholds:
     max_round_trip: float | None
     min_bandwidth: float | None
     min_bus_bandwidth: float | None
+    min_share_of_peers: float
     spill_limit: float
     sample: float
 
@@ -54,7 +57,7 @@ class Route:
 
 @dataclass(frozen=True)
 class Plan:
-    """See `rayform.plan.expectation.Expectation`, and `GateConfig.payload_plan` for the last five fields."""
+    """See `rayform.plan.expectation.Expectation`, and `GateConfig.payload_plan` for the rest."""
 
     groups: dict[str, Group]
     ray_version: str | None
@@ -69,6 +72,8 @@ class Plan:
     thresholds: Thresholds
     smoke: bool
     check_timeout: float
+    all_reduce_timeout: float
+    tolerate: list[str]
     routes: list[Route]
     serve_url: str | None
 

@@ -118,7 +118,7 @@ def _has_a_cpu(free: Free) -> bool:
     return any(resources.get("CPU", 0) >= 1 for resources in free.values())
 
 
-@Check("smoke", 220, needs=(*CONNECTED, "spilling"), weight="heavy")
+@Check("smoke", 220, needs=CONNECTED, weight="heavy")
 def check_smoke(cluster: Cluster) -> Result:
     expected = f"curation keeps the {ORIGINALS} original documents, using every running group"
     if not cluster.plan.smoke:

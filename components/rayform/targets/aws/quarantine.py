@@ -1,0 +1,64 @@
+"""Has Auto Scaling replace the instances of faulty nodes."""
+
+import subprocess
+from collections.abc import Sequence
+
+from rayform import spec
+from rayform.findings import RayformError
+from rayform.masking import log_tail
+from rayform.plan.aws.pools import POOL_LABEL, SHARED_POOLS
+from rayform.polling import poll
+from rayform.targets.kubernetes.api import Api
+from rayform.targets.kubernetes.diagnosis import condition, is_leaving
+from rayform.verify.access import Progress
+from rayform.verify.report import NodeResult
+
+_POLL_SECONDS = 3
+
+
+def _usable(api: Api) -> set[str]:
+    """The nodes of rayform's pools that are ready and not cordoned."""
+    return {
+        node["metadata"]["name"]
+        for node in api.items("/api/v1/nodes", labelSelector=POOL_LABEL)
+        if condition(node, "Ready").get("status") == "True" and not node["spec"].get("unschedulable")
+    }
+
+
+def _has_other_ray_pods(api: Api, node: str) -> bool:
+    pods = api.items(
+        "/api/v1/pods", labelSelector="ray.io/is-ray-node=yes", fieldSelector=f"spec.nodeName={node}"
+    )
+    return not all(map(is_leaving, pods))
+
+
+def _terminate(target: spec.AwsTarget, instance: str) -> None:
+    """The group keeps its desired size, so it launches another instance. EKS drains the old one first."""
+    command = ["aws", "autoscaling", "terminate-instance-in-auto-scaling-group", "--instance-id", instance]
+    command += ["--no-should-decrement-desired-capacity", "--region", target.region]
+    command += ["--profile", target.profile] if target.profile else []
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RayformError(
+            f"Instance {instance} is cordoned, and was not terminated: {log_tail(done.stderr)}"
+        )
+
+
+def replace_instances(
+    api: Api, target: spec.AwsTarget, nodes: Sequence[NodeResult], timeout: float, progress: Progress
+) -> None:
+    """Terminates the cordoned instances, and waits until as many new ones are ready."""
+    before, terminated = _usable(api), 0
+    for name, instance in sorted({(node.kubernetes_node, node.instance) for node in nodes}):
+        labels = api.read(f"/api/v1/nodes/{name}")["metadata"]["labels"]
+        if labels.get(POOL_LABEL) in (None, *SHARED_POOLS) or _has_other_ray_pods(api, name):
+            progress(
+                f"Instance {instance} keeps running: it holds other Ray pods, or is not in a worker's pool."
+            )
+            continue
+        _terminate(target, instance)
+        terminated += 1
+        progress(f"Terminated instance {instance}. Auto Scaling launches another.")
+    for _ in poll(_POLL_SECONDS, timeout=timeout):
+        if len(_usable(api) - before) >= terminated:
+            return
