@@ -12,6 +12,7 @@ ROWS = (
     "preview",
     "local",
     "look",
+    "status",
     "gate",
     "soak",
     "testbed",

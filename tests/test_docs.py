@@ -11,7 +11,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from rayform import checking, stackfile
+from rayform import checking, spec, stackfile
 from rayform.cli import main
 from rayform.spec.parse import parse_block
 from rayform.spec.submission import Batch
@@ -44,7 +44,12 @@ def test_a_stack_file_or_a_batch_is_clean(text, tmp_path):
 
 
 @pytest.mark.parametrize("text", snippets("python"))
-def test_a_program_declares_a_verified_cluster(text):
+def test_a_program_declares_a_verified_cluster_or_a_rule(text):
+    if "@rule" in text:
+        exec(text, found := {})
+        stack = spec.Stack(target={"kind": "local"}, clusters={"main": {}})
+        assert [path for path, _, _ in found["needs_owner"](stack)] == ["clusters.main.env"]
+        return
     resources = record(lambda: exec(text, {}))
     assert of_kind(resources, "RayCluster")
     assert of_kind(resources, "Gate")

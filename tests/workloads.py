@@ -2,7 +2,7 @@
 
 import shlex
 
-from tests.harness import AWKWARD
+from tests.harness import AWKWARD, eventually
 
 APPLICATION = """
 import os
@@ -38,6 +38,30 @@ RETRIED_JOB = {
     "retries": 1,
     "wait": True,
 }
+
+
+# This job starts, and fails only once a file exists. Its traceback holds the value of KEY.
+LATE_FAILURE = """python -c '
+import os, sys, time
+print("working", flush=True)
+while not os.path.exists(sys.argv[1]): time.sleep(0.2)
+raise ValueError("no access with " + os.environ["KEY"])' """
+
+
+def assert_failure_shows(project, job):
+    """`status` names the job's failed run, and `logs` has its traceback without the secret."""
+
+    def status():
+        return project.rayform("status", project.stack, "--json")
+
+    eventually(lambda: f"job {job}: run " in status().stdout, 150, every=2)
+    result = status().failed(f"has failed. See `rayform logs {project.stack} {job}")
+    (run,) = (each["runs"][-1] for each in result.json()["jobs"] if each["name"] == job)
+    for name in (job, run["id"]):
+        log = project.rayform("logs", project.stack, name).ok().stdout
+        assert "Traceback (most recent call last):" in log
+        assert "ValueError: no access with [secret]" in log
+    return result.json()
 
 
 def write_application(project, version, at_start="pass"):

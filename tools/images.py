@@ -18,6 +18,7 @@ PAUSE_IMAGE = "testbed/pause:1"
 # The same files as the Ray image, started as the upstream images of these servers are.
 VALKEY_IMAGE = "testbed/valkey:1"
 PROMETHEUS_IMAGE = "testbed/prometheus:1"
+RCLONE_IMAGE = "testbed/rclone:1"
 # No Grafana can be had. This serves the pod's files on its port.
 GRAFANA_STAND_IN = "testbed/not-grafana:1"
 OPERATOR_IMAGE = "testbed/kuberay-operator:1"
@@ -67,7 +68,7 @@ def ray_image() -> Path:
         launcher = root / "usr/local/bin/ray"
         launcher.write_text("#!/usr/bin/python3\nfrom ray.scripts.scripts import main\nmain()\n")
         launcher.chmod(0o755)
-        for pattern in ("bin/valkey-[sc]*", "bin/prometheus", "lib/lib[sc][sr]*.so.3"):
+        for pattern in ("bin/valkey-[sc]*", "bin/prometheus", "bin/rclone", "lib/lib[sc][sr]*.so.3"):
             for file in servers().glob(pattern):
                 copy = root / "opt" / file.relative_to(servers())
                 copy.parent.mkdir(exist_ok=True)
@@ -80,6 +81,7 @@ def ray_image() -> Path:
                 VALKEY_IMAGE: {"Env": env},
                 PROMETHEUS_IMAGE: {"Env": env, "Entrypoint": ["prometheus"]},
                 GRAFANA_STAND_IN: {"Env": env, "Entrypoint": ["python", "-m", "http.server", "3000"]},
+                RCLONE_IMAGE: {"Env": env},
                 PAUSE_IMAGE: {"Env": env, "Entrypoint": ["sleep", "infinity"]},
             },
         )

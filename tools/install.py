@@ -71,6 +71,7 @@ def install_test_tools(shard: str) -> None:
         ],
         "gate": [partial(toolchain.pytorch, python)],
         "local": [toolchain.pulumi_yaml, toolchain.mars, toolchain.curator],
+        "observe": [toolchain.chat_model],
         "aws": [toolchain.aws_tools],
         "slurm": [toolchain.openssh],
         "links": [partial(toolchain.pytorch, python)],

@@ -10,6 +10,7 @@ SHARDS = (
     "quick",
     "gate",
     "local",
+    "observe",
     "aws",
     "slurm",
     "links",
@@ -34,6 +35,8 @@ def shard_of(markers: Collection[str], fixtures: Collection[str], file: Path) ->
         return "links" if file.parent.name == "verify" else "slurm"
     if file.parent.name == "verify":
         return "gate"
+    if file.stem in ("test_observe", "test_llm"):
+        return "observe"
     return "aws" if file.parent.name in ("aws", "pull_request") else "local"
 
 

@@ -10,7 +10,7 @@ import platform
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -29,7 +29,7 @@ KUBERNETES_PACKAGES = (
     "cni-plugins=1.3.0",
 )
 AWS_PACKAGES = ("opentofu=1.11.5", "terraform-provider-aws=6.46.0", "trivy=0.70.0")
-SERVER_PACKAGES = ("valkey-server=9.1.0", "prometheus=2.34.0")
+SERVER_PACKAGES = ("valkey-server=9.1.0", "prometheus=2.34.0", "rclone=1.73.3")
 LINT_PACKAGES = ("actionlint=1.7.12", "shellcheck=0.10.0")
 HELM = "kubernetes-helm=3"
 OPENSSH = "openssh=10"
@@ -39,6 +39,14 @@ MARS_PACKAGES = (
 )
 CURATOR = "nemo-curator==1.4.0"
 PYTORCH = "2.13.0"
+# This is the vLLM that the locked Ray asks for. Only its GPU kernels need the packages that are left out.
+VLLM = "vllm==0.34.0"
+VLLM_LEFT_OUT = (
+    *("torch", "torchaudio", "torchvision", "torchcodec", "numba", "pynvvideocodec", "nvtx", "tilelang"),
+    *("flashinfer-python", "nvidia-cudnn-frontend", "nvidia-cutlass-dsl", "quack-kernels", "tokenspeed-mla"),
+    *("humming-kernels", "fastsafetensors", "instanttensor", "triton"),
+)
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KUBERAY_OLDEST = "1.6.0"
 KUBERAY_MODULE = "github.com/ray-project/kuberay/ray-operator"
 
@@ -126,7 +134,7 @@ def aws_tools() -> Path:
 
 
 def servers() -> Path:
-    """The prefix that holds Valkey and Prometheus."""
+    """The prefix that holds Valkey, Prometheus and rclone."""
     return _conda(f"servers-{digest(*SERVER_PACKAGES)}", *SERVER_PACKAGES)
 
 
@@ -162,17 +170,40 @@ def mars() -> Path:
     return cached(f"mars-{digest(*MARS_PACKAGES)}", build) / "bin/python"
 
 
-def curator() -> Path:
-    """A Python that has NeMo Curator, on the PyTorch for CPUs."""
+def _on_pytorch(name: str, *packages: str, without: Sequence[str] = ("torch",)) -> Path:
+    """A Python that has these packages, on the PyTorch for CPUs."""
 
     def build(folder: Path) -> None:
         base = pytorch("3.11") / "bin/python"
         run(uv(), "venv", "--quiet", "--system-site-packages", "--python", base, folder)
-        (folder / "overrides.txt").write_text("torch; sys_platform == 'none'\n")
+        (folder / "overrides.txt").write_text(
+            "".join(f"{each}; sys_platform == 'none'\n" for each in without)
+        )
         install = ("pip", "install", "--quiet", "--compile-bytecode", "--python", folder / "bin/python")
-        run(uv(), *install, "--overrides", folder / "overrides.txt", CURATOR)
+        run(uv(), *install, "--overrides", folder / "overrides.txt", *packages)
 
-    return cached(f"curator-{digest(CURATOR, PYTORCH)}", build) / "bin/python"
+    return cached(f"{name}-{digest(*packages, PYTORCH, *without)}", build) / "bin/python"
+
+
+def curator() -> Path:
+    """A Python that has NeMo Curator."""
+    return _on_pytorch("curator", CURATOR)
+
+
+def vllm() -> Path:
+    """A Python that has Ray Serve LLM and all of vLLM that can be imported without a GPU."""
+    ray = next(line for line in LOCK.read_text().splitlines() if line.startswith("ray=="))
+    return _on_pytorch("vllm", ray.replace("ray", "ray[serve,data]"), VLLM, "jsonref", without=VLLM_LEFT_OUT)
+
+
+def chat_model() -> Path:
+    """A Hugging Face cache that holds a small model."""
+
+    def build(folder: Path) -> None:
+        files = ("--include=*.json", "--include=*.safetensors")
+        run(vllm().with_name("hf"), "download", "--quiet", CHAT_MODEL, *files, HF_HOME=str(folder))
+
+    return cached(f"model-{digest(CHAT_MODEL)}", build)
 
 
 def _go(module: str, package: str, program: str, stamp: str = "") -> Path:

@@ -115,7 +115,7 @@ jobs:
       id-token: write
       pull-requests: write
     concurrency:
-      group: rayform-preview-${{ github.event.pull_request.number }}
+      group: rayform-preview-${{ github.event.pull_request.number }}-${{ inputs.working-directory }}-${{ inputs.stacks }}
       cancel-in-progress: true
     defaults: *in-project
     steps:
@@ -152,24 +152,53 @@ jobs:
           GITHUB_TOKEN: ${{ github.token }}
           BASE: ${{ github.event.pull_request.base.sha }}
           NUMBER: ${{ github.event.pull_request.number }}
+          KEY: ${{ inputs.working-directory }} ${{ inputs.stacks }}
         run: |
-          rayform report "$RUNNER_TEMP/previews" --base "$BASE" --github-comment "$NUMBER" \
+          rayform report "$RUNNER_TEMP/previews" --base "$BASE" --github-comment "$NUMBER" --comment-key "$KEY" \
             --run-url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID" >> "$GITHUB_STEP_SUMMARY"
 
-  deploy:
+  # An earlier push may have failed its check or its deploy, or GitHub may have dropped its run from the queue.
+  undeployed:
     needs: check
-    if: github.event_name == 'push' && needs.check.outputs.stacks != '[]'
+    if: github.event_name == 'push' && inputs.stacks != ''
     runs-on: ${{ inputs.runs-on }}
     permissions: &cloud
       contents: read
       id-token: write
-    strategy: &each-stack
+    defaults: *in-project
+    outputs:
+      stacks: ${{ steps.behind.outputs.stacks }}
+    steps:
+      - *checkout
+      - *python
+      - *install
+      - *pulumi
+      - *preview-role
+      - name: Find the stacks that are behind this commit
+        id: behind
+        env:
+          BASE: ${{ github.event.before }}
+          STACKS: ${{ inputs.stacks }}
+          PULUMI_CONFIG_PASSPHRASE: ${{ secrets.pulumi-passphrase }}
+          PULUMI_ACCESS_TOKEN: ${{ secrets.pulumi-access-token }}
+        run: |
+          git cat-file -e "$BASE^{commit}" 2> /dev/null || BASE=
+          read -ra stacks <<< "$STACKS"
+          found=$(rayform changed --json --deployed --base "$BASE" -- "${stacks[@]}")
+          echo "stacks=$found" >> "$GITHUB_OUTPUT"
+
+  deploy:
+    needs: undeployed
+    if: needs.undeployed.outputs.stacks != '[]'
+    runs-on: ${{ inputs.runs-on }}
+    permissions: *cloud
+    strategy:
       fail-fast: false
       matrix:
-        stack: ${{ fromJSON(needs.check.outputs.stacks) }}
+        stack: ${{ fromJSON(needs.undeployed.outputs.stacks) }}
     environment: ${{ matrix.stack }}
     concurrency:
-      group: rayform-deploy-${{ matrix.stack }}
+      group: rayform-deploy-${{ inputs.working-directory }}-${{ matrix.stack }}
       cancel-in-progress: false
     defaults: *in-project
     steps:
@@ -189,7 +218,10 @@ jobs:
           PULUMI_CONFIG_PASSPHRASE: ${{ secrets.pulumi-passphrase }}
           PULUMI_ACCESS_TOKEN: ${{ secrets.pulumi-access-token }}
         run: |
-          if pulumi up --yes --non-interactive --suppress-outputs --stack "$STACK"; then
+          due=$(rayform changed --deployed -- "$STACK")
+          if [ -z "$due" ]; then
+            echo "## Not deployed, because a later commit has been" >> "$GITHUB_STEP_SUMMARY"
+          elif pulumi up --yes --non-interactive --suppress-outputs --stack "$STACK"; then
             echo "## Deployed" >> "$GITHUB_STEP_SUMMARY"
             rayform verify --last --markdown -- "$STACK" >> "$GITHUB_STEP_SUMMARY" || true
           else
@@ -206,7 +238,10 @@ jobs:
       && needs.check.outputs.stacks != '[]'
     runs-on: ${{ inputs.runs-on }}
     permissions: *cloud
-    strategy: *each-stack
+    strategy:
+      fail-fast: false
+      matrix:
+        stack: ${{ fromJSON(needs.check.outputs.stacks) }}
     defaults: *in-project
     steps:
       - *checkout

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rayform.environment import Environment as Environment
     from rayform.gate_component import Verification as Verification
+    from rayform.own_rules import rule as rule
     from rayform.targets.aws.eks import EksCluster as EksCluster
     from rayform.targets.aws.network import Network as Network
     from rayform.targets.aws.node_pool import EksHandle as EksHandle
@@ -27,6 +28,7 @@ _MODULES = {
     "RayJob": "rayform.targets.kubernetes.job",
     "RayService": "rayform.targets.kubernetes.service",
     "Verification": "rayform.gate_component",
+    "rule": "rayform.own_rules",
 }
 __all__ = sorted(_MODULES)
 

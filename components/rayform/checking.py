@@ -6,12 +6,16 @@ from rayform import targets
 from rayform.findings import Finding, InvalidStack, Path, errors
 from rayform.plan import Plan
 from rayform.plan.rules import stack as rules
+from rayform.spec import Stack
 from rayform.spec.parse import parse
 from rayform.stackfile.code import with_code
+from rayform.stackfile.misplaced import misplaced
 from rayform.stackfile.project import StackSource
 
 
-def review(source: StackSource, tolerate: Collection[str] = ()) -> tuple[Plan | None, list[Finding]]:
+def review(
+    source: StackSource, tolerate: Collection[str] = (), own_rules: bool = True
+) -> tuple[Plan | None, list[Finding]]:
     """Returns the plan and every finding.
 
     The plan is None if there is an error whose rule is not in `tolerate`.
@@ -26,10 +30,23 @@ def review(source: StackSource, tolerate: Collection[str] = ()) -> tuple[Plan | 
         plan, broken_rules = with_code(plan, source.root)
         target = targets.of(plan.target.kind)
         broken_rules += rules.findings(stack, plan, target.unsupported(plan), target.findings(plan))
+        names, of_own_rules = _own_rules(source, stack) if own_rules else (set(), [])
+        broken_rules += plan.unaccepted([*of_own_rules, *source.warnings, *misplaced(source)])
+        # A file of rules that does not load leaves it unknown which names may be accepted.
+        if own_rules and all(finding.rule != "rule-raised" for finding in of_own_rules):
+            mistakes += rules.unknown_accepted(plan, names)
     causes = mistakes + [finding for finding in broken_rules if finding.rule == "unknown-instance-type"]
     findings = mistakes + [found for found in broken_rules if found in causes or not _follows(found, causes)]
     located = sorted(map(source.locate, findings), key=lambda finding: (finding.file, finding.line))
     return (None if errors(f for f in findings if f.rule not in tolerate) else plan), located
+
+
+def _own_rules(source: StackSource, stack: Stack) -> tuple[set[str], list[Finding]]:
+    if not source.rule_files:
+        return set(), []
+    from rayform.own_rules import run_rules
+
+    return run_rules(source, stack)
 
 
 def valid_plan(source: StackSource) -> Plan:

@@ -1,16 +1,18 @@
 """A whole stack as one component."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import pulumi
 
 from rayform import checking, spec, summary, targets
 from rayform.findings import InvalidStack, RayformError, errors
 from rayform.gate_component import Verification
+from rayform.inputs.arguments import arguments
 from rayform.inputs.deferred import DeferredPlan
 from rayform.plan.offer import Offer
 from rayform.remote_heads import with_remote_heads
+from rayform.spec.parse import parse
 from rayform.stackfile.engine import from_engine
 from rayform.stackfile.project import from_values
 from rayform.targets.common.deployed import DeployedCluster, DeployedJob
@@ -43,7 +45,9 @@ class Environment(pulumi.ComponentResource):
                 )
             for warning in findings:
                 pulumi.log.warn(str(warning))
-            super().__init__("rayform:index:Environment", name, None, opts)
+            super().__init__(
+                "rayform:index:Environment", name, arguments(cast(spec.Stack, parse(source.values)[0])), opts
+            )
             target = targets.of(plan.target.kind)
             try:
                 plan = with_remote_heads(name, plan, self)

@@ -8,6 +8,7 @@ from rayform import spec
 from rayform.dynamic import Step, encode
 from rayform.folders import zip_folder
 from rayform.inputs import validation
+from rayform.inputs.arguments import arguments
 from rayform.stackfile.project import project_root
 from rayform.targets.common.deployed import DeployedCluster
 from rayform.text import digest
@@ -38,8 +39,8 @@ class Verification(pulumi.ComponentResource):
         verify: spec.Verify | validation.Block | None = None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__("rayform:index:Verification", name, None, opts)
         settings = validation.validated(spec.Verify, verify)
+        super().__init__("rayform:index:Verification", name, arguments(settings), opts)
         reports = [
             self._gate(f"{name}-{key}", key, cluster, settings) for key, cluster in sorted(clusters.items())
         ]

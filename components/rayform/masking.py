@@ -21,7 +21,8 @@ _SHORTEST_LINE = 3
 _SHORTEST_END = 4
 _CUT_AFTER = re.compile(r"""$|['"]|\.\.\.""", re.MULTILINE)
 _CUT_BEFORE = re.compile(r"^|(?<=\.\.\.)", re.MULTILINE)
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+# Ray colours its tracebacks, and Serve quotes them as Python would, with the escape character spelt out.
+_COLOUR = re.compile(r"(\x1b|\\+x1b)\[[\d;]*m")
 
 
 def _escaped(text: str) -> set[str]:
@@ -52,6 +53,7 @@ class _Secrets:
 
     def add(self, secret: str) -> None:
         self.known.add(secret)
+        secret = _COLOUR.sub("", secret)
         own = {line.strip() for line in (secret, *secret.splitlines())}
         lines = {spelt for line in own if len(line) >= _SHORTEST_LINE for spelt in _spellings(line)}
         self._lines |= lines
@@ -94,6 +96,8 @@ def hide(secrets: Iterable[str | None]) -> None:
 
 
 def mask(text: str) -> str:
+    """Also removes colours, which could stand in the middle of a secret."""
+    text = _COLOUR.sub("", text)
     with _lock:
         spans = sorted(_secrets.spans(text)) if _secrets.known else []
     parts: list[str] = []
@@ -109,5 +113,5 @@ def log_tail(log: str, lines: int = 12, width: int = 300) -> str:
     """The last lines that are not blank, without colours, masked, and only then cut to the width."""
     # A secret's lines become one mask, so more of the log is read than will be shown.
     recent = "\n".join(log.strip().split("\n")[-(lines + 200) :])
-    masked = mask(_COLOUR.sub("", recent)).splitlines()
+    masked = mask(recent).splitlines()
     return "\n".join([line[:width] for line in masked if line.strip()][-lines:])

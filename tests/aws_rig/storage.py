@@ -45,8 +45,9 @@ KINDS = [
         force_new="bucket",
         auto_name="bucket",
         conflict="BucketAlreadyOwnedByYou",
-        takes_along="BucketPublicAccessBlock",
+        takes_along="BucketPublicAccessBlock BucketLifecycleConfiguration",
     ),
+    Kind("BucketLifecycleConfiguration", "{bucket}", force_new="bucket", taggable=False),
     Kind("BucketPublicAccessBlock", "{bucket}", force_new="bucket", taggable=False),
     Kind(
         "FileSystem",

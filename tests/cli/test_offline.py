@@ -42,7 +42,8 @@ def test_a_shipped_stack_is_clean_and_meets_the_schema(rayform, stack):
 
 def test_the_schema_refuses_each_mistake(rayform):
     validator = jsonschema.Draft202012Validator(json.loads(rayform("schema").stdout))
-    assert len(list(validator.iter_errors(yaml.safe_load(MISTAKES + "  rayform:cluster: {}\n")))) == 4
+    errors = validator.iter_errors(yaml.safe_load(MISTAKES + "  rayform:cluster: {}\n"))
+    assert len({(error.json_path, error.message) for error in errors}) == 4
 
 
 @pytest.mark.parametrize("stack", ["onprem-cpu", "onprem-gpu", "prod", "staging"])

@@ -20,6 +20,7 @@ def test_make_up_connect_and_make_down(tmp_path):
     )
     dev = clone / "stacks/Pulumi.dev.yaml"
     dev.write_text("".join(line for line in dev.read_text().splitlines(True) if "encryptionsalt" not in line))
+    as_shipped = dev.read_text()
     (clone / "job.py").write_text(
         "import ray\nprint('answer', ray.get(ray.remote(lambda: 6 * 7).remote()))\n"
     )
@@ -37,6 +38,7 @@ def test_make_up_connect_and_make_down(tmp_path):
 
     try:
         up = shell("make up").ok()
+        assert dev.read_text() == as_shipped
         assert up.stdout.endswith("Verified: 14 passed, 3 skipped.\n")
         assert "400 written; on cpu" in up.stdout.rpartition("cluster main")[2]
         started = [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(clone)]

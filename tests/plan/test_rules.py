@@ -304,9 +304,11 @@ def test_a_pipeline_rule_fires_alone(rule, text, fields):
 
 def test_every_rule_has_a_case_and_an_entry_in_the_manual():
     source = "".join(file.read_text() for file in (ROOT / "components").rglob("*.py"))
-    rules = set(re.findall(r'Finding\(\s*"([-a-z]+)"', source))
+    rules = set(re.findall(r'[Ff]inding\(\s*"([-a-z]+)"', source))
     of_parsing = {"invalid-value", "missing-key", "unknown-key", "unreadable", "wrong-type"}
     tested_apart = {"earlier-default", "model-does-not-fit", "account-quota", "folder-too-large", "no-host"}
+    tested_apart |= {"extends", "hidden-key", "ignored-in-base", "misplaced-key", "rule-raised"}
+    tested_apart |= {"linked-folder", "llm-image", "no-log-mount"}
     cases = CASES + PIPELINE_CASES + GATE_CASES + MACHINE_CASES + AWS_CASES + INGRESS_CASES + WORKLOAD_CASES
     assert rules - of_parsing - tested_apart == {case[0] for case in cases} - of_parsing
     open_, _, fixed = (ROOT / "docs/rules.md").read_text().partition("## Rules that cannot be accepted")

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from rayform.cli import main
+from rayform.pull_request.deployed import standing
 from rayform.summary import Summary
 from rayform.verify import formats
 from rayform.verify.report import Check, Report
@@ -127,3 +128,50 @@ def test_a_changed_file_selects_the_stacks_that_use_it(file, touched, tmp_path, 
 
     assert rayform("changed", "--base", "main").stdout.split() == touched
     assert "must be fetched" in rayform("changed", "--base", "absent").stderr
+
+
+def commit(**files):
+    for name, text in files.items():
+        Path(name).write_text(text)
+    who = "-c user.name=test -c user.email=test@example.com"
+    script = f"git add -A .. && git {who} commit -qm test --allow-empty && git rev-parse HEAD"
+    return subprocess.check_output(script, shell=True, text=True).strip()
+
+
+@pytest.fixture
+def first_commit(tmp_path, monkeypatch):
+    """A project with the stacks `a`, which extends a file outside the project, and `b`."""
+    (tmp_path / "infra").mkdir()
+    monkeypatch.chdir(tmp_path / "infra")
+    subprocess.run(["git", "init", "-qb", "main", ".."], check=True)
+    files = {
+        "Pulumi.yaml": "name: infra",
+        "Pulumi.b.yaml": "",
+        "../base.yaml": "config: {'rayform:site': {}}",
+    }
+    return commit(**files, **{"Pulumi.a.yaml": "config: {'rayform:extends': [../base.yaml]}"})
+
+
+@pytest.mark.parametrize("text", ["config: {'rayform:site': {region: office}}", "config: {"])
+def test_a_changed_base_selects_the_stacks_that_extend_it(first_commit, text):
+    commit(**{"../base.yaml": text})
+
+    assert rayform("changed", "--base", first_commit).stdout.split() == ["a"]
+
+
+def test_a_stack_is_behind_until_its_last_change_is_deployed_and_never_goes_back(first_commit):
+    def after(kind, result, deployed):
+        history = [
+            {"kind": "refresh"},
+            {"kind": kind, "result": result, "environment": {"git.head": deployed}},
+        ]
+        return [standing(stack, history) for stack in "ab"]
+
+    commit(**{"Pulumi.b.yaml": "# The check of this push has failed."})
+    last = commit()
+    assert after("update", "succeeded", first_commit) == ["current", "behind"]
+    assert after("update", "failed", last) == after("update", "succeeded", "f" * 40) == ["behind"] * 2
+    assert after("destroy", "succeeded", first_commit) == ["current"] * 2
+
+    subprocess.run(["git", "checkout", "-q", first_commit], check=True)
+    assert after("update", "succeeded", last) == ["newer"] * 2

@@ -80,7 +80,10 @@ class Repository:
         checked, outputs, _, _ = self.job("check")
         self.context["needs.check.outputs.stacks"] = outputs["stacks"]
         previewed, _, summary, log = self.job("preview")
-        assert [comment["body"] for comment in self.comments] == [f"{MARK} quoted", summary], log
+        assert [comment["body"].partition("<!-- rayform key")[0] for comment in self.comments] == [
+            f"{MARK} quoted",
+            summary,
+        ], log
         print(summary)
         return checked, previewed, summary
 
@@ -151,6 +154,31 @@ def test_a_preview_that_cannot_start(repository, monkeypatch):
 
 def test_a_branch_that_no_longer_touches_a_stack(repository):
     assert repository.pull_request() == (True, True, f"{MARK}\nThis change touches no stack.\n")
+
+
+@pytest.mark.slow
+def test_a_push_deploys_what_an_earlier_one_left_and_never_an_older_commit(repository, monkeypatch):
+    def undeployed():
+        monkeypatch.setitem(repository.context, "github.event.before", repository.git("rev-parse", "HEAD"))
+        repository.git("commit", "-qm", "touches no stack", "--allow-empty")
+        passed, outputs, _, log = repository.job("undeployed")
+        assert passed, log
+        return outputs["stacks"]
+
+    repository.git("checkout", "-qf", "main")
+    assert undeployed() == "[]"
+    older, file = repository.git("rev-parse", "HEAD"), repository.project.file
+    file.write_text(file.read_text().replace("hourly: 100", "hourly: 1000"))
+    repository.git("commit", "-qam", "its run has failed before the deploy")
+    assert undeployed() == '["prod"]'
+    assert repository.job("deploy")[2].startswith("## Deployed")
+
+    repository.git("checkout", "-q", older)
+    assert repository.job("deploy")[2].startswith("## Not deployed, because a later commit has been")
+    repository.git("checkout", "-q", "main")
+    file.write_text(file.read_text().replace("hourly: 1000", "hourly: 100"))
+    repository.git("commit", "-qam", "back")
+    assert repository.job("deploy")[0]
 
 
 @pytest.mark.slow

@@ -98,7 +98,7 @@ def test_a_key_from_the_project_file_is_reported_there(load, tmp_path):
 
     (finding,) = checking.review(load("config:\n  rayform:target: {kind: local}\n"))[1]
     assert str(finding).startswith("Pulumi.yaml:6  clusters.main.hed\n")
-    assert checking.review(load(CLEAN))[1] == []
+    assert [finding.rule for finding in checking.review(load(CLEAN))[1]] == ["hidden-key"]
 
 
 def test_an_encrypted_variable_is_a_secret(load):

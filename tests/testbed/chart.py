@@ -34,10 +34,12 @@ def make_chart(folder, crds_of=""):
     container = {
         "name": NAME,
         "image": "{{ .Values.image.repository }}:{{ .Values.image.tag }}",
-        "command": ["/manager", "--enable-leader-election=false"],
+        "command": ["/manager", "--enable-leader-election=false", "--enable-metrics"],
         "args": [f"--feature-gates={GATES}"],
     }
+    metrics = {"selector": labels, "ports": [{"port": 8080}]}
     objects = [
+        {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": metrics},
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
         {"apiVersion": f"{rbac}/v1", "kind": "ClusterRole", "metadata": metadata, "rules": rules},
         {

@@ -18,6 +18,8 @@ RAY_WITH_EXTRA = Version("2.50")
 # Until then a tag without `-aarch64` was for x86 alone. Since then Ray's CI joins the two architectures
 # under the plain tag, but its public source shows that step only for nightly builds.
 RAY_WITH_JOINED_TAGS = Version("2.47")
+# Since then `ray-llm` is built with Python 3.12 and CUDA 13.0.
+RAY_WITH_CURRENT_LLM = Version("2.57")
 # What the tag `-gpu` stands for, at most.
 GPU_ALIAS = (12, 1)
 # The newer builds that rayform chooses from, each with a release that is known to have it.

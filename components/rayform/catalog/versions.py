@@ -23,6 +23,8 @@ RAY_WITHOUT_MARS = Version("2.4")
 RAY_FOR_CURATOR = Version("2.57")
 # The first operator that takes the token from a Secret of our naming.
 KUBERAY_WITH_TOKEN_SECRET = Version("1.6")
+# RayCronJob.timeZone and RayService.suspend.
+KUBERAY_WITH_TIME_ZONE = Version("1.7")
 
 EKS = "1.36"
 LUSTRE = "2.15"
@@ -43,3 +45,4 @@ CHARTS = {
     "neuron-helm-chart": ("oci://public.ecr.aws/neuron", "1.10.0"),
     "nvidia-device-plugin": ("https://nvidia.github.io/k8s-device-plugin", "0.20.0"),
 }
+RCLONE_IMAGE = "rclone/rclone:1.73.3"

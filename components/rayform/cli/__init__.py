@@ -14,6 +14,7 @@ _MODULES = {
     **dict.fromkeys(("verify", "connect"), "online"),
     **dict.fromkeys(("import", "init", "size"), "start"),
     **dict.fromkeys(("changed", "report"), "ci"),
+    **dict.fromkeys(("logs", "status"), "observe"),
     "catalog": "catalog",
     "image": "image",
     "submit": "fleet",

@@ -8,12 +8,25 @@ from pathlib import Path
 import click
 
 from rayform.cli.offline import json_option
+from rayform.cli.state import run_pulumi
 from rayform.findings import RayformError, suggest
 from rayform.pull_request import git, github
 from rayform.pull_request.comment import comment
+from rayform.pull_request.deployed import Standing, standing
 from rayform.pull_request.preview import read_preview
 from rayform.pull_request.review import review
-from rayform.stackfile.project import stack_files
+from rayform.stackfile.project import project_root, stack_files
+
+
+def _standing(stack: str) -> Standing:
+    try:
+        history = run_pulumi(
+            project_root(), "stack", "history", "--json", "--page-size=20", f"--stack={stack}"
+        )
+    except RayformError as error:
+        click.echo(f"Warning: only the base decides whether {stack} is listed. {error}", err=True)
+        return "current"
+    return standing(stack, json.loads(history))
 
 
 @click.command()
@@ -21,8 +34,14 @@ from rayform.stackfile.project import stack_files
 @click.option(
     "--base", metavar="REF", help="The branch or commit to compare with. By default every stack is listed."
 )
+@click.option(
+    "--deployed",
+    is_flag=True,
+    help="Also list the stacks that an earlier change has left undeployed, and leave out those that were "
+    "deployed from a later commit. This reads Pulumi's history.",
+)
 @json_option
-def changed(among: tuple[str, ...], base: str | None, as_json: bool) -> None:
+def changed(among: tuple[str, ...], base: str | None, deployed: bool, as_json: bool) -> None:
     """List the stacks that the changes on this branch affect.
 
     If you name stacks, only those are considered.
@@ -31,7 +50,11 @@ def changed(among: tuple[str, ...], base: str | None, as_json: bool) -> None:
     for name in (name for name in among if name not in known):
         raise click.UsageError(f"There is no stack {name!r}. {suggest(name, known)}")
     touched = git.touched_stacks(git.fork_point(base)) if base else sorted(known)
-    names = [name for name in touched if name in among or not among]
+    names = [name for name in sorted(known) if name in among or not among]
+    standings = {name: _standing(name) if deployed else "current" for name in names}
+    names = [
+        name for name, its in standings.items() if its == "behind" or (its == "current" and name in touched)
+    ]
     click.echo(json.dumps(names) + "\n" if as_json else "".join(f"{name}\n" for name in names), nl=False)
 
 
@@ -56,6 +79,9 @@ def changed(among: tuple[str, ...], base: str | None, as_json: bool) -> None:
     metavar="NUMBER",
     help="Post the comment on this pull request, using GITHUB_TOKEN and GITHUB_REPOSITORY.",
 )
+@click.option(
+    "--comment-key", metavar="TEXT", default="", help="Keeps this comment apart from those with another key."
+)
 @json_option
 def report(
     previews: tuple[Path, ...],
@@ -63,6 +89,7 @@ def report(
     base: str | None,
     run_url: str | None,
     github_comment: int | None,
+    comment_key: str,
     as_json: bool,
 ) -> None:
     """Print a pull request comment that summarises previews.
@@ -91,5 +118,5 @@ def report(
     else:
         click.echo(text, nl=False)
     if github_comment:
-        github.post(text, github_comment)
+        github.post(text, github_comment, comment_key)
     sys.exit(1 if any(each.failed for each in reviews) else 0)

@@ -185,7 +185,7 @@ def _require_known(what: str, names: Sequence[str], known: list[str]) -> None:
 
 
 def _run(name: str, job: Any, root: Path) -> Run:
-    return Run(name, job, zip_folder(root / job.folder) if job.folder else b"")
+    return Run(name, job, zip_folder(root / job.folder, follow_links=True) if job.folder else b"")
 
 
 def _single(command: list[str], given: dict[str, Any]) -> Run:

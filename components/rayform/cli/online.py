@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from rayform import checking, spec, stackfile, targets
 from rayform.cli.offline import json_option
-from rayform.cli.state import State
+from rayform.cli.state import State, secret_values
 from rayform.findings import RayformError, suggest
 from rayform.plan.expectation import Expectation
 from rayform.spec.values import Duration
@@ -157,7 +157,7 @@ def _checks(
         ).run()
         return
     names, state = _choose(clusters, cluster), State(source)
-    secrets = state.secret_values(plan)
+    secrets = secret_values(source)
     for name in names:
         deployed = state.cluster(name)
         expected = target.expectation(clusters[name])

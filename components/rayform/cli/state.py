@@ -4,17 +4,20 @@ It reads the state and not the stack's outputs. Pulumi records those only after 
 cluster that failed its gate is the one that people most need to connect to.
 """
 
+import contextlib
 import json
 import os
 import shutil
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path as FilePath
 from typing import Any
 
-from rayform.findings import Path, RayformError
+from rayform.findings import RayformError
 from rayform.nested import dig
-from rayform.plan import Plan
 from rayform.stackfile import StackSource
+from rayform.stackfile.bases import secret_paths
+from rayform.verify.report import Report
 
 # The key by which Pulumi's state marks a value as a secret.
 _SECRET = "4dabf18193072939515e22adb298388d"
@@ -51,13 +54,14 @@ def stack_outputs(source: StackSource) -> dict[str, Any]:
 
 
 class State:
-    def __init__(self, source: StackSource) -> None:
+    def __init__(self, source: StackSource, needs_cluster: bool = True) -> None:
         self._source = source
         deployment = _pulumi(source, "stack", "export", "--show-secrets")["deployment"]
         self._resources = deployment.get("resources", [])
         components = self._outputs("rayform:index:")
         self.clusters = {outputs["cluster"]: outputs for outputs in components if outputs.get("access")}
-        if not self.clusters:
+        self.jobs = {outputs["job"]: outputs["runs"] for outputs in components if outputs.get("runs")}
+        if not (self.clusters or (self.jobs and not needs_cluster)):
             raise RayformError(
                 f"Stack {source.stack} is not deployed. Run `pulumi up --stack {source.stack}`."
             )
@@ -82,21 +86,28 @@ class State:
             f"The last deploy did not verify cluster {name}. Run `rayform verify` without --last."
         )
 
-    def secret_values(self, plan: Plan) -> list[str]:
-        """Returns the values of the stack's secret variables, so that they can be masked in quoted logs."""
-        groups = [
-            (cluster, group) for cluster in plan.standing for group in cluster.groups if group.secret_env
-        ]
-        config = {
-            key: _pulumi(self._source, "config", "get", f"rayform:{key}", "--json")["objectValue"]
-            for key in {cluster.path[0] for cluster, _ in groups}
-        }
+    def secrets(self) -> Iterator[str]:
+        """The secret variables and tokens of the nodes and jobs that `local` was last given."""
+        for outputs in self._outputs("pulumi-python:dynamic/rayform:"):
+            yield from outputs.get("secrets") or ()
+            yield from json.loads(outputs.get("secretEnv") or "{}").values()
+        yield from (outputs["value"] for outputs in self._outputs("pulumi-python:dynamic/rayform:Token"))
 
-        def env_at(path: Path) -> dict[str, Any]:
-            return dig(config, *map(str, path), "env") or {}
+    def gates(self) -> dict[str, Report | None]:
+        """The report of each cluster whose gate the last deploy has started, or None if that gate failed."""
+        tried = (each for each in self._outputs("pulumi-python:dynamic/rayform:Attempt") if "demands" in each)
+        gates: dict[str, Report | None] = dict.fromkeys(outputs["cluster"] for outputs in tried)
+        for name in self.clusters:
+            with contextlib.suppress(RayformError):
+                gates[name] = Report.model_validate_json(self.report(name))
+        return gates
 
-        return [
-            str((env_at(cluster.path) | env_at(group.path))[name])
-            for cluster, group in groups
-            for name in group.secret_env
-        ]
+
+def secret_values(source: StackSource) -> list[str]:
+    """Returns the values of the secrets in the stack's file, so that they can be masked in quoted logs."""
+    found = []
+    for key, placed in source.keys.items():
+        if key != "target" and (paths := list(secret_paths(placed.value))):
+            config = _pulumi(source, "config", "get", f"rayform:{key}", "--json")["objectValue"]
+            found += [str(dig(config, *map(str, path))) for path in paths]
+    return found

@@ -23,6 +23,8 @@ from rayform.spec.values import UNITS
 # The ids of the jobs that the gate submits start with this.
 GATE_PREFIX = "rayform-gate-"
 ANSWER_SECONDS = 60
+# Ray says this of a pending job whose entrypoint has asked for resources of its own.
+AWAITS_RESOURCES = "waiting for resources"
 _GROUP_LABEL = "ray.io/node-group"
 _SERVE = "/api/serve/applications/"
 # A line of `ray status`. That text is the only form in which both of Ray's autoscalers report usage.
@@ -31,6 +33,10 @@ _USAGE = re.compile(r"^ ([\d.]+)([KMGTP]i)?B?/[\d.]+\w* (\S+)", re.MULTILINE)
 
 class NoAnswer(RayformError):
     """The dashboard gave no answer, so it is unknown whether the request was carried out."""
+
+
+class ServerError(NoAnswer):
+    """Ray answered 500. It does so while a module restarts, and also when its agent refuses a request."""
 
 
 class Job(BaseModel, defer_build=True):
@@ -42,11 +48,16 @@ class Job(BaseModel, defer_build=True):
     message: str | None = None
     metadata: dict[str, str] | None = None
     start_time: int | None = None
+    end_time: int | None = None
     driver_exit_code: int | None = None
 
     @property
     def has_ended(self) -> bool:
         return self.status not in ("PENDING", "RUNNING")
+
+    @property
+    def awaits_resources(self) -> bool:
+        return self.status == "PENDING" and AWAITS_RESOURCES in (self.message or "")
 
     @property
     def has_failed(self) -> bool:
@@ -56,6 +67,7 @@ class Job(BaseModel, defer_build=True):
 class LiveNode(BaseModel, defer_build=True):
     node_id: str
     node_ip: str = ""
+    node_name: str = ""
     labels: dict[str, str] | None = None
     resources_total: dict[str, float]
 
@@ -91,8 +103,9 @@ class DashboardClient:
     def _request(self, method: str, path: str, **options: Any) -> requests.Response:
         response = self._call(method, path, self.token, **options)
         if not response.ok:
-            # These statuses come from a proxy, and do not tell what Ray did with the request.
-            kind = NoAnswer if response.status_code in (502, 503, 504) else RayformError
+            # The other statuses come from a proxy, and do not tell what Ray did with the request.
+            kinds = {500: ServerError, 502: NoAnswer, 503: NoAnswer, 504: NoAnswer}
+            kind = kinds.get(response.status_code, RayformError)
             raise kind(f"{method} {path} gave {response.status_code}: {log_tail(response.text, lines=1)}")
         return response
 
@@ -178,9 +191,34 @@ class DashboardClient:
         """The dashboard reaches its own modules through sockets in the head's temporary folder."""
         return self._call("GET", "/api/v0/nodes", self.token, params={"limit": 1}).status_code == 500
 
-    def used_resources(self) -> dict[str, float]:
+    def autoscaler_status(self) -> str:
+        """The text that `ray status` prints."""
         status = self._request("GET", "/api/cluster_status", params={"format": 1}).json()
-        return resources_in_use(dig(status, "data", "clusterStatus"))
+        return str(dig(status, "data", "clusterStatus") or "")
+
+    def used_resources(self) -> dict[str, float]:
+        return resources_in_use(self.autoscaler_status())
+
+    def log_files(self, node_id: str, pattern: str) -> list[str]:
+        """The files in the node's log folder that match, by their path from it."""
+        listed = self._request("GET", "/api/v0/logs", params={"node_id": node_id, "glob": pattern}).json()
+        kinds = (dig(listed, "data", "result") or {}).values()
+        return sorted(name for names in kinds for name in names if not name.endswith("/"))
+
+    def log_file(self, node_id: str, file: str, lines: int | None, follow: bool) -> Iterator[bytes]:
+        """Yields the file's last lines, or all of it, and with `follow` whatever is added."""
+        query = {"node_id": node_id, "filename": file, "lines": str(-1 if lines is None else lines or 1)}
+        url = f"{self.endpoint.jobs_url}/api/v0/logs/{'stream' if follow else 'file'}"
+        wait = (10, None if follow else self.timeout)
+        try:
+            with self._session.get(
+                url, params=query, headers=_headers(self.token), timeout=wait, stream=True
+            ) as answer:
+                if not answer.ok:
+                    raise RayformError(f"Ray cannot read {file}: {log_tail(answer.text, lines=1)}")
+                yield from answer.iter_content(None)
+        except requests.RequestException as error:
+            raise NoAnswer(f"{self.endpoint.jobs_url} does not answer ({type(error).__name__})") from None
 
     def serve_status(self) -> ServeStatus:
         with self._parsing():
@@ -193,6 +231,19 @@ class DashboardClient:
 
 def _headers(token: str | None) -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+def pending_in(status: str) -> list[str]:
+    """The nodes that are starting and the requests that no node can take, from the text of `ray status`."""
+    sections = re.findall(r"^(Pending|(?:Pending |Total )?Demands):\n((?: .*\n?)*)", status, re.MULTILINE)
+    return [
+        f"a node is starting: {line.strip()}"
+        if title == "Pending"
+        else f"no node has room for {line.strip()}"
+        for title, lines in sections
+        for line in lines.splitlines()
+        if line.strip() and not line.startswith(" (no ")
+    ]
 
 
 def resources_in_use(status: object) -> dict[str, float]:

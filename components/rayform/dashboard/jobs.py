@@ -9,15 +9,21 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import TypeVar
 
-from rayform.dashboard.client import GATE_PREFIX, DashboardClient, Job
+from rayform.dashboard.client import GATE_PREFIX, DashboardClient, Job, NoAnswer
 from rayform.findings import RayformError
 from rayform.masking import mask
 from rayform.nested import Json
 from rayform.polling import poll
+from rayform.scripts.submit import PATIENCE, kill_command
+
+T = TypeVar("T")
 
 POLL_SECONDS = 0.25
 START_SECONDS = 70
+# A small head starts one worker at a time, and waits a minute for the worker of a job that cannot start.
+_KILL_SECONDS = START_SECONDS + 30
 _NOT_STARTED = "the head's runtime env agent does not answer, or the head cannot start a worker"
 # A command's exit status is read from its log, because the head's agent does not report a job's status.
 _EXIT = re.compile(r"^rayform-exit (\d+)$", re.MULTILINE)
@@ -63,6 +69,14 @@ def follow(
             return
 
 
+def write_log(client: DashboardClient, job: str, write: Callable[[str], None], to_its_end: bool) -> None:
+    stream = LogStream(write)
+    stream.feed([client.log(job)])
+    for record in follow(client, job, stream) if to_its_end else ():
+        if not record:
+            break
+
+
 @dataclass(frozen=True)
 class JobResult:
     problem: str | None
@@ -103,6 +117,30 @@ def run_command(
     finally:
         with contextlib.suppress(RayformError):  # A cluster that no longer answers has no job to remove.
             remove(client, job)
+
+
+def patiently(request: Callable[[], T], seconds: float = PATIENCE) -> T:
+    """Repeats a request while the dashboard gives no answer, since its jobs go on in the meantime."""
+    for _ in poll(1, timeout=seconds):
+        with contextlib.suppress(NoAnswer):
+            return request()
+    return request()
+
+
+def stop(client: DashboardClient, job: str, seconds: float = 60) -> None:
+    """Returns once the job has ended. It raises if that is not certain after this long."""
+    deadline, was_killed = time.monotonic() + seconds, False
+    for _ in poll(0.5):
+        with contextlib.suppress(NoAnswer):
+            if not (record := client.job(job)) or record.has_ended:
+                return
+            client.stop(job)
+            if record.status == "PENDING" and not was_killed:
+                run_command(client, kill_command(job), time.monotonic() + _KILL_SECONDS)
+                deadline, was_killed = time.monotonic() + seconds, True
+        if time.monotonic() > deadline:
+            break
+    raise RayformError(f"Run {job} may still be running: Ray has not confirmed its stop.")
 
 
 def _abnormal_end(record: Job | None, log: str) -> str | None:

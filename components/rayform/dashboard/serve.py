@@ -8,12 +8,21 @@ from rayform.masking import log_tail, mask
 from rayform.nested import Json, dig
 from rayform.plan.serve import SENTINEL
 
-FIX = "Correct the application, its `deployments` or its `probe`."
+FIX = "Correct the application, its `deployments` or its `probe`. See `rayform logs STACK APPLICATION`."
+
+
+class Actor(BaseModel, defer_build=True):
+    """A replica, or Serve's controller."""
+
+    node_id: str | None = None
+    log_file_path: str | None = None
 
 
 class Deployment(BaseModel, defer_build=True):
     status: str
     message: str
+    replicas: list[Actor] = []
+    recent_dead_replicas: list[Actor] = []
 
 
 class Application(BaseModel, defer_build=True):
@@ -39,6 +48,7 @@ class ServeStatus(BaseModel, defer_build=True):
     applications: dict[str, Application]
     """The user's applications and the sentinel, rayform's own, which starts once the probes pass."""
     proxies: dict[str, Proxy] = {}
+    controller_info: Actor | None = None
 
     @property
     def revision(self) -> str | None:
@@ -50,11 +60,11 @@ class ServeStatus(BaseModel, defer_build=True):
     def is_running(self) -> bool:
         return all(application.is_running for application in self.applications.values())
 
-    def _own(self) -> dict[str, Application]:
+    def own(self) -> dict[str, Application]:
         return {name: application for name, application in self.applications.items() if name != SENTINEL}
 
     def summary(self) -> str:
-        return ", ".join(f"{name} is {app.status.lower()}" for name, app in self._own().items())
+        return ", ".join(f"{name} is {app.status.lower()}" for name, app in self.own().items())
 
     def failure(self) -> str | None:
         """Why this configuration will never run, if that is certain."""
@@ -69,4 +79,4 @@ class ServeStatus(BaseModel, defer_build=True):
 
     def obstacles(self) -> str:
         """What Serve reports that it is waiting for."""
-        return "\n".join(mask(message)[:500] for app in self._own().values() for message in app.messages())
+        return "\n".join(mask(message)[:500] for app in self.own().values() for message in app.messages())

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
-from rayform.dashboard.client import Job, NoAnswer
+from rayform.dashboard.client import Job, NoAnswer, ServerError
 from rayform.dashboard.jobs import LogStream, follow
 from rayform.findings import RayformError
 from rayform.fleet.member import CLAIM, Member
@@ -137,7 +137,8 @@ class Dispatcher:
             if not may_have_it:
                 self.log(f"{run.name}: {member.name} is passed over: {error}")
                 return False
-            if not (is_repeat or isinstance(error, NoAnswer)) and _is_absent(run, member):
+            is_answer = isinstance(error, ServerError) or not isinstance(error, NoAnswer)
+            if is_answer and not is_repeat and _is_absent(run, member):
                 self.log(f"{run.name}: {member.name} refuses it: {error}")
                 run.excluded.add(member.name)
                 return False

@@ -78,6 +78,12 @@ def _first_schema(old: Block) -> Json:
     return application | compact(route_prefix=next(iter(routes), None))
 
 
+class _WithImportPath(spec.Application):
+    """Lets one key be tried alone, since the spec refuses an application that has nothing to serve."""
+
+    import_path: str = "module:app"
+
+
 def _application(application: Block) -> Json:
     keys: Json = {}
     application.move("import_path", keys, "importPath", spec.Application)
@@ -85,14 +91,14 @@ def _application(application: Block) -> Json:
         raise application.refuse(
             "import_path", "The application has no import path.", "Write it like module:app."
         )
-    application.move("route_prefix", keys, "route", spec.Application)
+    application.move("route_prefix", keys, "route", _WithImportPath)
     unrouted = {"route_prefix": None} if application.data.get("route_prefix", "") is None else {}
     if (code := convert_code(application.child("runtime_env").data)) is not None:
         keys |= code
         application.take("runtime_env")
-    application.move("args", keys, "args", spec.Application)
+    application.move("args", keys, "args", _WithImportPath)
     deployments = {each.text("name"): each for each in application.children("deployments")}
-    if deployments and fits(spec.Application, {"deployments": {name: {} for name in deployments}}):
+    if deployments and fits(_WithImportPath, {"deployments": {name: {} for name in deployments}}):
         keys["deployments"] = {name: _deployment(each) for name, each in deployments.items()}
         application.take("deployments")
     return keys | compact(options=application.rest() | unrouted)

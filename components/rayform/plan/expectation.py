@@ -102,7 +102,7 @@ def _group(group: GroupPlan) -> GroupExpectation:
         gpu_models=list(models) if group.devices.ray_gpus and not gpus.UNCONFIRMED & set(models) else [],
         labels=dict(sorted(group.spec.labels.items())),
         env=group.env,
-        secret_env=list(group.secret_env),
+        secret_env=[*group.secret_env, *group.referenced_env],
         start_params=group.start_params,
         any_variable="unknown-variable" in group.accepted,
         efas=efas,

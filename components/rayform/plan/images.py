@@ -73,6 +73,11 @@ def default(cluster: spec.Cluster, version: str, machine: Machine, is_head: bool
     return str(replace(image, arm64=bool(machine.arm64) and needs_suffix))
 
 
+def for_models(version: str) -> str:
+    """Ray's image with vLLM. The head needs it too, because it builds the application."""
+    return str(StockImage(version, "ray-llm", python="py312", platform="cu130"))
+
+
 def fitting(version: str, machine: Machine) -> StockImage:
     """The oldest build that has all that the machines need, or else the nearest that this Ray has."""
     extra = machine.efa and Version(version) >= images.RAY_WITH_EXTRA

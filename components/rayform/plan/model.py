@@ -12,7 +12,7 @@ from rayform.plan import ports
 from rayform.plan.capacity import NodeCapacity
 from rayform.plan.devices import Devices
 from rayform.plan.kubernetes.patches import PodPatch
-from rayform.spec import Monitoring, Service
+from rayform.spec import Logs, Monitoring, SecretKey, Service
 from rayform.spec.accept import Accepted
 from rayform.spec.group import GpuVendor, Placement, Replicas
 from rayform.spec.network import ExposedPort
@@ -51,6 +51,8 @@ class GroupPlan:
     restricted: bool
     accepted: frozenset[str]
     """The rules that the group, or a block around it, accepts."""
+    referenced_env: dict[str, SecretKey] = field(default_factory=dict)
+    """The variables that the kubelet takes from Secrets of the user's."""
     devices: Devices = field(default_factory=Devices)
     patch: PodPatch = field(default_factory=PodPatch)
     """What `podTemplate` and `overrides` add to its pods."""
@@ -139,6 +141,9 @@ class ClusterPlan:
     target: Target
     checked_every: float | None = None
     """The seconds between the scheduled checks, if the cluster has them."""
+    logs: Logs | None = None
+    has_plain_pods: bool = False
+    """Whether the pods go without the defaults of `later_defaults`, because they already run without them."""
     host: RemoteHead | None = None
     """The head that the cluster joins. It is set only once Pulumi has read the other stack."""
     smaller_head: GroupPlan | None = None
@@ -242,14 +247,20 @@ class Plan:
     def all_clusters(self) -> tuple[ClusterPlan, ...]:
         return (*self.standing, *(job.cluster for job in self.jobs if job.owns))
 
-    def unaccepted(self, findings: Iterable[Finding]) -> list[Finding]:
-        """Returns the findings whose rule no enclosing block accepts."""
+    @property
+    def accepted(self) -> dict[Path, Accepted]:
+        """The `accept` of each block, by the block's path."""
         groups = (group for cluster in self.all_clusters for group in cluster.groups)
         blocks: tuple[ClusterPlan | GroupPlan | ServicePlan | JobPlan, ...]
         blocks = (*self.all_clusters, *groups, *self.services, *self.jobs)
-        scopes = {(): self.accept} | {block.path: block.spec.accept for block in blocks}
+        return {(): self.accept} | {block.path: block.spec.accept for block in blocks}
+
+    def unaccepted(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Returns the findings whose rule no enclosing block accepts."""
+        scopes = self.accepted
         return [
             finding
             for finding in findings
-            if all(finding.rule not in scopes.get(finding.path[:n], ()) for n in range(len(finding.path) + 1))
+            if finding.rule == "rule-raised"
+            or all(finding.rule not in scopes.get(finding.path[:n], ()) for n in range(len(finding.path) + 1))
         ]

@@ -46,7 +46,7 @@ class Offer(BaseModel):
         owned = not cost.lines if site.owned is None else site.owned
 
         def group(own: GroupPlan) -> GroupOffer:
-            price = _price(own, site, cost)
+            price = group_price(own, site, cost)
             resources = own.resources | {"memory": own.number("memory") or 0}
             return GroupOffer(
                 max=own.replicas.max, resources=resources, price=price or (0 if owned else price)
@@ -77,7 +77,7 @@ def _closed(cluster: ClusterPlan) -> str | None:
     return None if cluster.dashboard else "its dashboard is off"
 
 
-def _price(group: GroupPlan, site: spec.Site, cost: Cost) -> float | None:
+def group_price(group: GroupPlan, site: spec.Site, cost: Cost) -> float | None:
     if site.cpu_price is not None or site.gpu_price is not None:
         return group.cpu * (site.cpu_price or 0) + group.gpus * (site.gpu_price or 0)
     if not (capacity := group.capacity) or (node := cost.node_prices.get(str(group.spec.pool))) is None:

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from packaging.version import Version
 from pydantic import SecretStr
@@ -11,11 +12,12 @@ from rayform import spec
 from rayform.catalog import versions
 from rayform.catalog.images import version_in_tag
 from rayform.findings import Path
-from rayform.plan import devices, images, ports
+from rayform.plan import devices, images, llm, ports
 from rayform.plan.capacity import NodeCapacity
 from rayform.plan.kubernetes import host_network, patches, pod_size, scratch
 from rayform.plan.kubernetes.pod_size import Size
-from rayform.plan.model import ClusterPlan, GroupPlan, JobPlan, Plan, ServicePlan, group_resource
+from rayform.plan.model import ClusterPlan, GroupPlan, JobPlan, Plan, group_resource
+from rayform.plan.serve import probe_secrets
 from rayform.spec.group import Placement
 from rayform.spec.target import Machines
 from rayform.spec.values import GI, MI
@@ -68,7 +70,9 @@ def cluster_specs(stack: spec.Stack) -> Iterator[tuple[Path, spec.Cluster]]:
 def assemble(stack: spec.Stack, clusters: Iterable[ClusterPlan], pools: dict[str, NodeCapacity]) -> Plan:
     at = {cluster.path: cluster for cluster in clusters}
     named = tuple(cluster for cluster in at.values() if cluster.owner == "cluster")
-    services = (ServicePlan(n, s, at["services", n, "cluster"]) for n, s in sorted(stack.services.items()))
+    services = (
+        llm.service_plan(n, s, at["services", n, "cluster"]) for n, s in sorted(stack.services.items())
+    )
     jobs = []
     for name, job in sorted(stack.jobs.items()):
         if isinstance(job.cluster, spec.Cluster):
@@ -76,7 +80,9 @@ def assemble(stack: spec.Stack, clusters: Iterable[ClusterPlan], pools: dict[str
         elif len(found := [cluster for cluster in named if job.cluster in (None, cluster.name)]) == 1:
             jobs.append(JobPlan(name, job, found[0]))
     settings = (stack.monitoring, stack.verify, pools, stack.accept, stack.site)
-    return Plan(stack.target, named, tuple(services), tuple(jobs), *settings)
+    # A service's cluster also gets the applications that were derived, since the gate runs their probes.
+    served = (replace(each, cluster=replace(each.cluster, service=each.spec)) for each in services)
+    return Plan(stack.target, named, tuple(served), tuple(jobs), *settings)
 
 
 def head_size(nodes: int) -> tuple[int, int]:
@@ -96,6 +102,8 @@ def resolve_cluster(
     accepted = {*stack.accept, *(owner.accept if owner else ()), *cluster.accept}
     applications = service.applications.values() if service else ()
     asked_for = {deployment.group for app in applications for deployment in app.deployments.values()}
+    models = [app.llm for app in applications if app.llm]
+    asked_for |= {model.group for model in models}
     asked_for |= {name for name, workers in cluster.workers.items() if workers.prove_scale_up}
     image = cluster.head.image or cluster.image
     stated = cluster.ray_version or version_in_tag(image)
@@ -126,7 +134,8 @@ def resolve_cluster(
         vendor = group.gpu_vendor or patch.gpu_vendor or (pool.gpu_vendor if pool else "nvidia")
         machine = images.Machine.of(pool, placement, patch, held, vendor)
         is_head = name == spec.HEAD
-        image = group.image or cluster.image or images.default(cluster, version, machine, is_head)
+        stock = images.for_models(version) if models else images.default(cluster, version, machine, is_head)
+        image = group.image or cluster.image or stock
 
         custom = held.ray_resources(group) | group.resources
         custom |= {group_resource(name): GROUP_AMOUNT} if name in asked_for else {}
@@ -145,6 +154,7 @@ def resolve_cluster(
         derived |= scratch.disk_guard(pool) if disk else {}
         derived |= {} if is_head else host_network.env(patch, derived)
         env = {**derived, **_tuning(group), **cluster.env, **group.env}
+        env |= probe_secrets(service) if service and is_head else {}
         overhead = pod_size.beyond_ray(patch, size, pod_size.NOTHING)
         pod = size.plus(pod_size.beyond_ray(patch, size, own_sidecars))
         return GroupPlan(
@@ -165,6 +175,9 @@ def resolve_cluster(
             pod_additions=pool.pod_template if pool else {},
             env={key: value for key, value in sorted(env.items()) if isinstance(value, str)},
             secret_env={key: value for key, value in sorted(env.items()) if isinstance(value, SecretStr)},
+            referenced_env={
+                key: value for key, value in sorted(env.items()) if isinstance(value, spec.SecretKey)
+            },
             start_params=params,
             devices=held,
             patch=patch,
@@ -175,12 +188,14 @@ def resolve_cluster(
             ephemeral_storage=disk,
         )
 
+    shipper = pod_size.SHIPPER_SIZE if stack.logs and in_pods else pod_size.NOTHING
     workers = tuple(
-        group(key, (*at, "workers", key), value, _default_worker_size(value), pod_size.NOTHING)
+        group(key, (*at, "workers", key), value, _default_worker_size(value), shipper)
         for key, value in sorted(cluster.workers.items())
     )
     autoscaled = any(worker.replicas.min != worker.replicas.max for worker in workers)
     beside_head = pod_size.head_sidecars(cluster, autoscaled, overrides) if in_pods else pod_size.NOTHING
+    beside_head = beside_head.plus(shipper)
     usual = Size(*head_size(1 + sum(worker.replicas.max for worker in workers)))
     head = smaller = group(spec.HEAD, (*at, "head"), cluster.head, usual, beside_head)
     if in_pods and _needs_larger_head(stack, cluster, workers, adds_pools):
@@ -196,6 +211,7 @@ def resolve_cluster(
         path=at,
         service=service,
         monitoring=stack.monitoring,
+        logs=stack.logs if in_pods else None,
         target=stack.target,
         checked_every=None if at[0] == "jobs" or cluster.join or cluster.suspend else stack.verify.every,
         smaller_head=smaller if (smaller.cpu, smaller.memory) != (head.cpu, head.memory) else None,

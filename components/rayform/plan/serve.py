@@ -1,5 +1,7 @@
 """A service as Ray Serve's own configuration."""
 
+from pydantic import SecretStr
+
 from rayform import spec
 from rayform.nested import Json, compact
 from rayform.plan.merge import merge
@@ -13,19 +15,36 @@ _SCALING = ("num_replicas", "autoscaling_config")
 
 def probes(service: spec.Service) -> dict[str, Json]:
     return {
-        name: _probe(application.probe, application.route)
+        name: _probe(name, application.probe, application.route)
         for name, application in sorted(service.applications.items())
         if application.probe
     }
 
 
-def _probe(probe: spec.Probe, route: str) -> Json:
+def _variable(application: str, header: str) -> str:
+    return f"RAYFORM_PROBE_{digest([application, header]).upper()}"
+
+
+def probe_secrets(service: spec.Service) -> dict[str, SecretStr | spec.SecretKey]:
+    """The secret headers of the probes, as variables of the head, which is where the probes run."""
+    return {
+        _variable(name, header): value
+        for name, application in service.applications.items()
+        for header, value in (application.probe.headers if application.probe else {}).items()
+        if not isinstance(value, str)
+    }
+
+
+def _probe(application: str, probe: spec.Probe, route: str) -> Json:
+    plain = {header: value for header, value in probe.headers.items() if isinstance(value, str)}
+    secret = {header: _variable(application, header) for header in probe.headers if header not in plain}
     is_json = (probe.body or "").lstrip().startswith(("{", "["))
     kind = {} if probe.body is None else {"Content-Type": "application/json" if is_json else "text/plain"}
-    return probe.model_dump(exclude_none=True) | {
+    return probe.model_copy(update={"headers": {}}).model_dump(exclude_none=True) | {
         "path": probe.path or route,
         "method": probe.method or ("GET" if probe.body is None else "POST"),
-        "headers": kind | probe.headers,
+        "headers": kind | plain,
+        **compact(secret_headers=secret),
     }
 
 

@@ -36,7 +36,7 @@ def review(stack: str, preview: Preview, base: str | None) -> Review:
         source = stackfile.load(stack)
         now, findings = _summary(source)
         if preview.errors and base and (earlier := source_at(base, source)):
-            before, _ = _summary(earlier)
+            before, _ = _summary(earlier, own_rules=False)
     except InvalidStack as error:
         findings = list(error.findings)
     except stackfile.NoSuchStack:  # The preview is all there is.
@@ -64,8 +64,12 @@ def review(stack: str, preview: Preview, base: str | None) -> Review:
     return result
 
 
-def _summary(source: stackfile.StackSource) -> tuple[Summary | None, list[Finding]]:
-    plan, findings = checking.review(source, tolerate=get_args(Rule))
+def _summary(source: stackfile.StackSource, own_rules: bool = True) -> tuple[Summary | None, list[Finding]]:
+    plan, findings = checking.review(source, get_args(Rule), own_rules)
+    if (
+        plan is None and source.rule_files
+    ):  # A team's own rule does not keep the change from being summarised.
+        plan, _ = checking.review(source, get_args(Rule), own_rules=False)
     with contextlib.suppress(RayformError):
         return Summary.of(plan, source.root) if plan else None, findings
     return None, findings

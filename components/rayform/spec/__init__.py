@@ -8,9 +8,12 @@ from rayform.spec.cluster import HEAD, Autoscaling, Cluster, FaultTolerance, Mou
 from rayform.spec.fleet import Join, Site
 from rayform.spec.group import Group, Head, Replicas, Workers
 from rayform.spec.job import Job
+from rayform.spec.llm import Llm
+from rayform.spec.logs import Logs
 from rayform.spec.monitoring import Monitoring
 from rayform.spec.network import Caller, Exposure, Ingress, ServeExposure
 from rayform.spec.profiles import Curator, Mars, Stage
+from rayform.spec.secret import SecretKey
 from rayform.spec.service import Application, Deployment, Probe, Service
 from rayform.spec.slurm import SlurmPool, SlurmTarget
 from rayform.spec.stack import Stack
@@ -36,7 +39,9 @@ __all__ = [
     "Job",
     "Join",
     "KubernetesTarget",
+    "Llm",
     "LocalTarget",
+    "Logs",
     "Mars",
     "Monitoring",
     "Mount",
@@ -47,6 +52,7 @@ __all__ = [
     "Pool",
     "Probe",
     "Replicas",
+    "SecretKey",
     "ServeExposure",
     "Service",
     "Site",

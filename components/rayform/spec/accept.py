@@ -1,8 +1,8 @@
 """The `accept` key, with which a block switches rules off and gives a reason for each."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from rayform.spec import values as v
 
@@ -27,8 +27,10 @@ Rule = Literal[
     "gpu-vendor",
     "head-on-spot",
     "head-only-option",
+    "hidden-key",
     "host-network",
     "idle-nat",
+    "ignored-in-base",
     "ignored-on-target",
     "image-accelerator",
     "image-architecture",
@@ -38,10 +40,13 @@ Rule = Literal[
     "join-shut-out",
     "large-cluster",
     "large-object-store",
+    "linked-folder",
+    "llm-image",
     "loopback-dashboard",
     "lustre-zone",
     "managed-setting",
     "memory-limit",
+    "misplaced-key",
     "missing-gpus",
     "mixed-pool",
     "model-does-not-fit",
@@ -96,7 +101,10 @@ Rule = Literal[
     "upload-needs-dashboard",
 ]
 Reason = Annotated[v.Text, v.shaped(r"(?s).*\S\s+\S.*", "a reason", "Say why, in a few words.")]
+# The name may also be that of a team's own rule, so only the rules can tell whether it exists.
+RuleName = Annotated[v.Text, WithJsonSchema({"type": "string", "examples": list(get_args(Rule))})]
 # The field is left out of dumps, and so of a job's revision, or accepting a rule would run the job again.
 Accepted = Annotated[
-    dict[Rule, Reason], Field(exclude=True, description="Rules to switch off here, each with your reason.")
+    dict[RuleName, Reason],
+    Field(exclude=True, description="Rules to switch off here, each with your reason."),
 ]

@@ -267,6 +267,16 @@ class Bucket(Model):
         return cluster in self.read + self.write
 
 
+class LogBucket(Bucket):
+    """The bucket of `rayform:logs`, which the plan adds to the target's. Every cluster has a folder in it."""
+
+    prefix: str
+    retention_days: int
+
+    def admits(self, cluster: str) -> bool:
+        return True
+
+
 class Filesystem(Model):
     """A shared file system. Clusters mount it through the claim that has its name."""
 

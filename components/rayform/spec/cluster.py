@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from rayform.catalog import versions
 from rayform.spec import values as v
@@ -149,7 +149,14 @@ class Cluster(Model):
     callers: tuple[Caller, ...] = ()
     """Further pods or address ranges that may reach every port of the cluster's pods."""
     env: Env = {}
-    """Environment variables for every group. A value may be a Pulumi secret."""
+    """Environment variables for every group. A value may be a Pulumi secret, or `{secret, key}` for a Secret
+    that exists."""
+    run_as_user: Annotated[v.Count, Field(ge=1)] | None = None
+    """The ID of the user that the pods run as. A `restricted` pod needs it if its image names its user, as
+    with `USER ray`. The default is the image's user."""
+    fs_group: v.Count | None = None
+    """The ID of the group that Kubernetes gives the pods' volumes to. The default is 100, which is Ray's, if
+    rayform creates a claim or a disk for the pods."""
     head: Head = Head.default()
     """The head node. By default rayform sizes it for the cluster, and it runs no tasks."""
     workers: dict[Annotated[v.Name, AfterValidator(_not_the_head)], Workers] = {}

@@ -9,6 +9,7 @@ from pydantic_core import CoreSchema
 from rayform.spec import values as v
 from rayform.spec.accept import Accepted
 from rayform.spec.model import Model, Raw
+from rayform.spec.secret import MaybeSecret
 
 GpuVendor = Literal["nvidia", "amd"]
 GpuModel = Literal[
@@ -26,7 +27,7 @@ GpuModel = Literal[
     "B300",
     "RTX-PRO-6000",
 ]
-Env = dict[v.EnvName, v.SecretOrText]
+Env = dict[v.EnvName, MaybeSecret]
 
 
 def _custom_resource(name: str) -> str:
@@ -249,7 +250,7 @@ class Group(Placement):
     """The container image of this group, instead of the cluster's."""
     env: Env = {}
     """Environment variables for this group, which are added to the cluster's and take precedence. A value may
-    be a Pulumi secret."""
+    be a Pulumi secret, or `{secret, key}` for a Secret that exists."""
     ray_start_params: dict[StartParameter, v.Text] = {}
     """Options of `ray start`, without the leading dashes. They take precedence over those that rayform
     derives."""

@@ -10,8 +10,10 @@ from rayform.spec.accept import Accepted
 from rayform.spec.cluster import Cluster
 from rayform.spec.code import Code
 from rayform.spec.group import Replicas, ResourceName, Workers
+from rayform.spec.llm import Llm
 from rayform.spec.model import Model, Raw, plain
 from rayform.spec.network import ServeExposure
+from rayform.spec.secret import MaybeSecret
 
 UrlPath = Annotated[v.Text, v.shaped(r"/[^\n]*", "a path", "Start it with '/'.")]
 # Serve never starts a deployment whose name is not ASCII: its controller fails to put the name into a metric.
@@ -79,8 +81,10 @@ class Probe(Model):
     """The path to request. The default is the application's `route`."""
     method: Literal["GET", "POST", "PUT"] | None = None
     """The HTTP method. The default is `POST` if there is a `body`, and otherwise `GET`."""
-    headers: dict[Annotated[v.Text, v.shaped(r"[-\w]+", "a header", "Write it like X-Model.")], v.Text] = {}
-    """The request's headers, by name."""
+    headers: dict[
+        Annotated[v.Text, v.shaped(r"[-\w]+", "a header", "Write it like X-Model.")], MaybeSecret
+    ] = {}
+    """The request's headers, by name. A value may be a Pulumi secret, or `{secret, key}`."""
     body: Annotated[v.Text, BeforeValidator(_as_json)] | None = None
     """The request's body: text, or a map or a list to send as JSON."""
     status: Annotated[v.Count, Field(ge=100, le=599)] = 200
@@ -96,8 +100,10 @@ class Application(Code):
 
     import_path: Annotated[
         v.Text, v.shaped(r"[^\s:]+[.:][^\s:.]+", "an import path", "Write it like module:app.")
-    ]
-    """Where Serve imports the application from, written as `module:attribute`."""
+    ] = ""
+    """Where Serve imports the application from, written as `module:attribute`. Give this or `llm`."""
+    llm: Llm | None = None
+    """A language model to serve, in place of code of your own."""
     route: Annotated[
         v.Text, v.shaped(r"/|(/[^\s/{}?#]+)+", "a route", "Start it with '/', and do not end it with one.")
     ] = "/"
@@ -110,6 +116,15 @@ class Application(Code):
     """A request that each new version must answer correctly before it gets traffic."""
     options: Raw = {}
     """Any other keys of Serve's application schema, with Serve's own names."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.import_path) == bool(self.llm):
+            raise v.refuse("An application needs exactly one of `importPath` and `llm`.", "Give one of them.")
+        if self.llm and (self.args or self.deployments):
+            fix = "Use the keys of `llm`, above all `replicas`, `engine` and `options`."
+            raise v.refuse("rayform derives the `args` and `deployments` of an `llm`.", fix)
+        return self
 
 
 def _some(applications: dict[str, Application]) -> dict[str, Application]:
@@ -140,6 +155,8 @@ class Service(Model):
     expose: ServeExposure = ServeExposure.default()
     """The Kubernetes Service, and optionally an Ingress, in front of the applications. By default it is a
     ClusterIP Service."""
+    disruption_budget: bool = True
+    """Whether a service with several serving workers gets a PodDisruptionBudget."""
     drain: v.Duration = 60.0
     """How long the old cluster goes on answering after an upgrade has moved the traffic to the new one."""
     overrides: Raw = {}

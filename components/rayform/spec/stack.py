@@ -10,6 +10,7 @@ from rayform.spec.aws import AwsTarget
 from rayform.spec.cluster import Cluster
 from rayform.spec.fleet import Site
 from rayform.spec.job import Job
+from rayform.spec.logs import Logs
 from rayform.spec.model import Model
 from rayform.spec.monitoring import Monitoring
 from rayform.spec.service import Service
@@ -24,6 +25,10 @@ KINDS = ("local", "kubernetes", "aws", "slurm")
 class Stack(Model):
     """One environment: where it runs, and the Ray clusters, services and jobs that run there."""
 
+    extends: tuple[v.Text, ...] = ()
+    """Files that this one builds on, by their path from it. Maps merge by key, and a later value wins."""
+    rules: tuple[v.Text, ...] = ()
+    """Python files with rules of your own, by their path from this file."""
     target: Annotated[Target, Field(discriminator="kind")]
     """Where the clusters run. Its `kind` is `local`, `kubernetes`, `aws` or `slurm`."""
     clusters: dict[v.ClusterName, Cluster] = {}
@@ -35,6 +40,8 @@ class Stack(Model):
     monitoring: Monitoring | None = None
     """Prometheus metrics, alerts and Grafana for the stack's clusters, on `kubernetes` and `aws`. It is off
     by default."""
+    logs: Logs | None = None
+    """Where Ray's logs are kept once their pods are gone, on `kubernetes` and `aws`. It is off by default."""
     site: Site = Site.default()
     """The location, prices and datasets that `rayform submit` uses to rank this stack against others."""
     verify: Verify = Verify.default()

@@ -150,7 +150,9 @@ def _secret_or_text(value: Any) -> str | SecretStr:
 
 def _secret(value: Any) -> SecretStr:
     if not isinstance(value, SecretStr):
-        raise refuse("This stands in plain text.", "Store it with `pulumi config set --secret --path`.")
+        raise refuse(
+            "This stands in plain text.", "Store it with `pulumi config set --secret --path rayform:PATH`."
+        )
     return value
 
 

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path as FilePath
 
 from rayform.findings import Finding, Path, RayformError
-from rayform.folders import zip_folder
+from rayform.folders import leads_out, links_left_out, zip_folder
 from rayform.plan import Plan
 
 
@@ -14,6 +14,13 @@ def with_code(plan: Plan, root: FilePath) -> tuple[Plan, list[Finding]]:
     findings, pack = [], cache(zip_folder)
 
     def read(path: Path, folder: str | None) -> bytes:
+        # Packing such a folder would give a deployed job new code, and an upgrade of rayform would rerun it.
+        if folder and (links := links_left_out(root / folder)):
+            message = f"{folder}/{links[0]} is a symbolic link, and what it leads to is not uploaded."
+            fix = "Copy that into the folder, or put it on a mount. To leave it out, accept `linked-folder`."
+            found = Finding("linked-folder", (*path, "workingDir"), message, fix)
+            is_error = leads_out(root / folder, links[0])
+            findings.extend(plan.unaccepted([found if is_error else replace(found, severity="warning")]))
         try:
             return pack(root / folder) if folder else b""
         except RayformError as error:

@@ -32,6 +32,11 @@ class Document:
     """The file's path as messages show it."""
     values: Any = None
     lines: dict[Path, int] = field(default_factory=dict)
+    file: FilePath | None = None
+    size: int = 0
+    """The file's bytes. The next two count its values and its text, with the aliases expanded."""
+    value_count: int = 0
+    text_size: int = 0
 
     def line_of(self, path: Path) -> int | None:
         """Returns the line of that key, or of the nearest key above it."""
@@ -49,13 +54,13 @@ def read(file: FilePath, name: str) -> Document:
             content = stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise document.refuse(None, f"{error.strerror}.", "Check the path and its permissions.") from None
+    return from_text(name, content, file)
+
+
+def from_text(name: str, content: bytes, file: FilePath | None = None) -> Document:
+    document = Document(name, file=file, size=len(content))
     if len(content) > MAX_BYTES:
         raise document.refuse(None, "The file is larger than 1 MiB.", "Check that it is a stack file.")
-    return from_text(name, content)
-
-
-def from_text(name: str, content: bytes) -> Document:
-    document = Document(name)
     first, *others = roots(document, content, of_pulumi=True) or [None]
     if any(root is not None for root in others):
         fix = "Remove the `---`: Pulumi reads only the first document."
@@ -105,18 +110,16 @@ def _scan(document: Document, content: bytes) -> None:
 
 
 def _convert(document: Document, nodes: Iterable[yaml.Node], of_pulumi: bool) -> list[Any]:
-    budget, text_budget = MAX_VALUES, MAX_TEXT
-
     def convert(node: yaml.Node, path: Path, depth: int) -> Any:
-        nonlocal budget, text_budget
-        budget -= 1
+        document.value_count += 1
         line = node.start_mark.line + 1
-        if budget < 0:
+        if document.value_count > MAX_VALUES:
             raise _too_many(document, line)
         if depth > MAX_DEPTH:
             raise _too_deep(document, line)
         if isinstance(node, yaml.ScalarNode):
-            if (text_budget := text_budget - len(node.value)) < 0:
+            document.text_size += len(node.value)
+            if document.text_size > MAX_TEXT:
                 message = "The file holds more than 16 MiB of text once its aliases are expanded."
                 raise document.refuse(line, message, "Use fewer aliases.")
             return _scalar(node)

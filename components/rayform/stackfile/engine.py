@@ -4,7 +4,6 @@ The values are the engine's, which has decrypted them and applied environments a
 what the engine does not pass on: line numbers, which values are secret, and how numbers were spelt.
 """
 
-import dataclasses
 import json
 from typing import Any
 
@@ -13,16 +12,16 @@ from pulumi.runtime.config import get_config_env, is_config_secret
 from pydantic import SecretStr
 
 from rayform.spec.values import Respelt
-from rayform.stackfile.project import NAMESPACE, NoSuchStack, StackSource, from_values, load, project_root
+from rayform.stackfile.project import NAMESPACE, NoSuchStack, StackFiles, StackSource, project_root
 
 
 def from_engine() -> StackSource:
     try:
-        source = load(pulumi.get_stack(), shown_from=project_root())
+        files = StackFiles.of(pulumi.get_stack(), shown_from=project_root())
     except NoSuchStack:
-        source = from_values({})
+        files = StackFiles(project_root())
 
-    values = {}
+    values, written = {}, {key: placed.value for key, placed in files.written.items()}
     for key, text in get_config_env().items():
         namespace, _, name = key.partition(":")
         if namespace != NAMESPACE:
@@ -31,8 +30,8 @@ def from_engine() -> StackSource:
             value = json.loads(text)
         except ValueError:
             value = text
-        values[name] = _annotate(value, source.values.get(name), is_config_secret(key), ())
-    return dataclasses.replace(source, values=values)
+        values[name] = _annotate(value, written.get(name), is_config_secret(key), ())
+    return files.source(values)
 
 
 def _annotate(value: Any, written: Any, key_is_secret: bool, path: tuple[str, ...]) -> Any:

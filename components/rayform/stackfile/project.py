@@ -1,16 +1,20 @@
 """Finds a stack's files and gathers its `rayform:` keys from them."""
 
-import dataclasses
 import os
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path as FilePath
 from typing import Any
 
 from rayform.findings import Finding, Path, RayformError, suggest
+from rayform.stackfile.bases import Bases, Keys, named_files
 from rayform.stackfile.document import Document, read
+from rayform.stackfile.layers import Placed, merged
 
 NAMESPACE = "rayform"
 _SUFFIXES = (".yaml", ".yml")
+Reader = Callable[[FilePath, str], Document | None]
+"""Reads a file, which messages call by the given name. It returns None if there is no such file."""
 
 
 class NoSuchStack(RayformError):
@@ -25,16 +29,29 @@ class StackSource:
     """The project's folder, which relative paths start from."""
     stack: str
     file: FilePath | None
-    values: dict[str, Any]
-    origins: dict[str, tuple[Document, Path]]
-    """Where each top-level key was written."""
+    keys: Keys
     document: Document
+    bases: tuple[FilePath, ...] = ()
+    rule_files: tuple[tuple[FilePath, Placed], ...] = ()
+    """The files of the team's own rules, each with the entry that names it."""
+    warnings: tuple[Finding, ...] = ()
+    """What is written in the files and has no effect."""
+    of_project: tuple[tuple[str, Placed], ...] = ()
+    """The stack file's keys that stand under the project's name, and so are not rayform's."""
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return {key: placed.value for key, placed in self.keys.items()}
 
     def locate(self, finding: Finding) -> Finding:
         """Adds to `finding` the file and line of its key, or of the nearest key above it."""
-        document, prefix = self.origins.get(str(finding.path[0]), (self.document, ("config",)))
-        line = document.line_of((*prefix, *finding.path[1:])) or (1 if self.file else 0)
-        return dataclasses.replace(finding, file=document.name, line=line)
+        if finding.file is not None:
+            return finding
+        placed = self.keys.get(str(finding.path[0])) or Placed(None, self.document, ("config",))
+        for key in finding.path[1:]:
+            placed = placed.part(key)
+        line = placed.document.line_of(placed.path) or (1 if self.file else 0)
+        return replace(finding, file=placed.document.name, line=line)
 
 
 def project_file(start: FilePath) -> FilePath | None:
@@ -50,47 +67,138 @@ def project_root() -> FilePath:
 
 def from_values(values: dict[str, Any]) -> StackSource:
     """A stack that no file describes."""
-    return StackSource(project_root(), "", None, values, {}, Document(""))
+    return StackFiles(project_root()).source(values)
 
 
-def load(stack: str, shown_from: FilePath | None = None) -> StackSource:
+def load(stack: str, reader: Reader | None = None) -> StackSource:
     """Reads the stack of this name, or the stack file at this path."""
-    here = FilePath.cwd()
-    is_path = stack.endswith(_SUFFIXES) or FilePath(stack).is_file()
-    file = FilePath(stack).absolute()
-    if is_path and not file.exists():
-        raise NoSuchStack(f"There is no file {stack}.")
+    return StackFiles.of(stack, reader=reader).source()
 
-    def open_(path: FilePath) -> Document:
-        inside = path.is_relative_to(shown_from or here)
-        return read(path, os.path.relpath(path, shown_from or here) if inside else str(path))
 
-    found = project_file(file.parent if is_path else here)
-    root = found.parent if found else file.parent if is_path else here
-    project = open_(found) if found else Document("")
-    settings = _map(project, ())
-    if not is_path:
-        file = _find(root / str(settings.get("stackConfigDir") or "."), stack.rsplit("/", 1)[-1])
-    document = open_(file)
+def _read_if_there(file: FilePath, name: str) -> Document | None:
+    return read(file, name) if os.path.isfile(file) else None  # noqa: PTH113 (Path.is_file raises on a long name)
 
-    values, origins = {}, {}
-    for source in (project, document):
-        for key, value in _map(source, ("config",)).items():
+
+class StackFiles:
+    """A stack's own file and its project's, before any base is merged."""
+
+    def __init__(
+        self, root: FilePath, shown_from: FilePath | None = None, reader: Reader | None = None
+    ) -> None:
+        self._root, self._shown_from, self._reader = (
+            root,
+            shown_from or FilePath.cwd(),
+            reader or _read_if_there,
+        )
+        self._name, self._project, self._document = "", Document(""), Document("")
+
+    @classmethod
+    def of(cls, stack: str, shown_from: FilePath | None = None, reader: Reader | None = None) -> "StackFiles":
+        is_path = stack.endswith(_SUFFIXES) or FilePath(stack).is_file()
+        file, here = FilePath(stack).absolute(), FilePath.cwd()
+        found = project_file(file.parent if is_path else here)
+        files = cls(found.parent if found else file.parent if is_path else here, shown_from, reader)
+        files._project = (found and files._open(found)) or Document("")
+        if not is_path:
+            folder = files._root / str(_map(files._project, ()).get("stackConfigDir") or ".")
+            file = _find(folder, stack.rsplit("/", 1)[-1])
+        # A pipe is no regular file, and a folder gets the message of a file that cannot be read.
+        document = files._open(file) or (not reader and file.exists() and read(file, stack))
+        if not document:
+            raise NoSuchStack(f"There is no file {stack}.")
+        files._name, files._document = file.stem.removeprefix("Pulumi.") if is_path else stack, document
+        return files
+
+    def _open(self, file: FilePath) -> Document | None:
+        plain = FilePath(os.path.normpath(file))
+        inside = plain.is_relative_to(self._shown_from)
+        return self._reader(file, os.path.relpath(plain, self._shown_from) if inside else str(plain))
+
+    def _entries(self, document: Document) -> Iterator[tuple[str, str, Placed]]:
+        """Yields the namespace, the name and the value of each key under `config`."""
+        for key, value in _map(document, ("config",)).items():
             namespace, _, name = key.rpartition(":")
-            if (namespace or settings.get("name", NAMESPACE)) != NAMESPACE:
+            yield namespace or self._project_name, name, Placed(value, document, ("config", key))
+
+    @property
+    def _project_name(self) -> str:
+        return str(_map(self._project, ()).get("name", NAMESPACE))
+
+    def _keys(self, document: Document) -> Keys:
+        keys = {name: placed for namespace, name, placed in self._entries(document) if namespace == NAMESPACE}
+        for name, placed in list(keys.items()):
+            if document is not self._project or not isinstance(placed.value, dict):
                 continue
-            path: Path = ("config", key)
-            if source is project and isinstance(value, dict):
-                # In Pulumi.yaml a key's value stands under `value` or `default`.
-                if not (holder := next((word for word in ("value", "default") if word in value), None)):
-                    if "type" in value:
-                        continue
-                    fix = "In Pulumi.yaml, put the block under a `value:` key."
-                    raise project.refuse(project.lines[path], f"Pulumi does not read `{key}` like this.", fix)
-                value, path = value[holder], (*path, holder)
-            values[name], origins[name] = value, (source, path)
-    name = file.stem.removeprefix("Pulumi.") if is_path else stack
-    return StackSource(root, name, file, values, origins, document)
+            # In Pulumi.yaml a key's value stands under `value` or `default`.
+            if holder := next((word for word in ("value", "default") if word in placed.value), None):
+                keys[name] = placed.part(holder)
+            elif "type" in placed.value:
+                del keys[name]
+            else:
+                message = f"Pulumi does not read `{placed.path[-1]}` like this."
+                fix = "In Pulumi.yaml, put the block under a `value:` key."
+                raise document.refuse(document.lines[placed.path], message, fix)
+        return keys
+
+    @property
+    def written(self) -> Keys:
+        """The keys as Pulumi passes them on. One in the stack's file hides the same key in Pulumi.yaml."""
+        return self._keys(self._project) | self._keys(self._document)
+
+    def source(self, values: dict[str, Any] | None = None) -> StackSource:
+        """Merges the bases. `values` take the place of those that are written, and keep their lines."""
+        own, defaults = self.written, self._keys(self._project)
+        if values is not None:
+            nowhere = Placed(None, self._document, ("config",))
+            own = {key: replace(own.get(key, nowhere), value=value) for key, value in values.items()}
+
+        def read_base(file: FilePath) -> tuple[Document, Keys] | None:
+            return (document, self._keys(document)) if (document := self._open(file)) else None
+
+        bases = Bases(self._root, read_base)
+        bases.add_those_of(self._document, own)
+        keys: Keys = {}
+        for _, layer in bases.files.values():
+            keys |= {key: merged(keys.get(key), placed) for key, placed in layer.items()}
+        for key, placed in own.items():
+            if not (key in keys and placed.document is self._project):
+                keys[key] = merged(keys.get(key), placed) if bases.files else placed
+
+        # A stack adds to the rules of its project and its bases. It can only accept them, and not drop them.
+        lists = (layer.get("rules") for layer in (defaults, *(each for _, each in bases.files.values()), own))
+        named = (each for placed in lists for each in named_files(placed, "rules", self._root))
+        rule_files = {os.path.normpath(file): (file, entry) for file, entry in named}
+        keys = {key: placed for key, placed in keys.items() if key not in ("extends", "rules")}
+        warnings = (*self._hidden(defaults, keys), *self._ignored(bases))
+        of_project = tuple(
+            (name, placed)
+            for namespace, name, placed in self._entries(self._document)
+            if namespace == self._project_name != NAMESPACE
+        )
+        found = (tuple(bases.files), tuple(rule_files.values()), warnings, of_project)
+        return StackSource(self._root, self._name, self._document.file, keys, self._document, *found)
+
+    def _hidden(self, defaults: Keys, keys: Keys) -> Iterator[Finding]:
+        for key, default in defaults.items():
+            if key in keys and keys[key].document is not self._project:
+                place = f"{self._project.name}:{self._project.line_of(default.path)}"
+                message = (
+                    f"This hides all of `rayform:{key}` in {place}, because Pulumi does not merge the two."
+                )
+                fix = "Move the shared values into a file of their own, and name it under `rayform:extends`."
+                yield replace(keys[key].finding("hidden-key", (key,), message, fix), severity="warning")
+
+    def _ignored(self, bases: Bases) -> Iterator[Finding]:
+        for document, _ in bases.files.values():
+            for namespace, _, placed in self._entries(document):
+                if namespace != NAMESPACE and placed.path[-1] not in _map(self._document, ("config",)):
+                    message = (
+                        f"`{placed.path[-1]}` has no effect in a base, which gives only `rayform:` keys."
+                    )
+                    found = placed.finding(
+                        "ignored-in-base", ("extends",), message, "Set it in the stack's own file."
+                    )
+                    yield replace(found, severity="warning")
 
 
 def _map(document: Document, path: Path) -> dict[str, Any]:

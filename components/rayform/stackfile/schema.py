@@ -8,11 +8,14 @@ from rayform.stackfile.project import NAMESPACE
 
 def stack_file_schema() -> dict[str, Any]:
     stack = spec.Stack.model_json_schema()
+    definitions = _without_defaults(stack["$defs"])
     keys = {f"{NAMESPACE}:{key}": value for key, value in stack["properties"].items()}
     config = {
         "type": "object",
         # No key is required, since any of them can stand in Pulumi.yaml.
-        "properties": keys,
+        "properties": _partial(keys),
+        "if": {"required": [f"{NAMESPACE}:extends"]},
+        "else": {"properties": keys},
         "propertyNames": {"anyOf": [{"enum": list(keys)}, {"not": {"pattern": f"^{NAMESPACE}:"}}]},
     }
     return {
@@ -20,8 +23,23 @@ def stack_file_schema() -> dict[str, Any]:
         "title": "rayform stack file",
         "type": "object",
         "properties": {"config": config},
-        "$defs": _without_defaults(stack["$defs"]),
+        "$defs": definitions | {f"{name}.part": _partial(each) for name, each in definitions.items()},
     }
+
+
+def _partial(schema: Any) -> Any:
+    """The schema of a block that a base may complete, so that it requires no key."""
+    if isinstance(schema, list):
+        return list(map(_partial, schema))
+    if not isinstance(schema, dict):
+        return f"{schema}.part" if str(schema).startswith("#/$defs/") else schema
+    kept = {key: _partial(item) for key, item in schema.items() if key not in ("required", "discriminator")}
+    if kept.get("additionalProperties") is False:
+        kept["properties"]["$patch"] = {
+            "enum": ["delete", "replace"],
+            "description": "Deletes the block that a base gives here, or replaces it instead of merging.",
+        }
+    return {"anyOf" if key == "oneOf" else key: item for key, item in kept.items()}
 
 
 def _without_defaults(definitions: dict[str, Any]) -> dict[str, Any]:

@@ -151,7 +151,7 @@ class Gate:
         expected = f"{', '.join(names)} running"
         check = Check(name="applications", outcome="pass", expected=expected, seen=status.summary())
         if fault:
-            return check.concluded("fail", fault, "Read the proxy's log, among Ray's logs on that node.")
+            return check.concluded("fail", fault, "See `rayform logs STACK NODE --file 'serve/proxy*'`.")
         if all(name in status.applications and status.applications[name].is_running for name in names):
             return check
         return check.concluded("fail", f"{check.seen or 'there is none'}\n{status.obstacles()}".strip(), FIX)

@@ -71,7 +71,11 @@ def _troubles(client: DashboardClient, config: GateConfig) -> Iterator[str]:
         if fault := proxy_fault(client, serve):
             yield fault
         if url := client.endpoint.reached_serve_url:
-            yield from faults_at(url, expectation.probes)
+            # Only the head has the values of secret headers.
+            plain = {
+                name: probe for name, probe in expectation.probes.items() if "secret_headers" not in probe
+            }
+            yield from faults_at(url, plain)
     if config.every and not is_watching(client):
         yield "the scheduled checks have stopped"
 

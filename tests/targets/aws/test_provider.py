@@ -53,6 +53,7 @@ def every_option():
     }
     stack["clusters"]["train"]["faultTolerance"] = {"storage": {"size": "1Gi"}}
     service = {"cluster": {"workers": {"a": {}}}, "applications": {"a": {"importPath": "a:b"}}}
+    stack["logs"] = {"bucket": "example-logs"}
     return stack | {"services": {"chat": service | {"expose": {"ingress": {}}}}}
 
 
@@ -89,7 +90,8 @@ def test_a_stack_deploys_grows_without_replacing_and_is_destroyed(tofu, moto, na
             service, "us-east-1", endpoint_url=moto, aws_access_key_id="x", aws_secret_access_key="x"
         )
 
-    before, after = record(shipped(name)), record(grown(shipped(name)))
+    stack = shipped(name) | ({"logs": {"bucket": "example-logs"}} if name == "staging" else {})
+    before, after = record(stack), record(grown(stack))
     tofu.write(before)
     tofu("validate").ok()
     tofu.write(before, without=NOT_IN_MOTO)

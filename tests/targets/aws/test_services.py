@@ -164,3 +164,21 @@ def test_eks_watches_and_repairs_gpu_pools(gpus, cpus, is_existing, watched, rep
     for part in json.loads(agent.inputs["configurationValues"]).values() if agent else ():
         (required,) = part["affinity"]["nodeAffinity"].values()
         assert required["nodeSelectorTerms"][0]["matchExpressions"][0]["values"] == watched
+
+
+@pytest.mark.parametrize("create", [True, False])
+def test_logs_get_their_grant_before_the_pods_and_a_retention_only_in_our_bucket(create):
+    resources = record(stack(logs={"bucket": "our-logs", "retentionDays": 7, "create": create}))
+
+    rules = [
+        rule for item in of_kind(resources, "BucketLifecycleConfiguration") for rule in item.inputs["rules"]
+    ]
+    assert [(rule["filter"], rule["expiration"]) for rule in rules] == [
+        ({"prefix": "ray-logs/"}, {"days": 7})
+    ] * create
+    (cluster,) = of_kind(resources, "RayCluster")
+    (role,) = (item for item in needed_by(resources, cluster) if item.kind == "PodIdentityAssociation")
+    assert (
+        cluster.inputs["spec"]["headGroupSpec"]["template"]["spec"]["serviceAccountName"]
+        == role.inputs["serviceAccount"]
+    )

@@ -184,6 +184,20 @@ def test_a_head_whose_host_name_stands_for_loopback_advertises_its_address(site,
 
 
 @pytest.mark.slow
+def test_a_job_that_fails_after_the_update_shows_in_status_and_its_log_has_the_traceback(site, project):
+    jobs = {"late": {"entrypoint": workloads.LATE_FAILURE + str(site.home / "go")}}
+    project.configure({"main": ONE_NODE}, site.over_ssh, jobs=jobs, verify=UNGATED)
+    project.pulumi("config", "set", "--secret", "--path", "rayform:clusters.main.env.KEY", SECRET).ok()
+    project.up().ok()
+    project.rayform("status", project.stack).ok()
+
+    (site.home / "go").touch()
+
+    status = workloads.assert_failure_shows(project, "late")
+    assert status["clusters"][0]["groups"] == [{"name": "head", "min": 1, "max": 1, "alive": 1}]
+
+
+@pytest.mark.slow
 def test_nodes_that_time_out_once_keep_their_job_and_verify(site, project, tmp_path):
     cluster = {"head": SMALL, "workers": {"a": SMALL}, "env": slow_agents(tmp_path, 1)}
     project.configure({"main": cluster}, site.over_ssh, verify=QUICK)

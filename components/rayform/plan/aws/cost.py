@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rayform.plan.aws.load_balancers import has_alb
-from rayform.plan.aws.pools import PoolPlan
+from rayform.plan.aws.pools import POOL_LABEL, PoolPlan
 from rayform.plan.aws.quotas import quotas
 from rayform.plan.aws.resolve import AwsPlan, nodes_by_zone
 from rayform.plan.cost import HOURS_A_MONTH, Cost, Line
@@ -35,6 +35,24 @@ def node_prices(plan: AwsPlan, pool: PoolPlan) -> tuple[float, float] | None:
 def cost(plan: AwsPlan) -> Cost:
     least = {name: both[0] for name, pool in plan.node_pools.items() if (both := node_prices(plan, pool))}
     return Cost(tuple(line for line in _lines(plan) if line.ceiling), tuple(_notes(plan)), least)
+
+
+def running_prices(plan: AwsPlan, nodes: list[dict[str, str]]) -> dict[str, float]:
+    """What each pool costs an hour with the nodes that have these labels."""
+    prices, _ = plan.region.catalog.prices(plan.target.region)
+    totals = dict.fromkeys(plan.node_pools, 0.0)
+    for labels in nodes:
+        if pool := plan.node_pools.get(labels[POOL_LABEL]):
+            kind = labels.get("node.kubernetes.io/instance-type", "")
+            full = prices.on_demand.get(kind, 0)
+            is_spot = labels.get("eks.amazonaws.com/capacityType") == "SPOT"
+            totals[pool.name] += pool.spec.price or (
+                prices.spot.get(kind, full * SPOT_SHARE) if is_spot else full
+            )
+    for name, pool in plan.node_pools.items():
+        if pool.is_reserved and not pool.spec.capacity[1:]:  # It is paid for whether it is used or not.
+            totals[name] = max(totals[name], pool.spec.nodes.max * (node_prices(plan, pool) or (0, 0))[0])
+    return totals
 
 
 def _fixed(item: str, count: float, what: str, each: float) -> Line:

@@ -9,7 +9,7 @@ from rayform.plan import ClusterPlan, GroupPlan, Plan
 from rayform.plan.aws.machines import DAEMON_MIB, DAEMON_MILLICORES, EKS_DAEMON_MILLICORES, Machine
 from rayform.plan.aws.pools import SERVERS, SYSTEM, PoolPlan, Region, plan_pool
 from rayform.plan.kubernetes import fault_tolerance, prometheus
-from rayform.plan.kubernetes.pod_size import AUTOSCALER_SIZE, NOTHING, RELAY_SIZE, Size
+from rayform.plan.kubernetes.pod_size import AUTOSCALER_SIZE, NOTHING, RELAY_SIZE, SHIPPER_SIZE, Size
 from rayform.plan.kubernetes.scale import Scale
 from rayform.spec import aws
 from rayform.spec.values import GI, MI
@@ -39,13 +39,13 @@ def smallest_type(region: Region, zones: Sequence[str], size: Size, sidecars: Si
 
 
 def group_size(cluster: ClusterPlan, group: GroupPlan) -> Size:
-    """Ray's container with rayform's own sidecars: Ray's autoscaler and the relay to Valkey."""
+    """Ray's container with rayform's own sidecars: the autoscaler, Valkey's relay and the shipper."""
     size = Size(group.cpu, group.memory)
     if group.is_head and cluster.autoscaled:
         size = size.plus(AUTOSCALER_SIZE)
     if group.is_head and fault_tolerance.has_password(cluster):
         size = size.plus(RELAY_SIZE)
-    return size
+    return size.plus(SHIPPER_SIZE) if cluster.logs else size
 
 
 def can_run(region: Region, instance_type: str, group: GroupPlan) -> bool:

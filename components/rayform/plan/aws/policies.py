@@ -92,10 +92,14 @@ def buckets(target: aws.AwsTarget, cluster: str) -> Policy:
     arns = {f"arn:aws:s3:::{name}": bucket for name, bucket in sorted(target.buckets.items())}
     readable = [arn for arn, bucket in arns.items() if cluster in bucket.read + bucket.write]
     writable = [arn for arn, bucket in arns.items() if cluster in bucket.write]
+    logs = {arn: bucket for arn, bucket in arns.items() if isinstance(bucket, aws.LogBucket)}
+    folders = [f"{arn}/{bucket.prefix}/{target.namespace}/{cluster}/*" for arn, bucket in logs.items()]
     grants = (
         (["s3:GetBucketLocation", "s3:ListBucket"], readable),
         (["s3:GetObject"], [f"{arn}/*" for arn in readable]),
         (["s3:AbortMultipartUpload", "s3:DeleteObject", "s3:PutObject"], [f"{arn}/*" for arn in writable]),
+        (["s3:ListBucket"], list(logs)),
+        (["s3:AbortMultipartUpload", "s3:GetObject", "s3:PutObject"], folders),
     )
     return _document(
         *({"Action": actions, "Resource": resources} for actions, resources in grants if resources)

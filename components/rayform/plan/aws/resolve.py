@@ -47,13 +47,17 @@ def resolve_aws(
 
     Given the `deployed` node groups, it keeps machines where only a default has changed.
     """
+    target = _with_log_bucket(target, stack.logs)
     services = {
         name: service.model_copy(update={"expose": with_alb(with_nlb(service.expose), target)})
         for name, service in stack.services.items()
     }
     site = stack.site.model_copy(update={"region": stack.site.region or target.region})
     planner = _Planner(
-        stack.model_copy(update={"services": services, "site": site}), target, catalog, deployed
+        stack.model_copy(update={"services": services, "site": site, "target": target}),
+        target,
+        catalog,
+        deployed,
     )
     clusters = [planner.cluster(at, cluster) for at, cluster in cluster_specs(planner.stack)]
     plan, region, control = assemble(planner.stack, clusters, {}), planner.region, planner.control
@@ -169,6 +173,14 @@ def nodes_by_zone(target: aws.AwsTarget, pools: Iterable[PoolPlan]) -> Counter[s
         for share in pool.counted_shares:
             nodes[share.zone] += share.max
     return nodes
+
+
+def _with_log_bucket(target: aws.AwsTarget, logs: spec.Logs | None) -> aws.AwsTarget:
+    if not (logs and logs.bucket) or logs.endpoint or logs.credentials:
+        return target
+    stated = dict(target.buckets.get(logs.bucket) or aws.Bucket.default(create=logs.create))
+    bucket = aws.LogBucket.default(**stated | {"prefix": logs.prefix, "retention_days": logs.retention_days})
+    return target.model_copy(update={"buckets": target.buckets | {logs.bucket: bucket}})
 
 
 def has_buckets(target: aws.AwsTarget, cluster: str) -> bool:

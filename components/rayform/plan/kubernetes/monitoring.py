@@ -4,10 +4,12 @@ from rayform.nested import Json, compact
 from rayform.plan.kubernetes import security
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, manifest, server_labels
 from rayform.plan.merge import merge
-from rayform.plan.model import ClusterPlan
+from rayform.plan.model import ClusterPlan, JobPlan
+from rayform.plan.serve import SENTINEL
 
 PROMETHEUS, PROMETHEUS_PORT = "rayform-prometheus", 9090
 GRAFANA, GRAFANA_PORT = "rayform-grafana", 3000
+_NAMESPACE_LABELS = ("namespace", "exported_namespace")
 # The pod labels that become labels of each series. Ray's Grafana dashboards filter by the first.
 LABELS = {
     "ray_io_cluster": "__meta_kubernetes_pod_label_ray_io_cluster",
@@ -74,6 +76,14 @@ def alerts(cluster: ClusterPlan, namespace: str) -> Json:
     }
     if cluster.owner != "job" and not cluster.spec.suspend:
         rules["RayNodesLost"] = (" or ".join(short), "Fewer nodes answer than a group needs")
+    if cluster.service:
+        # Serve reports 1 for an application that failed to deploy, and 2 for one that is unhealthy.
+        status = f'ray_serve_application_status{{{own},application!="{SENTINEL}"}}'
+        unhealthy = f"max by (application) ({status} == 1 or {status} == 2)"
+        rules["RayApplicationUnhealthy"] = (
+            unhealthy,
+            "The application {{ $labels.application }} is unhealthy",
+        )
     if every := cluster.checked_every:
         failed, finished = (
             f"ray_rayform_{name}{{{own}}}" for name in ("check_failed", "checks_finished_seconds")
@@ -95,6 +105,38 @@ def alerts(cluster: ClusterPlan, namespace: str) -> Json:
             for alert, (expression, summary) in rules.items()
         ],
     }
+
+
+def job_alerts(job: JobPlan, namespace: str) -> Json:
+    """A group with the rule for a failed job. It reads the operator, which outlives a job's cluster."""
+
+    # The Prometheus Operator gives the label `namespace` to the scraped pod, and renames the operator's own.
+    def runs(comparison: str, wrap: str = "{}") -> str:
+        pattern = f"{job.name}-[0-9]+" if job.spec.schedule else job.name
+        named = f'name=~"{pattern}",deployment_status{comparison}"Failed"'
+        series = (
+            f'kuberay_job_deployment_status{{{key}="{namespace}",{named}}}' for key in _NAMESPACE_LABELS
+        )
+        return f"({' or '.join(map(wrap.format, series))})"
+
+    # KubeRay keeps the RayJob of every run of a schedule, so a failed one counts only for a day.
+    recent = f" and on (name) {runs('!=', 'max_over_time({}[1d])')}" if job.spec.schedule else ""
+    rule = {
+        "alert": "RayJobFailed",
+        "expr": f"max by (name) ({runs('=')}{recent})",
+        "labels": {"severity": "warning", "namespace": namespace, "rayform_job": job.name},
+        "annotations": {"summary": "The run {{ $labels.name }} has failed. `rayform logs` prints its log."},
+    }
+    return {"name": f"{job.name}.job", "rules": [rule]}
+
+
+def job_monitors(job: JobPlan, namespace: str) -> list[Json]:
+    """Renders the job's rule for a Prometheus Operator that the cluster already has."""
+    if not (wanted := job.cluster.monitoring) or wanted.prometheus:
+        return []
+    body = {"groups": [job_alerts(job, namespace)]}
+    rule = manifest("monitoring.coreos.com/v1", "PrometheusRule", f"{job.name}.job", namespace, spec=body)
+    return [merge(rule, {"metadata": {"labels": wanted.labels}})]
 
 
 def monitors(cluster: ClusterPlan, namespace: str) -> list[Json]:

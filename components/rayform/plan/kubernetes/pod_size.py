@@ -27,6 +27,7 @@ NOTHING = Size(0, 0)
 # KubeRay's default for the container of Ray's autoscaler.
 AUTOSCALER_SIZE = Size(0.5, 512 * MI)
 RELAY_SIZE = Size(0.25, 64 * MI)
+SHIPPER_SIZE = Size(0.1, 128 * MI)
 
 
 def head_sidecars(cluster: spec.Cluster, autoscaled: bool, overrides: list[Json]) -> Size:

@@ -8,7 +8,14 @@ from pydantic import SecretStr
 
 from rayform.catalog import images, versions
 from rayform.nested import Json, compact
-from rayform.plan.kubernetes import fault_tolerance, host_network, monitoring, security
+from rayform.plan.kubernetes import (
+    fault_tolerance,
+    host_network,
+    later_defaults,
+    monitoring,
+    security,
+    shipper,
+)
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, from_secret, sized, variable
 from rayform.plan.kubernetes.patches import GPU_RESOURCES, NEURON_RESOURCE
 from rayform.plan.kubernetes.volumes import storage
@@ -53,7 +60,8 @@ def pod_template(cluster: ClusterPlan, group: GroupPlan) -> Json:
         nodeSelector=dict(sorted(group.placement.node_selector.items())),
         tolerations=tolerations(group),
         runtimeClassName=group.placement.runtime_class,
-        securityContext=_identity(group),
+        securityContext=_identity(cluster, group),
+        topologySpreadConstraints=later_defaults.spread(cluster, group),
         imagePullSecrets=[{"name": name} for name in cluster.spec.pull_secrets],
         terminationGracePeriodSeconds=math.ceil(cluster.spec.graceful_stop),
         # Version 2 of the autoscaler treats a pod as one Ray node, and a restarted container would be a
@@ -72,6 +80,7 @@ def pod_template(cluster: ClusterPlan, group: GroupPlan) -> Json:
         "metadata": compact(labels={CLUSTER_LABEL: cluster.name}, annotations=marks),
         "spec": security.restrict(pod) if group.restricted else pod,
     }
+    template = merge(template, {"spec": shipper.sidecar(cluster, group)})
     template = merge(template, {} if group.is_head else host_network.completion(group.patch))
     return merge(merge(template, group.pod_additions), group.spec.pod_template)
 
@@ -86,7 +95,7 @@ def _resources(group: GroupPlan) -> Json:
     return resources
 
 
-def _identity(group: GroupPlan) -> Json:
+def _identity(cluster: ClusterPlan, group: GroupPlan) -> Json:
     identity: Json = {}
     if group.spec.disks:  # A new volume belongs to root until the kubelet gives it to this group.
         identity |= {"fsGroup": images.GROUP_ID, "fsGroupChangePolicy": "OnRootMismatch"}
@@ -95,7 +104,10 @@ def _identity(group: GroupPlan) -> Json:
         # Some of these images end in `USER ray`, and under `runAsNonRoot` the kubelet refuses a user that is
         # a name.
         identity["runAsUser"] = images.USER_ID
-    return identity
+    identity = later_defaults.identity(cluster, group) | identity
+    if cluster.spec.fs_group is not None:
+        identity |= {"fsGroup": cluster.spec.fs_group, "fsGroupChangePolicy": "OnRootMismatch"}
+    return identity | compact(runAsUser=cluster.spec.run_as_user)
 
 
 def _has_autoscaler_v2(cluster: ClusterPlan) -> bool:
@@ -122,6 +134,7 @@ def _env(cluster: ClusterPlan, group: GroupPlan, drains: bool) -> list[Json]:
     env = {name: variable(name, value) for name, value in (defaults | group.env).items()}
     for name in group.secret_env:
         env[name] = from_secret(name, env_secret_name(cluster), env_secret_key(group, name))
+    env |= {name: from_secret(name, own.secret, own.key) for name, own in group.referenced_env.items()}
     return list(env.values())
 
 

@@ -20,7 +20,7 @@ def servers(plan: Plan, namespace: str) -> list[Json]:
     if not (wanted := plan.monitoring):
         return []
     return [
-        *(_prometheus(wanted.prometheus, plan.all_clusters, namespace) if wanted.prometheus else []),
+        *(_prometheus(wanted.prometheus, plan, namespace) if wanted.prometheus else []),
         *(_grafana(wanted, wanted.grafana, plan.all_clusters[0], namespace) if wanted.grafana else []),
     ]
 
@@ -61,15 +61,33 @@ def _token_source(cluster: ClusterPlan) -> Json:
     return {"secret": {"name": security.credential_name(cluster, "token"), "optional": True, "items": items}}
 
 
-def _prometheus(wanted: Prometheus, clusters: tuple[ClusterPlan, ...], namespace: str) -> list[Json]:
+def _scrape_operator(plan: Plan, namespace: str) -> list[Json]:
+    """Keeps only the status of this namespace's RayJobs, from the Service in the operator's chart."""
+    if not (plan.jobs and (operator := getattr(plan.target, "operator", None))):
+        return []
+    keep = {"source_labels": ["__name__", "namespace"], "regex": f"kuberay_job_deployment_status;{namespace}"}
+    target = f"{objects.OPERATOR_RELEASE}.{operator.namespace}.svc:8080"
+    scrape = {
+        "static_configs": [{"targets": [target]}],
+        "metric_relabel_configs": [keep | {"action": "keep"}],
+    }
+    return [{"job_name": "kuberay.operator", **scrape}]
+
+
+def _prometheus(wanted: Prometheus, plan: Plan, namespace: str) -> list[Json]:
+    clusters = plan.all_clusters
     receivers = {"alertmanagers": [{"static_configs": [{"targets": [wanted.alertmanager]}]}]}
     config = compact(
         **{"global": {"scrape_interval": "10s", "evaluation_interval": "10s"}},
         rule_files=["rules.yaml"],
         alerting=wanted.alertmanager and receivers,
-        scrape_configs=[_scrape(cluster, namespace) for cluster in clusters],
+        scrape_configs=[
+            *(_scrape(cluster, namespace) for cluster in clusters),
+            *_scrape_operator(plan, namespace),
+        ],
     )
     rules = {"groups": [monitoring.alerts(cluster, namespace) for cluster in clusters]}
+    rules["groups"] += [monitoring.job_alerts(job, namespace) for job in plan.jobs]
     tokens = [_token_source(cluster) for cluster in clusters if cluster.auth]
     container = {
         "name": "prometheus",

@@ -6,11 +6,13 @@ import math
 from collections.abc import Iterable
 
 import yaml
+from packaging.version import Version
 
+from rayform.catalog import versions
 from rayform.nested import Json, compact, dig
 from rayform.plan import job as jobs
 from rayform.plan import serve
-from rayform.plan.kubernetes import manifests, pods, security
+from rayform.plan.kubernetes import later_defaults, manifests, pods, security
 from rayform.plan.kubernetes.manifests import REVISION_ANNOTATION, with_overrides
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, literal, manifest
 from rayform.plan.merge import merge
@@ -99,6 +101,31 @@ def ingresses(service: ServicePlan, namespace: str) -> list[Json]:
     return [merge(ingress, {"metadata": compact(annotations=wanted.annotations)})]
 
 
+def disruption_budgets(service: ServicePlan, namespace: str) -> list[Json]:
+    """Lets a drain take one serving worker at a time. With only one, a budget would block every drain.
+
+    A RayCluster has no scale subresource, so the budget must be a number of pods that stay. A worker is Ready
+    only while it holds a replica, so no more than the replicas count.
+    """
+    cluster, applications = service.cluster, service.spec.applications.values()
+    parts = [
+        *(each for app in applications for each in app.deployments.values()),
+        *(app.llm for app in applications),
+    ]
+    spans = [
+        min(part.replicas.min, sum(g.replicas.min for g in cluster.workers if part.group in (None, g.name)))
+        for part in parts
+        if part and part.replicas
+    ]
+    serving = max(spans, default=0) if service.spec.disruption_budget and not cluster.has_plain_pods else 0
+    body = {
+        "selector": {"matchLabels": {CLUSTER_LABEL: service.name, "ray.io/node-type": "worker"}},
+        "minAvailable": serving - 1,
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+    }
+    return [manifest("policy/v1", "PodDisruptionBudget", service.name, namespace, spec=body)] * (serving > 1)
+
+
 def job_code(job: JobPlan, namespace: str) -> list[Json]:
     submit = manifest(
         "v1", "ConfigMap", f"{job.name}-submit", namespace, data={"submit.py": script("submit.py")}
@@ -135,7 +162,16 @@ def ray_job(job: JobPlan, namespace: str) -> Json:
     if not wanted.schedule:
         return whole
     cron = {"schedule": wanted.schedule, "timeZone": wanted.time_zone, "jobTemplate": whole["spec"]}
+    operator = getattr(job.cluster.target, "operator", None)
+    if operator and Version(operator.version) < versions.KUBERAY_WITH_TIME_ZONE and wanted.time_zone == "UTC":
+        del cron["timeZone"]  # That operator goes by its own clock, and its image has no other zone.
     return whole | {"kind": "RayCronJob", "spec": cron}
+
+
+def schedule_of(cron_job: Json) -> list[object]:
+    """The fields that decide at which times a RayCronJob starts a run."""
+    body = cron_job["spec"]
+    return [body.get("schedule"), body.get("timeZone") or "UTC", bool(body.get("suspend"))]
 
 
 def _submitter(job: JobPlan, ray_job: Json) -> Json:
@@ -182,4 +218,6 @@ def _submitter(job: JobPlan, ray_job: Json) -> Json:
         tolerations=pods.tolerations(head),
         imagePullSecrets=[{"name": name} for name in job.cluster.spec.pull_secrets],
     )
+    user = job.cluster.spec.run_as_user or later_defaults.identity(job.cluster, head).get("runAsUser")
+    pod |= compact(securityContext=compact(runAsUser=user))
     return {"metadata": {"labels": labels}, "spec": security.restrict(pod) if head.restricted else pod}

@@ -11,6 +11,7 @@ from rayform.nested import Json, dig, maps_in
 from rayform.plan.devices import ACCELERATOR_TYPE
 from rayform.plan.kubernetes.objects import amount
 from rayform.plan.model import GroupPlan, ServicePlan
+from rayform.plan.rules import model_size
 
 # The arguments of Ray's builders that hold one LLMConfig.
 _SINGLE_CONFIGS = ("llm_config", "prefill_config", "decode_config")
@@ -99,7 +100,8 @@ def _gpus_in(groups: list[GroupPlan]) -> float:
 def findings(service: ServicePlan) -> Iterator[Finding]:
     groups = [group for group in service.cluster.groups if group.resources["GPU"] and group.replicas.max]
     models = list(_models(service))
-    found = [finding for model in models for finding in _fit(model, groups)]
+    found = [*model_size.findings(service)]
+    found = found or [finding for model in models for finding in _fit(model, groups)]
     needed = sum(model.gpus * model.least for model in models)
     if all(finding.severity == "warning" for finding in found) and needed > _gpus_in(groups) + 1e-9:
         message = f"Together the models need {needed:g} GPUs, and the cluster can have {_gpus_in(groups):g}."

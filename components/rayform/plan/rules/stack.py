@@ -1,11 +1,13 @@
 """Applies every rule to a stack."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import get_args
 
 from rayform import spec
-from rayform.findings import Finding
+from rayform.findings import Finding, suggest
 from rayform.plan import Plan, joining
-from rayform.plan.rules import cluster, gate, pool, profile, ray, unsupported, workload
+from rayform.plan.rules import cluster, gate, logs, pool, profile, ray, unsupported, workload
+from rayform.spec.accept import Rule
 
 
 def findings(
@@ -22,6 +24,20 @@ def findings(
         *workload.jobs_without_cluster(stack),
         *workload.findings(plan),
         *unsupported.findings(stack, keys),
+        *unsupported.secret_keys(plan),
+        *logs.findings(plan),
         *of_target,
     ]
     return plan.unaccepted(found)
+
+
+def unknown_accepted(plan: Plan, own_rules: Iterable[str]) -> Iterator[Finding]:
+    known = [*get_args(Rule), *own_rules]
+    for path, accepted in plan.accepted.items():
+        for name in (name for name in accepted if name not in known):
+            yield Finding(
+                "invalid-value",
+                (*path, "accept", name),
+                f"{name!r} is not allowed here.",
+                suggest(name, known),
+            )

@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_snake
 
 from rayform import spec
 from rayform.findings import Finding, Path
+from rayform.plan.model import Plan
 from rayform.plan.resolve import cluster_specs
 
 
@@ -28,6 +29,7 @@ TLS = Unsupported(
 )
 POD_KEYS = Unsupported(
     "cluster.image cluster.pullSecrets cluster.restricted cluster.callers cluster.expose cluster.overrides "
+    "cluster.runAsUser cluster.fsGroup service.disruptionBudget stack.logs "
     "cluster.adopt cluster.gracefulStop group.image group.podTemplate group.nodeSelector group.tolerations "
     "group.runtimeClass group.sharedMemory group.ephemeralStorage group.disks group.neuronDevices "
     "service.expose service.drain service.overrides job.queue job.overrides stack.monitoring",
@@ -46,6 +48,16 @@ def findings(stack: spec.Stack, declared: Iterable[Unsupported]) -> Iterator[Fin
                     message = f"The {stack.target.kind} target ignores this key. {reason}"
                     advice = "Remove it, or accept `ignored-on-target` if other targets share this block."
                     yield Finding("ignored-on-target", path, message, advice, "warning")
+
+
+def secret_keys(plan: Plan) -> Iterator[Finding]:
+    for cluster in () if plan.target.runs_pods else plan.all_clusters:
+        for name, group in {key: each for each in cluster.groups for key in each.referenced_env}.items():
+            path = (*(group.path if name in group.spec.env else cluster.path), "env", name)
+            fix = "Store the value with `pulumi config set --secret --path rayform:PATH`."
+            yield Finding(
+                "not-on-target", path, f"The {plan.target.kind} target has no Kubernetes Secrets.", fix
+            )
 
 
 def _blocks(stack: spec.Stack) -> Iterator[tuple[str, Path, BaseModel]]:

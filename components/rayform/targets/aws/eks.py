@@ -12,6 +12,7 @@ from pulumi import Input, InvokeOutputOptions, Output, ResourceOptions
 from rayform import spec
 from rayform.catalog import versions
 from rayform.inputs import validation
+from rayform.inputs.arguments import deferred_arguments
 from rayform.inputs.deferred import DeferredPlan
 from rayform.plan.aws import policies
 from rayform.plan.aws.derived_pools import system_pool
@@ -61,8 +62,10 @@ class EksCluster(pulumi.ComponentResource):
         defer_system: bool = False,
         opts: ResourceOptions | None = None,
     ) -> None:
-        super().__init__("rayform:index:EksCluster", name, None, opts)
         deferred = DeferredPlan(eks, partial(validation.validated, spec.Eks), only=("existing",))
+        super().__init__(
+            "rayform:index:EksCluster", name, deferred_arguments(deferred, lambda real: real), opts
+        )
         eks = self._spec = deferred.draft
         self._name, self._subnets, self._scale = name, subnets, scale
         node_role, attachments = service_role(f"{name}.node", "ec2", policies.NODE_POLICIES, self)
@@ -89,10 +92,10 @@ class EksCluster(pulumi.ComponentResource):
             if not defer_system:
                 self.add_system_pool(system)
 
-        arguments: list[Input[str]] = ["eks", "get-token", "--region", region]
-        arguments += ["--cluster-name", self.cluster.name, "--output", "json"]
-        arguments += ["--profile", profile] if profile else []
-        login = {"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "aws", "args": arguments}
+        words: list[Input[str]] = ["eks", "get-token", "--region", region]
+        words += ["--cluster-name", self.cluster.name, "--output", "json"]
+        words += ["--profile", profile] if profile else []
+        login = {"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "aws", "args": words}
         server = {"server": endpoint, "certificate-authority-data": authority}
         kubeconfig = {
             "apiVersion": "v1",

@@ -9,6 +9,7 @@ from pulumi import Input, Output, ResourceOptions
 
 from rayform import spec
 from rayform.inputs import validation
+from rayform.inputs.arguments import deferred_arguments
 from rayform.inputs.deferred import DeferredPlan
 from rayform.plan.aws.network import NetworkPlan, ZonePlan, control_zones, plan_network
 from rayform.plan.aws.pools import Region
@@ -58,7 +59,9 @@ class Network(pulumi.ComponentResource):
 
         deferred = DeferredPlan(network, planned, only=("vpc", "id"))
         network = deferred.draft
-        super().__init__("rayform:index:Network", name, None, opts)
+        super().__init__(
+            "rayform:index:Network", name, deferred_arguments(deferred, lambda real: real.spec), opts
+        )
         self._name, self._child = name, ResourceOptions(parent=self)
         self.control_zones, self.route_tables = network.control_zones, {}
         if network.spec.existing:

@@ -12,6 +12,7 @@ from pulumi import CustomTimeouts, Input, InvokeOutputOptions, ResourceOptions
 
 from rayform import spec
 from rayform.inputs import validation
+from rayform.inputs.arguments import deferred_arguments
 from rayform.inputs.deferred import DeferredPlan, known
 from rayform.plan.aws.node_groups import updates
 from rayform.plan.aws.node_groups.groups import NodeGroup, autoscaler_tags, labels_of, node_groups
@@ -78,7 +79,9 @@ class NodePool(pulumi.ComponentResource):
 
         self._deferred = DeferredPlan(pool, planned, only=("reservation", "existing"))
         plan = self._deferred.draft
-        super().__init__("rayform:index:NodePool", name, None, opts)
+        super().__init__(
+            "rayform:index:NodePool", name, deferred_arguments(self._deferred, lambda real: real.spec), opts
+        )
         if deployed is None:
             deployed = deployed_groups(cluster.name, self, prefix=plan.name.replace(".", "_"))
             plan, kept = pool_as_deployed(plan, deployed.values())

@@ -8,7 +8,7 @@ from pulumi import Input, ResourceOptions
 
 from rayform.catalog import versions
 from rayform.catalog.images import GROUP_ID, USER_ID
-from rayform.spec.aws import Bucket, Filesystem
+from rayform.spec.aws import Bucket, Filesystem, LogBucket
 from rayform.spec.values import GI
 from rayform.targets.aws.network import tcp_rule
 from rayform.targets.aws.node_pool import EksHandle
@@ -18,6 +18,15 @@ def bucket(name: str, bucket_name: str, wanted: Bucket, parent: pulumi.Resource)
     """S3 encrypts a new bucket and turns its ACLs off without being asked."""
     opts = ResourceOptions(parent=parent, retain_on_delete=wanted.retain)
     made = aws.s3.Bucket(name, bucket=bucket_name, force_destroy=not wanted.retain, opts=opts)
+    if isinstance(wanted, LogBucket):
+        rule: aws.s3.BucketLifecycleConfigurationRuleArgsDict = {
+            "id": "rayform-logs",
+            "status": "Enabled",
+            "filter": {"prefix": f"{wanted.prefix}/"},
+            "expiration": {"days": wanted.retention_days},
+            "abort_incomplete_multipart_upload": {"days_after_initiation": 1},
+        }
+        aws.s3.BucketLifecycleConfiguration(name, bucket=made.id, rules=[rule], opts=opts)
     return aws.s3.BucketPublicAccessBlock(
         name,
         bucket=made.id,

@@ -17,13 +17,15 @@ from rayform.plan import Plan
 from rayform.plan.aws import objects, volumes
 from rayform.plan.aws.charts import OPERATOR_IMAGE
 from rayform.plan.aws.cost import cost as aws_cost
+from rayform.plan.aws.cost import running_prices
+from rayform.plan.aws.pools import POOL_LABEL
 from rayform.plan.aws.resolve import AwsPlan, has_buckets, resolve_aws
 from rayform.plan.aws.rules import stack as rules
 from rayform.plan.aws.sizing import fit
 from rayform.plan.cost import Cost
 from rayform.plan.rules.unsupported import INTERPRETER, Unsupported
 from rayform.targets.kubernetes import target as kubernetes
-from rayform.targets.kubernetes.target import access, expectation, revisions
+from rayform.targets.kubernetes.target import access, expectation, pending, revisions, runs, write_node_log
 
 if TYPE_CHECKING:
     import pulumi
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
     from rayform.verify.report import NodeResult
 
 # These functions of the protocol are defined elsewhere.
-__all__ = ["access", "expectation", "fit", "revisions"]
+__all__ = ["access", "expectation", "fit", "pending", "revisions", "runs", "write_node_log"]
 
 
 def resolve(stack: spec.Stack, root: Path) -> Plan:
@@ -105,6 +107,13 @@ def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deplo
     from rayform.targets.aws.stack import declare_stack
 
     return declare_stack(name, cast(AwsPlan, plan), root, parent)
+
+
+def machine_prices(plan: Plan, stored: Mapping[str, Any]) -> dict[str, float] | None:
+    from rayform.targets.kubernetes.access import KubernetesAccess
+
+    nodes = KubernetesAccess.model_validate(stored).api.items("/api/v1/nodes", labelSelector=POOL_LABEL)
+    return running_prices(cast(AwsPlan, plan), [node["metadata"]["labels"] for node in nodes])
 
 
 def quarantine(

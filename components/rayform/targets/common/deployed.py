@@ -40,6 +40,10 @@ class DeployedJob(pulumi.ComponentResource):
     status: pulumi.Output[str]
     """The job's status when `pulumi up` ended: succeeded, started, queued or scheduled."""
 
+    def record(self, name: str, runs: pulumi.Input[dict[str, Any]]) -> None:
+        """Stores in the state what `targets.runs` needs for `rayform status` and `rayform logs`."""
+        self.register_outputs({"job": name, "runs": runs})
+
 
 @dataclass(frozen=True)
 class Deployment:

@@ -8,12 +8,13 @@ import pulumi
 
 from rayform import spec
 from rayform.findings import Finding
-from rayform.plan import ClusterPlan, Plan
+from rayform.plan import ClusterPlan, JobPlan, Plan
 from rayform.plan.cost import Cost
 from rayform.plan.expectation import Expectation
 from rayform.plan.rules.unsupported import Unsupported
 from rayform.plan.sizing import Fit, Need
 from rayform.targets.common.deployed import Deployment
+from rayform.targets.common.runs import Runs, Write
 from rayform.verify.access import Access, Progress
 from rayform.verify.report import NodeResult
 
@@ -47,6 +48,20 @@ class Target(Protocol):
 
     def access(self, stored: Mapping[str, Any]) -> Access:
         """Builds the access to a cluster from its `access` output."""
+
+    def runs(self, stored: Mapping[str, Any], job: JobPlan) -> Runs:
+        """Builds the reader of a job's runs from its `runs` output."""
+
+    def pending(self, stored: Mapping[str, Any]) -> list[str]:
+        """Says which of a cluster's nodes the platform has not started, and why."""
+
+    def machine_prices(self, plan: Plan, stored: Mapping[str, Any]) -> dict[str, float] | None:
+        """What the running machines of each pool cost an hour, or None if the target rents none."""
+
+    def write_node_log(
+        self, cluster: ClusterPlan, stored: Mapping[str, Any], node: str, files: str | None, write: Write
+    ) -> bool:
+        """Writes the log of a node that Ray does not list. Returns False if the target knows no such node."""
 
     def quarantine(
         self, plan: Plan, stored: Mapping[str, Any], nodes: Sequence[NodeResult], progress: Progress

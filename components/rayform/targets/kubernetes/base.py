@@ -48,6 +48,7 @@ def validated_plan(pools: Pools | None, **parts: Any) -> Plan:
     }
     plan, found = with_code(resolve(stack, capacities), project_root())
     found += rules.findings(stack, plan, target.unsupported(plan), target.findings(plan))
+    found += rules.unknown_accepted(plan, ())
     validation.raise_on_errors(found)
     return plan
 

@@ -1,5 +1,6 @@
 """The `RayCluster` component."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 import pulumi
@@ -8,6 +9,7 @@ from pulumi import Input, Output, ResourceOptions
 from rayform import spec
 from rayform.dynamic import Step, encode
 from rayform.findings import RayformError
+from rayform.inputs.arguments import deferred_arguments
 from rayform.inputs.deferred import DeferredPlan, known
 from rayform.inputs.validation import Block
 from rayform.nested import Json, dig
@@ -19,6 +21,7 @@ from rayform.targets.common.changes import is_mocked, when_idle
 from rayform.targets.common.deployed import DeployedCluster
 from rayform.targets.common.effects import DesiredState
 from rayform.targets.kubernetes import base
+from rayform.targets.kubernetes.as_running import as_running
 from rayform.targets.kubernetes.connection import kube_connection
 from rayform.targets.kubernetes.live import LiveCluster
 from rayform.targets.kubernetes.rollout import RolloutProvider
@@ -81,13 +84,17 @@ class RayCluster(DeployedCluster):
             return base.validated_plan(pools, clusters={name: block}).clusters[0]
 
         deferred = DeferredPlan(cluster, planned)
-        super().__init__("rayform:index:RayCluster", name, None, opts)
+        super().__init__(
+            "rayform:index:RayCluster", name, deferred_arguments(deferred, lambda real: real.spec), opts
+        )
         connection = kube_connection(self, kubeconfig, context)
         self.access = base.access_to(deferred.draft, namespace, connection, nodes_boot)
+        replanned: Callable[[Any], ClusterPlan] = planned
         if _runs_smaller_head(deferred.draft, self.access):
             if "earlier-default" not in deferred.draft.head.accepted:
                 pulumi.log.warn(str(kept_head(deferred.draft)), self)
-            deferred = DeferredPlan(cluster, lambda block: planned(block).with_smaller_head())
+            deferred = DeferredPlan(cluster, replanned := lambda block: planned(block).with_smaller_head())
+        deferred = as_running(cluster, replanned, deferred, manifests.ray_cluster, self.access)
         plan = self.plan = deferred.draft
         self.block = plan.spec if isinstance(cluster, ClusterPlan) else cluster
         manifest = deferred(lambda real: manifests.ray_cluster(real, cast(str, namespace)))

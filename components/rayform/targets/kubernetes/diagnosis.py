@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from rayform.catalog.images import USER_ID
 from rayform.nested import Json
 from rayform.scripts.slurm_node import START_TRIES, TIMED_OUT
 from rayform.targets.kubernetes import waiting_workers
@@ -156,6 +157,8 @@ class Diagnosis:
                 yield Problem(cause, "Correct `image`, or add `pullSecrets`.", 0 if for_good else PULL_GRACE)
             elif waiting.get("reason") in _CONFIG_REASONS:
                 fix = "Create what is named, or correct the group's `podTemplate`."
+                if "non-numeric user" in said:
+                    fix = f"Set the cluster's `runAsUser` to that user's ID, which is {USER_ID} for `ray`."
                 yield Problem(f"its container cannot be created: {said}", fix, CONFIG_GRACE)
             elif not container["ready"]:
                 yield from self._crash(group, pod, container)

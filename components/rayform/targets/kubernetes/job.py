@@ -4,31 +4,38 @@ from functools import partial
 from typing import Any, cast
 
 import pulumi
-from pulumi import Input, Output, ResourceOptions
+from pulumi import Input, Output, ResourceOptions, dynamic
 
 from rayform import spec
 from rayform.dynamic import Step, encode
 from rayform.findings import RayformError
+from rayform.inputs.arguments import deferred_arguments
 from rayform.inputs.deferred import DeferredPlan
 from rayform.inputs.validation import Block
 from rayform.plan import JobPlan
 from rayform.plan.job import revision
-from rayform.plan.kubernetes import workloads
+from rayform.plan.kubernetes import monitoring, workloads
 from rayform.plan.kubernetes.manifests import REVISION_ANNOTATION
 from rayform.targets.common.changes import is_mocked
 from rayform.targets.common.deployed import DeployedJob
 from rayform.targets.kubernetes import base, objects
 from rayform.targets.kubernetes.access import KubernetesAccess
+from rayform.targets.kubernetes.as_running import as_running
 from rayform.targets.kubernetes.cluster import RayCluster
 from rayform.targets.kubernetes.connection import kube_connection
 from rayform.targets.kubernetes.operator_checks import require_queue
-from rayform.targets.kubernetes.run import RunProvider
+from rayform.targets.kubernetes.run import RunProvider, ScheduleProvider
+from rayform.targets.kubernetes.scripts import declare_script
 
 _REVISION_PATH = f'metadata.annotations["{REVISION_ANNOTATION}"]'
 
 
 class _Run(Step, module="rayform", name="Run"):
     status: Output[str]
+
+
+class _Schedule(dynamic.Resource, module="rayform", name="Schedule"):
+    pass
 
 
 class RayJob(DeployedJob):
@@ -68,16 +75,33 @@ class RayJob(DeployedJob):
         blocks = {"job": job, "on": on.block} if on and not isinstance(job, JobPlan) else job
         deferred = DeferredPlan(blocks, planned)
         opts = ResourceOptions.merge(opts, ResourceOptions(depends_on=[on] if on else []))
-        super().__init__("rayform:index:RayJob", name, None, opts)
+        super().__init__(
+            "rayform:index:RayJob", name, deferred_arguments(deferred, lambda real: real.spec), opts
+        )
         job = deferred.draft
         plan, where = job.cluster, cast(str, namespace)
         access = base.access_to(plan, namespace, kube_connection(self, kubeconfig, context), nodes_boot)
-        code = workloads.job_code(job, where)
-        needs = objects.declare_all(name, code, ResourceOptions(parent=self).merge(base.UNPROTECTED))
+        if job.owns:
+            deferred = as_running(blocks, planned, deferred, workloads.ray_job, access)
+        (script, *code), child = (
+            workloads.job_code(job, where),
+            ResourceOptions(parent=self).merge(base.UNPROTECTED),
+        )
+        needs = [
+            declare_script(name, script, None if isinstance(blocks, JobPlan) else access, child),
+            *objects.declare_all(name, code, child),
+        ]
+        objects.declare_all(name, deferred(lambda real: monitoring.job_monitors(real, where)), child)
         if job.owns:
             needs += base.SupportingResources(
                 self, name, deferred, namespace, operator_namespace, []
             ).resources
+        if job.spec.schedule:
+            ticks = {"access": access.apply(encode), "name": job.name}
+            ticks["schedule"] = deferred(
+                lambda real: encode(workloads.schedule_of(workloads.ray_job(real, "")))
+            )
+            needs.append(_Schedule(ScheduleProvider(), name, ticks, child))
         own = ResourceOptions(
             parent=self,
             depends_on=Output.unsecret(access.apply(partial(_admitted, job.spec.queue, needs))),
@@ -87,6 +111,7 @@ class RayJob(DeployedJob):
         )
         manifest = deferred(lambda real: workloads.ray_job(real, where))
         ray_job = base.ray_object(name, manifest, plan, access, own)
+        is_queued = workloads.QUEUE_LABEL in manifest["metadata"]["labels"]
         props = {
             "access": access.apply(encode),
             "name": job.name,
@@ -94,11 +119,13 @@ class RayJob(DeployedJob):
             "until": "scheduled" if job.spec.schedule else "succeeded" if job.spec.wait else "started",
             "operatorNamespace": operator_namespace if plan.spec.network_policy else None,
             "timeout": rollout_timeout,
+            "spec": Output.from_input(manifest["spec"]).apply(encode) if is_queued else None,
             "status": None,
         }
         after = ResourceOptions(parent=self, depends_on=[ray_job])
         self.status = Output.unsecret(_Run(RunProvider(), name, props, after).status)
-        self.register_outputs({})
+        where_runs = {"kind": "kubernetes", "name": job.name, "scheduled": bool(job.spec.schedule)}
+        self.record(job.name, where_runs | {"access": access})
 
 
 def _admitted(

@@ -9,6 +9,7 @@ from pulumi_kubernetes.helm import v3 as helm
 
 from rayform import spec
 from rayform.inputs import validation
+from rayform.inputs.arguments import deferred_arguments
 from rayform.inputs.deferred import DeferredPlan
 from rayform.nested import Json
 from rayform.plan.kubernetes.objects import OPERATOR_RELEASE
@@ -51,8 +52,10 @@ class KubeRayOperator(pulumi.ComponentResource):
         kubeconfig: Input[str] | None = None,
         context: Input[str] | None = None,
     ) -> None:
-        super().__init__("rayform:index:KubeRayOperator", name, None, opts)
         deferred = DeferredPlan(operator, partial(validation.validated, spec.Operator), only=("image",))
+        super().__init__(
+            "rayform:index:KubeRayOperator", name, deferred_arguments(deferred, lambda real: real), opts
+        )
         operator = deferred.draft
         is_path = operator.chart.startswith((".", "/", "~"))
         in_repository = not is_path and "://" not in operator.chart

@@ -1,6 +1,7 @@
 """Checks that the installed operator can run a service or job, which would otherwise wait in silence."""
 
 from rayform.findings import RayformError
+from rayform.nested import Json
 from rayform.targets.kubernetes.api import Api, Refused
 
 _OPERATOR = "app.kubernetes.io/name=kuberay-operator"
@@ -26,11 +27,27 @@ def require_operator(api: Api, namespace: str | None, feature: str | None = None
         )
 
 
+def _kueue(api: Api) -> str:
+    group = api.read("/apis/kueue.x-k8s.io")["preferredVersion"]["groupVersion"]
+    return f"/apis/{group}/namespaces/{api.namespace}"
+
+
+def deactivate_workloads(api: Api, job: Json) -> None:
+    """Kueue resumes a suspended job that it has admitted, unless the job's Workload is inactive."""
+    workloads = f"{_kueue(api)}/workloads"
+    for each in api.items(workloads, labelSelector=f"kueue.x-k8s.io/job-uid={job['metadata']['uid']}"):
+        api.call(
+            "PATCH",
+            f"{workloads}/{each['metadata']['name']}",
+            {"spec": {"active": False}},
+            "merge-patch+json",
+        )
+
+
 def require_queue(api: Api, queue: str) -> None:
     """Checks that the LocalQueue exists. Without Kueue the job would ignore its label and start at once."""
     try:
-        group = api.read("/apis/kueue.x-k8s.io")["preferredVersion"]["groupVersion"]
-        api.read(f"/apis/{group}/namespaces/{api.namespace}/localqueues/{queue}")
+        api.read(f"{_kueue(api)}/localqueues/{queue}")
     except Refused as error:
         if error.status == 404:
             raise RayformError(

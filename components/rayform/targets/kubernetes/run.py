@@ -1,16 +1,22 @@
 """Follows a RayJob until it has started or, if asked, succeeded."""
 
+import contextlib
+import json
 import time
 from typing import NoReturn
 
+from rayform.dashboard import jobs
+from rayform.dashboard.client import AWAITS_RESOURCES
 from rayform.dynamic import Props, Provider, log
-from rayform.findings import failure
+from rayform.findings import RayformError, failure
 from rayform.nested import Json
+from rayform.plan.kubernetes.workloads import QUEUE_LABEL, schedule_of
 from rayform.polling import poll, without_repeats
+from rayform.targets.common.runs import PENDING_FIX
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.diagnosis import Problem, is_ready
-from rayform.targets.kubernetes.operator_checks import require_operator
+from rayform.targets.kubernetes.operator_checks import deactivate_workloads, require_operator
 from rayform.targets.kubernetes.watch import POLL_SECONDS, snapshot_of
 
 # This annotation marks a RayJob whose failure has failed an update. The next update runs it again.
@@ -27,10 +33,53 @@ class RunProvider(Provider):
         )
         if until == "scheduled":
             return {"status": until}
-        return {"status": _Run(access, props["name"], props["timeout"]).follow(wait=until == "succeeded")}
+        run = _Run(access, props["name"], props["timeout"])
+        return {"status": run.follow(until == "succeeded", json.loads(props.get("spec") or "{}"))}
+
+    def delete(self, _id: str, _props: Props) -> None:
+        with contextlib.suppress(RayformError):  # The deletion of the RayJob reports what is wrong.
+            access = KubernetesAccess.model_validate_json(_props["access"])
+            if _props["until"] != "scheduled" and (job := access.api.get("rayjobs", _props["name"])):
+                _stop_if_pending(access, job)
 
 
-def _recreate(api: Api, job: Json, timeout: float) -> None:
+def _differs(props: Props) -> bool:
+    live = KubernetesAccess.model_validate_json(props["access"]).api.get("raycronjobs", props["name"])
+    return bool(live and schedule_of(live) != json.loads(props["schedule"]))
+
+
+class ScheduleProvider(Provider):
+    """Keeps a new schedule from applying to the past. Its resource comes before the RayCronJob.
+
+    KubeRay starts a run for every time of the schedule since the last run, so a weekly job that became hourly
+    would start up to 168 at once.
+    """
+
+    inputs = ("name", "schedule")
+
+    def is_stale(self, state: Props) -> bool:
+        """An update may have ended between this resource and the RayCronJob."""
+        with contextlib.suppress(RayformError):
+            return _differs(state)
+        return False
+
+    def make(self, props: Props) -> Props:
+        api = KubernetesAccess.model_validate_json(props["access"]).api
+        if _differs(props):
+            status = {"lastScheduleTime": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())}
+            api.patch("raycronjobs", f"{props['name']}/status", {"status": status})
+        return {}
+
+
+def _stop_if_pending(access: KubernetesAccess, job: Json) -> None:
+    """KubeRay asks Ray to stop the job, which has no effect on one that has not started."""
+    status = job.get("status", {})
+    if status.get("jobStatus") == "PENDING" and "clusterSelector" in job["spec"]:
+        with access.dashboard_of(status["rayClusterName"]) as client:
+            jobs.stop(client, status["jobId"])
+
+
+def _recreate(api: Api, job: Json, wanted: Json, timeout: float) -> None:
     """Deletes the RayJob and applies it again under the field manager of Pulumi's provider."""
     metadata = job["metadata"]
     manager = next(each["manager"] for each in metadata["managedFields"] if each["operation"] == "Apply")
@@ -38,6 +87,9 @@ def _recreate(api: Api, job: Json, timeout: float) -> None:
     fresh = {key: job[key] for key in ("apiVersion", "kind", "spec")}
     fresh["spec"].pop("suspend", None)
     fresh["metadata"] = {key: metadata[key] for key in ("name", "labels", "annotations")}
+    if wanted:
+        # The live spec has the selectors and tolerations of the flavor that Kueue gave the last run.
+        fresh["spec"] = wanted
     # The deletion is in the foreground, so that the new RayJob does not find the old one's submitter.
     api.delete("rayjobs", metadata["name"], propagationPolicy="Foreground")
     for _ in poll(0.5, timeout=timeout):
@@ -48,12 +100,14 @@ def _recreate(api: Api, job: Json, timeout: float) -> None:
 
 class _Run:
     def __init__(self, access: KubernetesAccess, name: str, timeout: float) -> None:
+        self._access = access
         self._api, self._name, self._timeout = access.api, name, timeout
         self._diagnosis, self._job = access.diagnosis(), access.api.require("rayjobs", name)
 
-    def follow(self, wait: bool) -> str:
+    def follow(self, wait: bool, wanted: Json) -> str:
+        """`wanted` is the spec of a job with a queue, as the stack declares it."""
         if REPORTED in self._job["metadata"]["annotations"]:
-            _recreate(self._api, self._job, self._timeout)
+            _recreate(self._api, self._job, wanted, self._timeout)
         report = without_repeats(log)
         while True:
             # Only a start has a deadline, and each retry of the job gets a new one.
@@ -64,9 +118,9 @@ class _Run:
                 if stage != "starting":
                     break
             else:
-                self._fail(
-                    Problem("it did not start in time", "Raise `verify.timeout`, if it only needs longer.")
-                )
+                with contextlib.suppress(RayformError):
+                    _stop_if_pending(self._access, self._job)
+                self._fail(Problem("it did not start in time", PENDING_FIX))
             time.sleep(POLL_SECONDS)
 
     def _stage(self) -> str:
@@ -82,7 +136,10 @@ class _Run:
             return "queued"
         if not status.get("jobStatus") and (problem := self._obstacle(job)):
             self._fail(problem)
-        return "started" if status.get("jobStatus") else "starting"
+        if status.get("jobStatus") == "PENDING" and AWAITS_RESOURCES in status.get("message", ""):
+            return "queued"
+        # KubeRay sees a job fail before it marks the RayJob so, and that is then reported with the log.
+        return "started" if status.get("jobStatus") in ("RUNNING", "SUCCEEDED") else "starting"
 
     def _submitters(self) -> list[Json]:
         selector = f"batch.kubernetes.io/job-name={self._name}"
@@ -116,6 +173,11 @@ class _Run:
     def _fail(self, problem: Problem) -> NoReturn:
         # If the job has a cluster of its own that only half started, suspending the job frees its machines.
         stop = {"suspend": True} if "rayClusterSpec" in self._job["spec"] else {}
+        if QUEUE_LABEL in self._job["metadata"].get("labels", {}):
+            try:
+                deactivate_workloads(self._api, self._job)
+            except RayformError as error:
+                log(f"{self._name}: Kueue may start the job again, since its Workload stays active. {error}")
         reported = {"annotations": {REPORTED: "true"}}
         self._api.patch("rayjobs", self._name, {"metadata": reported, "spec": stop})
         raise failure(f"Job {self._name} failed.", problem.cause, problem.fix)

@@ -6,6 +6,7 @@ from pulumi import Input, Output, ResourceOptions
 
 from rayform import spec
 from rayform.dynamic import Step, encode
+from rayform.inputs.arguments import deferred_arguments
 from rayform.inputs.deferred import DeferredPlan
 from rayform.inputs.validation import Block
 from rayform.plan import ServicePlan, serve
@@ -14,8 +15,10 @@ from rayform.targets.common.changes import when_idle
 from rayform.targets.common.deployed import DeployedCluster
 from rayform.targets.common.effects import DesiredState
 from rayform.targets.kubernetes import base, objects
+from rayform.targets.kubernetes.as_running import as_running
 from rayform.targets.kubernetes.connection import kube_connection
 from rayform.targets.kubernetes.live import LiveCluster
+from rayform.targets.kubernetes.scripts import declare_script
 from rayform.targets.kubernetes.target import expectation
 from rayform.targets.kubernetes.upgrade import UpgradeProvider
 from rayform.text import digest
@@ -55,16 +58,31 @@ class RayService(DeployedCluster):
             return str(workloads.release_of(workloads.ray_service(real, "")["spec"]["rayClusterConfig"]))
 
         deferred = DeferredPlan(service, planned)
-        super().__init__("rayform:index:RayService", name, None, opts)
+        super().__init__(
+            "rayform:index:RayService", name, deferred_arguments(deferred, lambda real: real.spec), opts
+        )
         plan, where, child = deferred.draft.cluster, cast(str, namespace), ResourceOptions(parent=self)
         self.access = base.access_to(plan, namespace, kube_connection(self, kubeconfig, context), nodes_boot)
+        deferred = as_running(service, planned, deferred, workloads.ray_service, self.access)
+        self.plan = deferred.draft
         manifest = deferred(lambda real: workloads.ray_service(real, where))
         release = deferred.whole(release_of)
         desired = release.apply(lambda known: DesiredState({spec.HEAD: known}, {}, plan.spec.suspend))
         idle = when_idle(self, plan, desired, self.access.apply(LiveCluster.model_validate))
         supporting = base.SupportingResources(self, name, deferred, namespace, operator_namespace, idle)
-        code = workloads.service_code(deferred.draft, where)
-        needs = supporting.resources + objects.declare_all(name, code, child.merge(base.UNPROTECTED))
+        (script, *code), unprotected = (
+            workloads.service_code(deferred.draft, where),
+            child.merge(base.UNPROTECTED),
+        )
+        needs = [
+            *supporting.resources,
+            declare_script(
+                name, script, None if isinstance(service, ServicePlan) else self.access, unprotected
+            ),
+        ]
+        needs += objects.declare_all(
+            name, [*code, *workloads.disruption_budgets(deferred.draft, where)], unprotected
+        )
         needs += objects.declare_all(name, deferred(lambda real: workloads.ingresses(real, where)), child)
         own = ResourceOptions(parent=self, depends_on=idle.apply(lambda _: needs))
         ray_service = base.ray_object(name, manifest, plan, self.access, own)

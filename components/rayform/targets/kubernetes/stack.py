@@ -12,7 +12,7 @@ from pydantic import SecretStr
 from rayform import spec
 from rayform.plan import ClusterPlan, JobPlan, Plan
 from rayform.plan.kubernetes import manifests, prometheus
-from rayform.targets.common.deployed import DeployedCluster, Deployment
+from rayform.targets.common.deployed import Deployment
 from rayform.targets.kubernetes import objects
 from rayform.targets.kubernetes.api import kubeconfig_location
 from rayform.targets.kubernetes.cluster import RayCluster
@@ -99,7 +99,7 @@ class KubernetesStack:
         clusters = {
             c.name: RayCluster(f"{name}-{c.name}", c, **arguments(*needs_of(c))) for c in plan.clusters
         }
-        services: dict[str, DeployedCluster] = {
+        services = {
             s.name: RayService(f"{name}-{s.name}", s, **arguments(*needs_of(s.cluster)))
             for s in plan.services
         }
@@ -107,4 +107,5 @@ class KubernetesStack:
             name, prometheus.servers(plan, target.namespace), self.options(*self.namespace, *pods_need)
         )
         declared = replace(plan, clusters=tuple(cluster.plan for cluster in clusters.values()))
-        return Deployment({**clusters}, services, job, tuple(servers), plan=declared)
+        declared = replace(declared, services=tuple(service.plan for service in services.values()))
+        return Deployment({**clusters}, {**services}, job, tuple(servers), plan=declared)

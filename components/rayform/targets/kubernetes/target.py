@@ -10,7 +10,7 @@ from rayform import plan as planning
 from rayform import spec
 from rayform.findings import Finding
 from rayform.nested import dig
-from rayform.plan import ClusterPlan, Plan
+from rayform.plan import ClusterPlan, JobPlan, Plan
 from rayform.plan.cost import Cost
 from rayform.plan.kubernetes import manifests, monitoring, prometheus, workloads
 from rayform.plan.kubernetes.rules import cluster as rules
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
     from rayform.plan.expectation import Expectation
     from rayform.targets.common.deployed import Deployment
+    from rayform.targets.common.runs import Runs, Write
     from rayform.verify.access import Access, Progress
     from rayform.verify.report import NodeResult
 
@@ -57,9 +58,13 @@ def render(plan: Plan) -> list[dict[str, Any]]:
     objects += [manifests.ray_cluster(cluster, namespace) for cluster in plan.clusters]
     for service in plan.services:
         objects += [*workloads.service_code(service, namespace), workloads.ray_service(service, namespace)]
-        objects += workloads.ingresses(service, namespace)
+        objects += [
+            *workloads.ingresses(service, namespace),
+            *workloads.disruption_budgets(service, namespace),
+        ]
     for job in plan.jobs:
         objects += [*workloads.job_code(job, namespace), workloads.ray_job(job, namespace)]
+        objects += monitoring.job_monitors(job, namespace)
     return objects
 
 
@@ -102,6 +107,33 @@ def access(stored: Mapping[str, Any]) -> Access:
     from rayform.targets.kubernetes.access import KubernetesAccess
 
     return KubernetesAccess.model_validate(stored)
+
+
+def runs(stored: Mapping[str, Any], job: JobPlan) -> Runs:
+    from rayform.targets.kubernetes.access import KubernetesAccess
+    from rayform.targets.kubernetes.runs import KubernetesRuns
+
+    return KubernetesRuns(KubernetesAccess.model_validate(stored["access"]), job, stored["scheduled"])
+
+
+def pending(stored: Mapping[str, Any]) -> list[str]:
+    from rayform.targets.kubernetes.access import KubernetesAccess
+    from rayform.targets.kubernetes.pending import pending_pods
+
+    return pending_pods(KubernetesAccess.model_validate(stored).all_pods())
+
+
+def machine_prices(plan: Plan, stored: Mapping[str, Any]) -> dict[str, float] | None:
+    return None
+
+
+def write_node_log(
+    cluster: ClusterPlan, stored: Mapping[str, Any], node: str, files: str | None, write: Write
+) -> bool:
+    from rayform.targets.kubernetes.access import KubernetesAccess
+    from rayform.targets.kubernetes.logs import write_pod_log
+
+    return write_pod_log(KubernetesAccess.model_validate(stored), cluster, node, files, write)
 
 
 def quarantine(

@@ -9,6 +9,7 @@ from pulumi import Input, Output, ResourceOptions, dynamic
 from rayform.credentials import Secrets
 from rayform.dynamic import Props, Step, encode
 from rayform.findings import Finding, InvalidStack
+from rayform.inputs.arguments import arguments
 from rayform.plan import ClusterPlan, GroupPlan, ServicePlan, serve
 from rayform.plan.expectation import Expectation
 from rayform.spec.target import LOOPBACK
@@ -89,7 +90,9 @@ class LocalRayCluster(DeployedCluster):
         opts: ResourceOptions,
         service: ServicePlan | None = None,
     ) -> None:
-        super().__init__("rayform:index:LocalRayCluster", name, None, opts)
+        super().__init__(
+            "rayform:index:LocalRayCluster", name, arguments(service.spec if service else plan.spec), opts
+        )
         cluster_id, secrets = ClusterFolder(name, self).home, Secrets(name, plan, self)
         replicas = {group.name: group.replicas.min for group in plan.members}
         desired = DesiredState(revisions(plan, root), replicas, plan.spec.suspend)

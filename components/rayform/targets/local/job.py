@@ -6,6 +6,7 @@ from pulumi import Output, ResourceOptions
 
 from rayform.credentials import Secrets
 from rayform.dynamic import Step, encode
+from rayform.inputs.arguments import arguments
 from rayform.nested import compact
 from rayform.plan import JobPlan
 from rayform.plan import job as jobs
@@ -32,7 +33,7 @@ class LocalRayJob(DeployedJob):
         timeout: float,
         opts: ResourceOptions,
     ) -> None:
-        super().__init__("rayform:index:LocalRayJob", name, None, opts)
+        super().__init__("rayform:index:LocalRayJob", name, arguments(job.spec), opts)
         cluster_id, plan, settings = ClusterFolder(name, self).home, job.cluster, job.spec
         tls = None
         if on:
@@ -67,4 +68,4 @@ class LocalRayJob(DeployedJob):
         }
         run = _Run(RunProvider(), name, props, ResourceOptions(parent=self))
         self.status = Output.unsecret(run.status)
-        self.register_outputs({})
+        self.record(job.name, {"kind": "local", "home": cluster_id, "scheduled": bool(settings.schedule)})

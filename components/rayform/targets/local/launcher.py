@@ -2,19 +2,24 @@
 
 import contextlib
 import json
+import re
 import subprocess
 import sys
 import time
 
-from rayform.dashboard.client import DashboardClient
+from rayform.dashboard import jobs
+from rayform.dashboard.client import AWAITS_RESOURCES, DashboardClient
 from rayform.dashboard.endpoint import Endpoint
 from rayform.dynamic import Props
 from rayform.findings import RayformError, failure
 from rayform.masking import hide, log_tail
 from rayform.polling import poll
+from rayform.targets.common.runs import PENDING_FIX
 from rayform.targets.common.serving import archives
 from rayform.targets.local import folder, node, processes
 from rayform.targets.local.runner import JobRequest, RunState, log_file
+
+_STOP_SECONDS = 20
 
 
 def run(props: Props) -> str:
@@ -22,21 +27,25 @@ def run(props: Props) -> str:
     request = JobRequest.model_validate_json(props["order"])
     hide([request.token])
     earlier = RunState.read(request.cluster_id)
-    # An interrupted update may already have started this run.
-    is_usable = earlier.succeeded or (earlier.succeeded is None and _is_alive(request))
-    if request.schedule or earlier.revision != request.revision or not is_usable:
+    if request.schedule or earlier.revision != request.revision or earlier.succeeded is False:
         stop(props)
-        _start(request, props)
-    return "scheduled" if request.schedule else _wait(request, props["wait"], props["timeout"])
+        _start(request, props, RunState(revision=request.revision))
+    elif earlier.succeeded is None and not _is_alive(request):
+        # The run may have outlived its runner, so a new runner follows it.
+        processes.stop(request.cluster_id)
+        _start(request, props, earlier.model_copy(update={"runs": []}))
+    return "scheduled" if request.schedule else _wait(request, props)
 
 
 def stop(props: Props) -> None:
     request, cluster_id = json.loads(props["order"]), props["home"]
     processes.stop(cluster_id)
     state = RunState.read(cluster_id)
-    if request.get("dashboard") and state.submission and state.succeeded is None:
-        with contextlib.suppress(RayformError):  # A cluster that does not answer runs no job.
-            DashboardClient(Endpoint(request["dashboard"]), request.get("token")).stop(state.submission)
+    if request.get("dashboard") and state.submission and not state.succeeded:
+        # The cluster may be gone. If it only fails to answer, the next run's submitter stops this run.
+        with contextlib.suppress(RayformError):
+            client = DashboardClient(Endpoint(request["dashboard"]), request.get("token"), retries=0)
+            jobs.stop(client, state.submission, _STOP_SECONDS)
     (folder.cluster_folder(cluster_id) / "job.json").unlink(missing_ok=True)
 
 
@@ -44,12 +53,12 @@ def _is_alive(request: JobRequest) -> bool:
     return bool(processes.marked(processes.runner_mark(request.cluster_id)))
 
 
-def _start(request: JobRequest, props: Props) -> None:
+def _start(request: JobRequest, props: Props, state: RunState) -> None:
     if not (request.dashboard or request.nodes):
         raise failure(f"Job {request.name} failed.", "its cluster is suspended", "Remove its `suspend`.")
     folder.store_code(request.cluster_id, archives(props["folders"]))
     folder.store_tls(request.cluster_id, props.get("tls"))
-    RunState(revision=request.revision).write(request.cluster_id)
+    state.write(request.cluster_id)
     command = [sys.executable, "-P", "-m", "rayform.targets.local.runner"]
     env = node.inherited_environment() | {processes.MARK: processes.runner_mark(request.cluster_id)}
     runner = processes.spawn(command, log_file(request.cluster_id), env=env, stdin=subprocess.PIPE)
@@ -58,21 +67,33 @@ def _start(request: JobRequest, props: Props) -> None:
         runner.stdin.write(props["order"].encode())
 
 
-def _wait(request: JobRequest, for_success: bool, timeout: float) -> str:
+def _wait(request: JobRequest, props: Props) -> str:
     """The timeout limits only the job's start."""
     title, file = f"Job {request.name} failed.", log_file(request.cluster_id)
-    deadline = time.monotonic() + timeout
+    deadline = time.monotonic() + props["timeout"]
     for _ in poll(1):
         is_alive, state = _is_alive(request), RunState.read(request.cluster_id)
         log = file.read_text(errors="replace")
         if state.succeeded:
             return "succeeded"
-        if state.succeeded is False or not is_alive:
+        if state.succeeded is False:
             fix = "Correct the job. The next `pulumi up` runs it again."
             raise failure(title, f"see {file}\n{log_tail(log)}", fix)
-        has_started = f"Submitted as {state.submission}." in log
-        if has_started and not for_success:
-            return "started"
-        if not has_started and time.monotonic() > deadline:
+        if not is_alive:
+            fix = "Run `pulumi up` again. It follows that run, and starts no second one beside it."
+            raise failure(f"Job {request.name} may still be running.", f"see {file}\n{log_tail(log)}", fix)
+        said = dict(re.findall(rf"^Run {re.escape(state.submission)} is (\w+)(.*)", log, re.MULTILINE))
+        is_queued = AWAITS_RESOURCES in said.get("PENDING", "")
+        # A runner that an earlier release has started keeps no runs, and says only this.
+        if not state.runs and f"Submitted as {state.submission}." in log:
+            said["RUNNING"] = ""
+        if "RUNNING" in said or is_queued:
+            if not props["wait"]:
+                return "started" if "RUNNING" in said else "queued"
+        elif time.monotonic() > deadline:
             break
-    raise failure(title, "it did not start in time", "Raise `verify.timeout`, if it only needs longer.")
+    stop(props)
+    for record in state.runs[-1:]:
+        record.status, record.message = "failed", "it did not start in time"
+    state.model_copy(update={"succeeded": False}).write(request.cluster_id)
+    raise failure(title, f"it did not start in time\n{log_tail(log)}", PENDING_FIX)

@@ -23,7 +23,7 @@ from rayform.plan.kubernetes.pods import secrets_revision
 from rayform.polling import poll
 from rayform.scripts.slurm_node import START_TRIES, TIMED_OUT, has_given_up, raylet_error
 from rayform.spec.target import LOOPBACK
-from rayform.targets.local import processes
+from rayform.targets.local import leftovers, processes
 from rayform.targets.local.folder import cluster_folder, ensure_folder, tls_variables
 from rayform.targets.local.interpreter import interpreter
 from rayform.targets.local.rules import address_of
@@ -103,7 +103,7 @@ def binding(host: str, ray_version: str, env: Mapping[str, str]) -> dict[str, st
 
 
 def log_tail(cluster_id: str, group: str, index: int) -> str:
-    log = _log_file(cluster_id, group, index)
+    log = log_file(cluster_id, group, index)
     return printable(masking.log_tail(log.read_text(errors="replace"), lines=8)) if log.exists() else ""
 
 
@@ -114,7 +114,7 @@ def hide_secrets(cluster_id: str, names: Collection[str]) -> None:
         masking.hide(env.get(name) for name in (*names, *env.get(SECRET_NAMES, "").split()))
 
 
-def _log_file(cluster_id: str, group: str, index: int) -> Path:
+def log_file(cluster_id: str, group: str, index: int) -> Path:
     return cluster_folder(cluster_id) / f"{group}-{index}.log"
 
 
@@ -158,6 +158,7 @@ def start(
         if "temp-dir" in node.options or is_old(node.ray_version):
             fcntl.flock(lock, fcntl.LOCK_EX)
         _launch(cluster_id, node, options, env)
+    leftovers.record(cluster_id, own_mark)
     return ports
 
 
@@ -174,7 +175,7 @@ def _without_spaces(node: NodeSpec, folder: Path) -> NodeSpec:
 
 def _launch(cluster_id: str, node: NodeSpec, options: dict[str, str], env: dict[str, str]) -> None:
     command = [node.python, "-u", "-c", _LAUNCHER, node.host, "start", "--log-color=false"]
-    command, log = command + start_arguments(options), _log_file(cluster_id, node.group, node.index)
+    command, log = command + start_arguments(options), log_file(cluster_id, node.group, node.index)
     fix = "Correct the group's `rayStartParams`, `env` or sizes."
     for _ in range(START_TRIES):
         started = time.monotonic()

@@ -21,9 +21,11 @@ class HomeProvider(Provider):
         return {"home": secrets.token_hex(5)}
 
     def delete(self, _id: str, _props: Props) -> None:
+        from rayform.targets.local import leftovers
         from rayform.targets.local.folder import cluster_folder
 
         processes.stop(_props["home"])
+        leftovers.remove(_props["home"])
         shutil.rmtree(cluster_folder(_props["home"]), ignore_errors=True)
 
 

@@ -6,6 +6,7 @@ It submits with the same script as a RayJob's submitter. That script uses Ray's 
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -18,9 +19,12 @@ from cronsim import CronSim
 from pydantic import BaseModel, Field
 
 from rayform.findings import RayformError
+from rayform.targets.common.runs import Run, status_of
 from rayform.targets.local import node, processes
 from rayform.targets.local.folder import cluster_folder
 from rayform.text import script
+
+_RUNS_KEPT = 20
 
 
 class JobRequest(BaseModel, defer_build=True):
@@ -37,12 +41,20 @@ class JobRequest(BaseModel, defer_build=True):
     """The nodes of the job's own cluster, the head first, each with its secret variables."""
 
 
+class RunRecord(Run, defer_build=True):
+    offset: int
+    """Where the run's output starts in the log file."""
+
+
 class RunState(BaseModel, defer_build=True):
     """The state of the latest run, which the runner keeps in a file for the provider to read."""
 
     revision: str = ""
     submission: str = ""
     succeeded: bool | None = None
+    """It is None until the run's end is known."""
+    runs: list[RunRecord] = []
+    """The last runs, with this one at the end."""
 
     @classmethod
     def read(cls, cluster_id: str) -> "RunState":
@@ -68,8 +80,14 @@ def _start_cluster(request: JobRequest) -> str:
 
 
 def _run_once(request: JobRequest) -> None:
-    state = RunState(revision=request.revision, submission=f"{request.name}-{time.time_ns() // 10**6}")
+    state, log = RunState.read(request.cluster_id), log_file(request.cluster_id)
+    # A run whose end nobody has seen is followed again, and submitted only if the cluster does not have it.
+    if request.schedule or state.succeeded is not None or not state.submission:
+        state.submission = f"{request.name}-{time.time_ns() // 10**6}"
+    record = RunRecord(id=state.submission, status="running", started=time.time(), offset=log.stat().st_size)
+    state.succeeded, state.runs = None, [*state.runs[1 - _RUNS_KEPT :], record]
     state.write(request.cluster_id)
+    was_killed = False
     try:
         env = {
             "RAYFORM_JOB": json.dumps(request.body),
@@ -79,12 +97,19 @@ def _run_once(request: JobRequest) -> None:
             "RAY_AUTH_TOKEN": request.token or "",
             "no_proxy": "*",
         }
-        subprocess.run([sys.executable, "-P", "-c", script("submit.py")], env=os.environ | env, check=False)
+        command = [sys.executable, "-P", "-c", script("submit.py")]
+        was_killed = subprocess.run(command, env=os.environ | env, check=False).returncode < 0
     except RayformError as error:
         print(error, flush=True)
     for spec, _ in reversed(request.nodes):
         processes.stop(processes.node_mark(request.cluster_id, spec.group, spec.index))
-    state.succeeded = log_file(request.cluster_id).read_bytes().endswith(b"The job ended as SUCCEEDED\n")
+    ending = re.search(rb"The job ended as (\w+)\n\Z", log.read_bytes()[record.offset :])
+    record.status, record.ended = status_of(ending[1].decode() if ending else ""), time.time()
+    # A submitter that was killed has not seen the end either, unless the job's own cluster has gone with it.
+    if not request.nodes and (record.status == "unknown" or was_killed):
+        record.status = "unknown"
+    else:
+        state.succeeded = record.status == "succeeded"
     state.write(request.cluster_id)
 
 

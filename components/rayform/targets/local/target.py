@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from rayform.plan.expectation import Expectation
     from rayform.targets.common.deployed import DeployedCluster, Deployment
+    from rayform.targets.common.runs import Runs, Write
     from rayform.verify.access import Access, Progress
     from rayform.verify.report import NodeResult
 
@@ -94,6 +95,34 @@ def access(stored: Mapping[str, Any]) -> Access:
     from rayform.targets.local.access import LocalAccess
 
     return LocalAccess.model_validate(stored)
+
+
+def runs(stored: Mapping[str, Any], job: JobPlan) -> Runs:
+    from rayform.targets.local.runs import LocalRuns
+
+    return LocalRuns.model_validate(stored)
+
+
+def pending(stored: Mapping[str, Any]) -> list[str]:
+    return []
+
+
+def machine_prices(plan: Plan, stored: Mapping[str, Any]) -> dict[str, float] | None:
+    return None
+
+
+def write_node_log(
+    cluster: ClusterPlan, stored: Mapping[str, Any], node: str, files: str | None, write: Write
+) -> bool:
+    """The log of `ray start`, for a node that is named like `cpu-0`."""
+    from rayform.targets.local.node import log_file
+
+    names = {f"{g.name}-{index}": (g.name, index) for g in cluster.members for index in range(g.replicas.min)}
+    found = names.get(node) or names.get(f"{node}-0")
+    if not found or not (file := log_file(stored["home"], *found)).exists():
+        return False
+    write(file.read_text(errors="replace"))
+    return True
 
 
 def quarantine(

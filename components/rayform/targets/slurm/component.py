@@ -8,6 +8,7 @@ from pulumi import Output, ResourceOptions, dynamic
 
 from rayform.credentials import Secrets
 from rayform.dynamic import Step, encode
+from rayform.inputs.arguments import arguments
 from rayform.plan import ClusterPlan, JobPlan, Plan, ServicePlan, serve
 from rayform.plan import job as jobs
 from rayform.plan.slurm import batch
@@ -78,7 +79,9 @@ class SlurmRayCluster(DeployedCluster):
         opts: ResourceOptions,
         service: ServicePlan | None = None,
     ) -> None:
-        super().__init__("rayform:index:SlurmRayCluster", name, None, opts)
+        super().__init__(
+            "rayform:index:SlurmRayCluster", name, arguments(service.spec if service else plan.spec), opts
+        )
         inputs, suspend = _AllocationInputs(name, plan, timeout, self), plan.spec.suspend
         self.allocation, self.token, self.expectation = inputs.allocation, inputs.token, expectation(plan)
         connection = inputs.allocation.apply(
@@ -134,7 +137,7 @@ class SlurmRayJob(DeployedJob):
     def __init__(
         self, name: str, job: JobPlan, on: SlurmRayCluster | None, timeout: float, opts: ResourceOptions
     ) -> None:
-        super().__init__("rayform:index:SlurmRayJob", name, None, opts)
+        super().__init__("rayform:index:SlurmRayJob", name, arguments(job.spec), opts)
         source = on or _AllocationInputs(name, job.cluster, timeout, self)
         entrypoint, runtime_env = jobs.entrypoint(job, job.spec.retries), jobs.runtime_env(job, "")
         props = {
@@ -143,13 +146,15 @@ class SlurmRayJob(DeployedJob):
             "request": encode({"entrypoint": entrypoint, "runtime_env": runtime_env}),
             "folder": job.spec.folder,
             "wait": job.spec.wait,
+            "timeout": timeout,
             "allocation": source.allocation,
             "token": source.token,
             "order": source.request if isinstance(source, _AllocationInputs) else None,
             "status": None,
         }
         self.status = _Run(RunProvider(), name, props, ResourceOptions(parent=self)).status
-        self.register_outputs({})
+        where = {"allocation": source.allocation.apply(json.loads), "token": source.token, "owns": job.owns}
+        self.record(job.name, {"kind": "slurm", "name": job.name, **where})
 
 
 def declare_stack(name: str, plan: Plan, parent: pulumi.Resource) -> Deployment:

@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from rayform import plan as planning
 from rayform import spec
-from rayform.plan import ClusterPlan, Plan
+from rayform.plan import ClusterPlan, JobPlan, Plan
 from rayform.plan.rules.unsupported import PEERING, POD_KEYS, TLS, Unsupported
 from rayform.plan.sizing import Fit, Need
 from rayform.plan.slurm import batch
 from rayform.plan.slurm.rules import findings
-from rayform.targets.local.target import cost, expectation
+from rayform.targets.local.target import cost, expectation, machine_prices
 
 if TYPE_CHECKING:
     import pulumi
 
     from rayform.targets.common.deployed import Deployment
+    from rayform.targets.common.runs import Runs, Write
     from rayform.verify.access import Access, Progress
     from rayform.verify.report import NodeResult
 
 # These functions of the protocol are defined elsewhere.
-__all__ = ["cost", "expectation", "findings"]
+__all__ = ["cost", "expectation", "findings", "machine_prices"]
 
 
 def resolve(stack: spec.Stack, root: Path) -> Plan:
@@ -65,6 +67,33 @@ def access(stored: Mapping[str, Any]) -> Access:
     from rayform.targets.slurm.access import SlurmAccess
 
     return SlurmAccess.model_validate(stored)
+
+
+def runs(stored: Mapping[str, Any], job: JobPlan) -> Runs:
+    from rayform.targets.slurm.runs import SlurmRuns
+
+    return SlurmRuns.model_validate(stored)
+
+
+def pending(stored: Mapping[str, Any]) -> list[str]:
+    from rayform.targets.slurm.access import SlurmAccess
+
+    found = SlurmAccess.model_validate(stored).allocation.look()
+    return [f"job {found.id} is queued: {found.reason}"] if found and found.state != "RUNNING" else []
+
+
+def write_node_log(
+    cluster: ClusterPlan, stored: Mapping[str, Any], node: str, files: str | None, write: Write
+) -> bool:
+    """The log of the batch job, which all nodes share."""
+    from rayform.targets.slurm.access import SlurmAccess
+
+    own = SlurmAccess.model_validate(stored)
+    if not own.job or node not in (group.name for group in cluster.members):
+        return False
+    own.allocation.hide_secrets()
+    write(own.allocation.login.run(f"cat {shlex.quote(own.allocation.log(own.job))}"))
+    return True
 
 
 def quarantine(

@@ -71,7 +71,7 @@ def check_nodes(cluster: Cluster) -> Result:
     short = {name for name, group in cluster.groups.items() if seen[name] < group.min}
     dead = [Node(info) for info in ray.nodes() if not info["Alive"]]
     faults += [f"Ray lists {node} as dead: {_death(node)}" for node in dead[::-1] if node.label in short]
-    fix = "Read the group's log, and restart a node that hangs. If the stack has changed, run `pulumi up`."
+    fix = "Restart a node that hangs: see `rayform logs STACK NODE`. After an edit, run `pulumi up`."
     return conclude(expected, faults, summary, fix)
 
 
@@ -83,7 +83,7 @@ def check_tasks(cluster: Cluster) -> Result:
     faults += [
         node.result("fail", fault) for node in cluster.answering if (fault := node.facts["agent_fault"])
     ]
-    fix = "Read Ray's logs on that node, or take it out with `rayform verify STACK --quarantine`."
+    fix = "See `rayform logs STACK NODE`, or take the node out with `rayform verify STACK --quarantine`."
     seen = f"ran on {count(len(cluster.sample), 'node')}{cluster.sample_note}"
     return conclude_on_nodes("a task on every node", faults, seen, fix)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 import urllib.error
 import urllib.request
@@ -15,7 +16,12 @@ SETTLE_SECONDS = 8
 def _ask(base: str, probe: dict[str, Any]) -> str | None:
     body = probe["body"].encode() if "body" in probe else None
     url = base + quote(probe["path"], safe="/?&=%+:@,;")
+    secret = {
+        name: os.environ[variable].strip() for name, variable in probe.get("secret_headers", {}).items()
+    }
     request = urllib.request.Request(url, body, probe["headers"], method=probe["method"])
+    for name, value in secret.items():
+        request.add_unredirected_header(name, value)
     asked = f"{probe['method']} {probe['path']}"
     try:
         try:

@@ -16,7 +16,7 @@ def _run(check: Check, cluster: Cluster, results: dict[str, Result]) -> Result:
     try:
         return CHECKS[check](cluster)
     except Exception as error:
-        return Result("fail", "the check runs to its end", cause(error), "Read the head's Ray logs.")
+        return Result("fail", "the check runs to its end", cause(error), "See `rayform logs STACK head`.")
 
 
 def run_checks(

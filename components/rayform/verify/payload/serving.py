@@ -19,7 +19,7 @@ def check_probes(cluster: Cluster) -> Result:
         return Result("skipped", expected, "no application has a `probe`")
     if not (url := cluster.plan.serve_url):
         return Result("skipped", expected, "a dashboard's address does not show where Serve listens")
-    fix = "Read the application's log, and check the Service's endpoints."
+    fix = "`rayform logs STACK APPLICATION` prints the traceback. Check the Service's endpoints too."
     return conclude(expected, faults_at(url, probes), f"{', '.join(probes)} at {url}", fix)
 
 

@@ -26,12 +26,20 @@ LONGEST_SCHEDULED_NAME = 36
 def findings(plan: Plan, target: spec.KubernetesTarget) -> Iterator[Finding]:
     if isinstance(target.kubeconfig, str) and "\n" in target.kubeconfig:
         message = "This is a kubeconfig's content, in plain text."
-        fix = "Give its path, or store it with `pulumi config set --secret --path target.kubeconfig`."
+        fix = "Give its path, or store it with `pulumi config set --secret --path rayform:target.kubeconfig`."
         yield Finding("plain-kubeconfig", ("target", "kubeconfig"), message, fix)
     oldest = versions.KUBERAY_WITH_TOKEN_SECRET
     if Version(target.operator.version) < oldest:
         path = ("target", "operator", "version")
         yield Finding("old-operator", path, f"rayform needs KubeRay {oldest} or later.", "Raise the version.")
+    elif Version(target.operator.version) < versions.KUBERAY_WITH_TIME_ZONE:
+        needs = {
+            (*job.path, "timeZone"): job.spec.schedule and job.spec.time_zone != "UTC" for job in plan.jobs
+        }
+        needs |= {(*each.cluster.path, "suspend"): each.cluster.spec.suspend for each in plan.services}
+        for place in (place for place, is_set in needs.items() if is_set):
+            message = f"KubeRay has this only from {versions.KUBERAY_WITH_TIME_ZONE} on."
+            yield Finding("old-operator", place, message, "Raise the target's `operator.version`.")
     scale, operator = Scale.of(plan.all_clusters), target.operator
     if scale.is_large and operator.install and "resources" not in operator.values:
         message = f"The operator's chart is sized for {CHART_PODS} Ray pods, and this stack can have more."

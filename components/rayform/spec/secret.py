@@ -1,0 +1,28 @@
+"""A value that may be plain text, a Pulumi secret, or a key of a Kubernetes Secret."""
+
+from typing import Annotated, Any
+
+from pydantic import Discriminator, Tag
+
+from rayform.spec import values as v
+from rayform.spec.model import Model
+
+
+class SecretKey(Model):
+    """A key of a Secret that exists in the stack's namespace. Only the kubelet needs to read it."""
+
+    secret: v.ObjectName
+    """The Secret's name."""
+    key: Annotated[
+        v.Text, v.shaped(r"[-.\w]+", "a key of a Secret", "Use letters, digits, '-', '_' and '.'.")
+    ]
+    """The key that holds the value."""
+
+
+def _kind(value: Any) -> str:
+    return "[block]" if isinstance(value, dict | SecretKey) else "[name]"
+
+
+MaybeSecret = Annotated[
+    Annotated[v.SecretOrText, Tag("[name]")] | Annotated[SecretKey, Tag("[block]")], Discriminator(_kind)
+]
