@@ -154,6 +154,8 @@ KINDS = [
         _arn("capacity-reservation"),
         force_new="instanceType instancePlatform availabilityZone instanceMatchCriteria",
     ),
+    # Its `builtOn` is the type of EKS's AMI whose drivers it has.
+    Kind("Ami", "ami", defaults={"architecture": "x86_64", "rootDeviceName": "/dev/xvda"}),
     LaunchTemplate(
         "LaunchTemplate",
         "lt",

@@ -47,6 +47,7 @@ class Cluster(Kind):
         group = {"id": cloud.new_id("sg"), "name": f"eks-cluster-sg-{name}", "vpcId": config["vpcId"]}
         config["clusterSecurityGroupId"] = cloud.put("SecurityGroup", group)["id"]
         config.setdefault("publicAccessCidrs", ["0.0.0.0/0"])
+        cluster.setdefault("kubernetesNetworkConfig", {"serviceIpv4Cidr": "172.20.0.0/16"})
         server = cloud.state["kubernetes"] or _NO_API_SERVER
         cluster.update(endpoint=server["endpoint"], certificateAuthority={"data": server["authority"]})
         cluster.update(status="ACTIVE", version=cluster.get("version", "1.36"))

@@ -56,7 +56,7 @@ def launch(cloud, group):
         "group": group["id"],
         "groupName": group["nodeGroupName"],
         "type": chosen,
-        "amiType": group["amiType"],
+        "amiType": cloud.get("Ami", data["imageId"])["builtOn"] if "imageId" in data else group["amiType"],
         "region": subnet["region"],
         "zone": subnet["availabilityZone"],
         "zoneId": subnet["availabilityZoneId"],

@@ -75,6 +75,7 @@ LOOKUPS = {
     "getSessionContext": _session_context,
     "getServiceQuota": _quota,
     "getVpc": _vpc,
+    "getAmi": lambda cloud, args: _read(cloud, "Ami", *args["filters"][0]["values"]),
     "getGroup": _autoscaling_group,
     "getSubnet": lambda cloud, args: _read(cloud, "Subnet", args["id"]),
     "getLaunchTemplate": lambda cloud, args: _read(

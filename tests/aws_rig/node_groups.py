@@ -4,6 +4,7 @@ import math
 import re
 
 from tests.aws_rig import hardware, instances
+from tests.aws_rig.bootstrap import Bootstrap
 from tests.aws_rig.cloud import AwsError, WaitFailed
 from tests.aws_rig.eks import add_access_entry, invalid, minor
 from tests.aws_rig.kind import Kind
@@ -52,6 +53,16 @@ def _check_machines(cloud, group):
             raise invalid(f"{name} supports {machine.most_efas} EFA interfaces, not {efas}.")
 
 
+def _can_join(cluster, instance):
+    """EKS tells its own AMI where the cluster is. On any other, nodeadm has only the user data."""
+    return "imageId" not in instance["template"] or Bootstrap.of(instance).node_config.get("cluster") == {
+        "name": cluster["name"],
+        "apiServerEndpoint": cluster["endpoint"],
+        "certificateAuthority": cluster["certificateAuthority"]["data"],
+        "cidr": cluster["kubernetesNetworkConfig"]["serviceIpv4Cidr"],
+    }
+
+
 def _roll(cloud, group, reason, minutes):
     """Replaces every node. By default new nodes start first, and with MINIMAL old ones stop first."""
     old, config = cloud.instances(group=group["id"]), group["updateConfig"]
@@ -87,8 +98,8 @@ class NodeGroup(Kind):
         if not re.fullmatch("[0-9A-Za-z][-_0-9A-Za-z]*", name):
             raise invalid("The nodegroup name parameter contains invalid characters.")
         is_custom = "imageId" in instances.template_data(cloud, group)
-        if is_custom and "version" in group:
-            raise invalid("You cannot specify kubernetes version when using an image id.")
+        if is_custom and {"version", "amiType", "releaseVersion"} & group.keys():
+            raise invalid("You cannot specify a version or an AMI type when using an image id.")
         group.setdefault("amiType", "CUSTOM" if is_custom else "AL2023_x86_64_STANDARD")
         group.setdefault("capacityType", "ON_DEMAND")
         group.setdefault("updateConfig", {"maxUnavailable": 1})
@@ -108,6 +119,8 @@ class NodeGroup(Kind):
         has_cni = cluster["bootstrapSelfManagedAddons"] or cloud.find("Addon", f"{cluster['id']}:vpc-cni")
         if not failure and not has_cni and cloud.instances(group=group["id"]):
             failure = "NodeCreationFailure: Unhealthy nodes in the kubernetes cluster"
+        if not failure and not all(_can_join(cluster, one) for one in cloud.instances(group=group["id"])):
+            failure = "NodeCreationFailure: Instances failed to join the kubernetes cluster"
         # EKS does not check that the instances of a Capacity Block launch or join.
         has_failed = failure and group["capacityType"] != "CAPACITY_BLOCK"
         group["status"] = "CREATE_FAILED" if has_failed else "ACTIVE"
@@ -130,6 +143,8 @@ class NodeGroup(Kind):
     def _update_version(self, cloud, live, changes, minutes):
         if live["capacityType"] == "CAPACITY_BLOCK" and live["scalingConfig"]["desiredSize"]:
             raise invalid("The desired size of a Capacity Block node group must be 0 for a version update.")
+        if live["amiType"] == "CUSTOM" and "version" in changes:
+            raise invalid("You cannot specify the field kubernetesVersion when using custom AMIs.")
         newest = minor(cloud.get("Cluster", live["clusterName"])["version"])
         if not minor(live["version"]) <= minor(changes.get("version", live["version"])) <= newest:
             raise invalid("A node group can be neither rolled back nor newer than its cluster.")

@@ -37,7 +37,21 @@ class Lustre(Kind):
             raise AwsError("BadRequest", "The storage capacity must be 1200 or a multiple of 2400.")
 
 
+class Link(Kind):
+    def created(self, cloud, link):
+        cloud.get("LustreFileSystem", link["fileSystemId"])
+        cloud.get("Bucket", link["dataRepositoryPath"].split("/")[2])
+
+
 KINDS = [
+    Link(
+        "DataRepositoryAssociation",
+        "dra",
+        force_new="fileSystemId fileSystemPath dataRepositoryPath",
+        sticky="s3.autoExportPolicy s3.autoImportPolicy",
+        unique="fileSystemId fileSystemPath",
+        conflict="BadRequest",
+    ),
     Kind(
         "Bucket",
         "{bucket}",
@@ -45,8 +59,10 @@ KINDS = [
         force_new="bucket",
         auto_name="bucket",
         conflict="BucketAlreadyOwnedByYou",
-        takes_along="BucketPublicAccessBlock BucketLifecycleConfiguration",
+        takes_along="BucketPublicAccessBlock BucketLifecycleConfiguration "
+        "BucketServerSideEncryptionConfiguration",
     ),
+    Kind("BucketServerSideEncryptionConfiguration", "{bucket}", force_new="bucket", taggable=False),
     Kind("BucketLifecycleConfiguration", "{bucket}", force_new="bucket", taggable=False),
     Kind("BucketPublicAccessBlock", "{bucket}", force_new="bucket", taggable=False),
     Kind(

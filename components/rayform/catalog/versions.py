@@ -41,6 +41,7 @@ CHARTS = {
     "aws-efs-csi-driver": ("https://kubernetes-sigs.github.io/aws-efs-csi-driver", "4.4.1"),
     "aws-fsx-csi-driver": ("https://kubernetes-sigs.github.io/aws-fsx-csi-driver", "1.17.0"),
     "aws-load-balancer-controller": ("https://aws.github.io/eks-charts", "3.5.0"),
+    "aws-mountpoint-s3-csi-driver": ("https://awslabs.github.io/mountpoint-s3-csi-driver", "2.7.0"),
     "cluster-autoscaler": ("https://kubernetes.github.io/autoscaler", "9.59.0"),
     "neuron-helm-chart": ("oci://public.ecr.aws/neuron", "1.10.0"),
     "nvidia-device-plugin": ("https://nvidia.github.io/k8s-device-plugin", "0.20.0"),

@@ -46,14 +46,28 @@ def check(stack: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("stack")
+@click.option(
+    "--cloud", is_flag=True, help="Print the IAM roles, security groups and launch templates instead."
+)
 @json_option
-def render(stack: str, as_json: bool) -> None:
+def render(stack: str, cloud: bool, as_json: bool) -> None:
     """Print the Kubernetes objects that a stack deploys.
 
     Secrets and the operator's chart are left out. For a Slurm stack, the command prints the batch script of
     each cluster.
     """
-    plan = checking.valid_plan(stackfile.load(stack))
+    source = stackfile.load(stack)
+    plan = checking.valid_plan(source)
+    if cloud:
+        if plan.target.kind != "aws":
+            raise click.UsageError(f"--cloud is for the aws target, and this stack's is {plan.target.kind}.")
+        from rayform.targets.aws.target import render_cloud
+
+        found = render_cloud(plan, source.root, source.stack)
+        click.echo(
+            json.dumps({"resources": found}, indent=2) + "\n" if as_json else to_yaml(*found), nl=False
+        )
+        return
     objects = targets.of(plan.target.kind).render(plan)
     if isinstance(objects, dict):
         click.echo(json.dumps({"scripts": objects}, indent=2) if as_json else "\n".join(objects.values()))

@@ -57,7 +57,10 @@ def layout(model: spec.Llm, group: GroupPlan) -> Layout:
 
 def shared_cache(model: spec.Llm, cluster: ClusterPlan, group: GroupPlan) -> str | None:
     """The folder for the weights, if it is not on the node's own disk."""
-    writable = (path for path, mount in sorted(cluster.spec.mounts.items()) if not mount.read_only)
+    # Hugging Face's cache renames and links files, which a mounted bucket cannot do.
+    buckets = cluster.target.mounted_buckets if isinstance(cluster.target, spec.AwsTarget) else ()
+    mounts = sorted(cluster.spec.mounts.items())
+    writable = (path for path, mount in mounts if not mount.read_only and mount.claim not in buckets)
     derived = (f"{path.rstrip('/')}/huggingface" for path in (*writable, *sorted(group.spec.disks)))
     return model.cache or group.env.get("HF_HOME") or next(derived, None)
 

@@ -1,25 +1,30 @@
 """The `aws` target: a VPC, EKS and pools of EC2 instances."""
 
 from ipaddress import IPv4Network
-from typing import Annotated, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
 from rayform.catalog import versions
 from rayform.spec import values as v
+from rayform.spec.aws_iam import Iam
+from rayform.spec.aws_names import (
+    Ami,
+    BucketName,
+    KeyArn,
+    OneOrMore,
+    PolicyArn,
+    SecurityGroup,
+    Zone,
+    id_of,
+)
+from rayform.spec.aws_storage import SMALLEST_LUSTRE, Bucket, Filesystem, LogBucket
 from rayform.spec.group import Replicas
 from rayform.spec.model import Model, Raw
 from rayform.spec.target import Operator
 
-T = TypeVar("T")
-SMALLEST_LUSTRE = 1200 * v.GI
-
-
-def _distinct(items: tuple[T, ...]) -> tuple[T, ...]:
-    return tuple(dict.fromkeys(items))
-
-
-OneOrMore = Annotated[v.OneOrMore[T], AfterValidator(_distinct)]
+# Programs import these from here too.
+__all__ = ["SMALLEST_LUSTRE", "Bucket", "BucketName", "Filesystem", "LogBucket", "OneOrMore", "Zone"]
 
 
 def _cidr(text: str) -> str:
@@ -29,17 +34,7 @@ def _cidr(text: str) -> str:
         raise v.refuse(f"This is not an IPv4 range: {error}.", "Write it like 10.0.0.0/16.") from None
 
 
-def _id(prefix: str) -> AfterValidator:
-    return v.shaped(f"{prefix}-[0-9a-f]+", f"the ID of a {prefix}", f"Write it like {prefix}-0a1b2c3d.")
-
-
 Cidr = Annotated[v.Text, AfterValidator(_cidr)]
-Zone = Annotated[
-    v.Text,
-    v.shaped(
-        "[a-z]+[0-9]-az[1-7]", "a zone ID", "Write it like use1-az6: zone names differ between accounts."
-    ),
-]
 TypeName = Annotated[
     v.Text, v.shaped(r"[a-z][-a-z0-9]*\.[-a-z0-9]+", "an instance type", "Write it like m7i.large.")
 ]
@@ -50,10 +45,6 @@ PoolName = Annotated[
         "a valid name",
         "Use at most 20 lower-case letters, digits and '-'.",
     ),
-]
-BucketName = Annotated[
-    v.Text,
-    v.shaped("[a-z0-9][-.a-z0-9]{1,61}[a-z0-9]", "a bucket's name", "Give the name alone, without s3://."),
 ]
 Capacity = Literal["on-demand", "spot", "reservation", "capacity-block"]
 AddonName = Literal[
@@ -69,6 +60,7 @@ ChartName = Literal[
     "aws-efs-csi-driver",
     "aws-fsx-csi-driver",
     "aws-load-balancer-controller",
+    "aws-mountpoint-s3-csi-driver",
     "cluster-autoscaler",
     "neuron-helm-chart",
     "nvidia-device-plugin",
@@ -98,7 +90,7 @@ class Budget(Model):
 class ExistingSubnet(Model):
     """A private subnet of an existing VPC."""
 
-    id: Annotated[v.Text, _id("subnet")]
+    id: Annotated[v.Text, id_of("subnet")]
     """The subnet's ID."""
     cidr: Cidr | None = None
     """The subnet's address range. With it, the preview can check that the subnet has enough addresses for the
@@ -108,7 +100,7 @@ class ExistingSubnet(Model):
 class ExistingVpc(Model):
     """A VPC that you manage yourself."""
 
-    vpc: Annotated[v.Text, _id("vpc")]
+    vpc: Annotated[v.Text, id_of("vpc")]
     """The VPC's ID."""
     subnets: dict[Zone, ExistingSubnet]
     """One private subnet for each zone that the stack uses, by zone ID."""
@@ -130,6 +122,38 @@ class Network(Model):
     """A VPC to use instead of creating one."""
 
 
+def _not_rayforms(name: str) -> str:
+    if name in get_args(AddonName):
+        raise v.refuse("rayform installs this add-on when it is needed.", "Give its version under `addons`.")
+    return name
+
+
+class Addon(Model):
+    """An EKS add-on that rayform does not need itself."""
+
+    version: v.Text | None = None
+    """The add-on's version. By default it is the one that EKS chooses when the add-on is created."""
+    values: Raw = {}
+    """The add-on's configuration values."""
+    service_account: v.ObjectName | None = None
+    """The name of the add-on's service account, which gets the `policies` through Pod Identity."""
+    policies: OneOrMore[PolicyArn] = ()
+    """The ARNs of the IAM policies that the add-on needs."""
+
+    @model_validator(mode="after")
+    def _has_an_account(self) -> Self:
+        if bool(self.service_account) != bool(self.policies):
+            raise v.refuse("`serviceAccount` and `policies` go together.", "Give both, or neither.")
+        return self
+
+
+ExtraAddon = Annotated[
+    v.Text,
+    v.shaped(r"[a-z0-9][-\w]*", "an add-on's name", "Write it like metrics-server."),
+    AfterValidator(_not_rayforms),
+]
+
+
 class Eks(Model):
     """The EKS cluster of an `aws` stack."""
 
@@ -147,6 +171,13 @@ class Eks(Model):
     it."""
     addons: dict[AddonName, v.Text] = {}
     """The version of each EKS add-on, by name, instead of the version that rayform pins."""
+    extra_addons: dict[ExtraAddon, Addon] = {}
+    """Further EKS add-ons, by name."""
+    secrets_key: KeyArn | None = None
+    """The KMS key that encrypts Kubernetes Secrets. By default rayform creates one. It cannot change after
+    the first deploy."""
+    security_groups: OneOrMore[SecurityGroup] = ()
+    """The IDs of further security groups for the control plane's network interfaces."""
     existing: v.Text | None = None
     """The name of an EKS cluster to add the pools to, instead of creating one. It needs `network.existing`
     too."""
@@ -173,6 +204,33 @@ class Taint(Model):
     """What the taint does to pods that do not tolerate it."""
 
 
+def _fits_user_data(script: str) -> str:
+    if len(script.encode()) > 8192:
+        fix = "Keep the script under 8 KiB, and have it download the rest."
+        raise v.refuse("EC2 limits user data, and rayform and EKS need their part of it.", fix)
+    return script
+
+
+UserData = Annotated[
+    v.Text,
+    v.shaped(r"(?s)#!.*", "a script", "Start it with a line such as #!/bin/sh."),
+    AfterValidator(_fits_user_data),
+]
+
+
+class Machines(Model):
+    """Settings for the nodes of every pool, including the pools that rayform adds."""
+
+    ami: Ami | None = None
+    """The `ami` of each pool that names none, and has x86 CPUs and no accelerators."""
+    user_data: UserData | None = None
+    """The `userData` of each pool that has none."""
+    disk_key: KeyArn | None = None
+    """The `diskKey` of each pool that names none, and the KMS key of the EBS volumes of claims."""
+    security_groups: OneOrMore[SecurityGroup] = ()
+    """The IDs of security groups that every node gets, beside those of its pool."""
+
+
 class AwsPool(Model):
     """A set of EC2 instances of one size, which rayform creates as EKS managed node groups."""
 
@@ -189,7 +247,7 @@ class AwsPool(Model):
     interfaces and the pods' devices, and the gate runs an all-reduce over EFA."""
     capacity: Annotated[OneOrMore[Capacity], Field(min_length=1)] = ("on-demand",)
     """How the instances are bought. If you give a list, the autoscaler tries its entries in order."""
-    reservation: Annotated[v.Text, _id("cr")] | None = None
+    reservation: Annotated[v.Text, id_of("cr")] | None = None
     """The ID of the capacity reservation or Capacity Block, for a `capacity` of `reservation` or
     `capacity-block`."""
     strategy: Literal["single", "split", "waterfall"] | None = None
@@ -201,6 +259,15 @@ class AwsPool(Model):
     capacity is reserved, and other pools get none."""
     disk: v.Bytes | None = None
     """The size of each node's encrypted root volume. The default is 100Gi, or 200Gi on a node with GPUs."""
+    disk_key: KeyArn | None = None
+    """The KMS key of the root volumes. The default is the account's key for EBS."""
+    ami: Ami | None = None
+    """The ID of your own image, built on EKS's Amazon Linux 2023 AMI with the drivers for the instance type.
+    By default EKS chooses its own."""
+    user_data: UserData | None = None
+    """A script that each node runs as root on its first boot. It is not secret."""
+    security_groups: OneOrMore[SecurityGroup] = ()
+    """The IDs of further security groups for the nodes and their pods."""
     local_storage: bool = True
     """Whether the instance type's NVMe disks, if it has any, hold the container images and the pods' scratch
     space in place of the root volume."""
@@ -250,59 +317,11 @@ class NewInstanceType(Model):
         return self
 
 
-class Bucket(Model):
-    """An S3 bucket, and the clusters whose pods may use it."""
-
-    create: bool = True
-    """Whether rayform creates the bucket. Set it to false for a bucket that exists."""
-    retain: bool = True
-    """Whether a bucket that rayform created outlives the stack. If false, the bucket is deleted with all its
-    objects."""
-    read: OneOrMore[v.ClusterName] = ()
-    """The names of the clusters that may read the bucket."""
-    write: OneOrMore[v.ClusterName] = ()
-    """The names of the clusters that may read and write the bucket."""
-
-    def admits(self, cluster: str) -> bool:
-        return cluster in self.read + self.write
-
-
-class LogBucket(Bucket):
-    """The bucket of `rayform:logs`, which the plan adds to the target's. Every cluster has a folder in it."""
-
-    prefix: str
-    retention_days: int
-
-    def admits(self, cluster: str) -> bool:
-        return True
-
-
-class Filesystem(Model):
-    """A shared file system. Clusters mount it through the claim that has its name."""
-
-    kind: Literal["efs", "lustre"]
-    """Amazon EFS, or Amazon FSx for Lustre."""
-    size: v.Bytes = SMALLEST_LUSTRE
-    """The size of a Lustre file system: 1200Gi, or a multiple of 2400Gi. EFS ignores it."""
-    zone: Zone | None = None
-    """The ID of the zone that a Lustre file system is in. Lustre requires it; use the zone of the pool that
-    reads it."""
-    retain: bool = True
-    """Whether the file system and its data outlive the stack. A retained file system goes on costing
-    money."""
-
-    @model_validator(mode="after")
-    def _lustre_sizes(self) -> Self:
-        if self.kind == "lustre" and self.size != SMALLEST_LUSTRE and self.size % (2400 * v.GI):
-            raise v.refuse("FSx has no file system of this size.", "Use 1200Gi, or a multiple of 2400Gi.")
-        if self.kind == "lustre" and not self.zone:
-            raise v.refuse("Lustre lives in one zone.", "Give the `zone` of the pool that uses it.")
-        return self
-
-
 class Chart(Model):
     """Changes to one of the Helm charts that rayform installs."""
 
+    install: bool = True
+    """Whether rayform installs the chart when it is needed. Set it to false if the cluster has it already."""
     repository: v.Text | None = None
     """The URL of a Helm repository or an `oci://` registry that has a chart of this name, instead of the
     upstream one."""
@@ -332,13 +351,17 @@ class AwsTarget(Model):
     """The VPC, which rayform creates unless you name an existing one."""
     eks: Eks = Eks.default()
     """The EKS cluster, which rayform creates unless you name an existing one."""
+    iam: Iam = Iam.default()
+    """The limits on the IAM roles that rayform creates, and roles or policies of your own."""
+    machines: Machines = Machines.default()
+    """Settings for the nodes of every pool."""
     pools: dict[PoolName, AwsPool] = {}
     """Pools of EC2 instances, by name. For a group without accelerators that names no pool, rayform adds a
     pool by itself."""
     buckets: dict[BucketName, Bucket] = {}
     """S3 buckets, by bucket name, with the clusters that may use them."""
     filesystems: dict[PoolName, Filesystem] = {}
-    """Shared EFS or Lustre file systems, by name. Each becomes a claim of that name for `mounts`."""
+    """Shared file systems and mounted buckets, by name. Each becomes a claim of that name for `mounts`."""
     charts: dict[ChartName, Chart] = {}
     """Changes to the Helm charts that rayform installs, by chart name."""
     mirror: Registry | None = None
@@ -353,3 +376,8 @@ class AwsTarget(Model):
     """The Kubernetes namespace of the stack's Ray clusters, services and jobs."""
     operator: Operator = Operator.default()
     """The KubeRay operator, which rayform installs by default."""
+
+    @property
+    def mounted_buckets(self) -> set[str]:
+        """The names of the claims that are buckets."""
+        return {name for name, filesystem in self.filesystems.items() if filesystem.kind == "s3"}

@@ -182,6 +182,61 @@ CASES = [
         f"{{{WORKER}, image: 'own:1'}}",
     ),
     ("needs-pool", "Valkey need a node", target(), f"{{{WORKER}, faultTolerance: {{memory: 3Ti}}}}"),
+    (
+        "key-region",
+        "is in eu-west-1",
+        target(f"{SMALL}, diskKey: 'arn:aws:kms:eu-west-1:111122223333:key/a'"),
+        WORKER,
+    ),
+    ("missing-subnet", "belongs to one VPC", target(f"{SMALL}, securityGroups: sg-01"), WORKER),
+    (
+        "missing-subnet",
+        "only in its own VPC",
+        target(more="filesystems: {a: {kind: efs, existing: fs-01}}"),
+        WORKER,
+    ),
+    ("unknown-cluster", "iam.clusters.mian", target(more="iam: {clusters: {mian: {}}}"), WORKER),
+    (
+        "unknown-cluster",
+        "prefixes.raw.read",
+        target(more="buckets: {data: {prefixes: {raw: {read: mian}}}}"),
+        WORKER,
+    ),
+    (
+        "bucket-grant-lost",
+        "cannot grant it data",
+        target(
+            more="buckets: {data: {read: main}}, "
+            "iam: {clusters: {main: {role: 'arn:aws:iam::111122223333:role/a'}}}"
+        ),
+        WORKER,
+    ),
+    (
+        "ignored-on-target",
+        "control plane of an existing cluster",
+        target(more=f"{EXISTING % ''}, eks: {{existing: theirs, securityGroups: sg-01}}"),
+        WORKER,
+    ),
+    (
+        "invalid-value",
+        "does not apply to a new EFS",
+        target(more="filesystems: {a: {kind: efs, throughput: 250}}"),
+        WORKER,
+    ),
+    (
+        "invalid-value",
+        "`mountName`",
+        target(more="filesystems: {a: {kind: lustre, existing: fs-01, zone: use1-az1}}"),
+        WORKER,
+    ),
+    (
+        "invalid-value",
+        "a folder of a bucket",
+        target(more="buckets: {data: {prefixes: {'a/*': {}}}}"),
+        WORKER,
+    ),
+    ("invalid-value", "when it is needed", target(more="eks: {extraAddons: {coredns: {}}}"), WORKER),
+    ("invalid-value", "#!/bin/sh", target(f"{SMALL}, userData: echo"), WORKER),
     ("open-endpoint", "Any address", target(more="eks: {}"), WORKER),
 ]
 
@@ -209,6 +264,15 @@ def test_an_ingress_rule_fires_alone_and_only_for_an_alb(rule, words, expose):
     (finding,) = findings(expose)
     assert (finding.rule, words in finding.message) == (rule, True)
     assert findings(expose | {"ingress": expose["ingress"] | {"className": "nginx"}}) == []
+
+
+def test_logs_cannot_go_to_a_mounted_bucket():
+    (finding,) = findings_of(
+        f"{{{WORKER}, mounts: {{/a: {{claim: a}}}}}}",
+        target(more="filesystems: {a: {kind: s3, bucket: data}}"),
+        logs={"mount": "/a"},
+    )
+    assert finding.rule == "logs-on-mounted-bucket"
 
 
 def test_mirrored_images_need_no_internet():

@@ -80,6 +80,9 @@ class _Aws(pulumi.runtime.Mocks):
         outputs["resources"] = [
             {"autoscalingGroups": [{"name": ref("resources[0].autoscaling_groups[0].name")}]}
         ]
+        outputs["kubernetesNetworkConfig"] = {
+            "serviceIpv4Cidr": ref("kubernetes_network_config[0].service_ipv4_cidr")
+        }
         network = {"vpcId": "vpc_id", "clusterSecurityGroupId": "cluster_security_group_id"}
         outputs["vpcConfig"] = {key: ref(f"vpc_config[0].{name}") for key, name in network.items()}
         return ref("id"), outputs
@@ -93,6 +96,7 @@ class _Aws(pulumi.runtime.Mocks):
         return {
             **args.args,
             "endpoint": "https://eks",
+            "kubernetesNetworkConfigs": [{"serviceIpv4Cidr": "172.20.0.0/16"}],
             "certificateAuthorities": [{"data": ""}],
             "vpcConfig": network,
         }

@@ -8,6 +8,7 @@ import boto3
 import pytest
 
 from tests.harness import ROOT, run
+from tests.targets.aws import company
 from tests.targets.aws.recording import of_kind, record, shipped
 from tests.targets.aws.tofu import Tofu
 from tools import toolchain
@@ -70,8 +71,9 @@ def grown(stack):
     return stack
 
 
-def test_every_option_is_valid(tofu):
-    tofu.write(record(every_option()))
+@pytest.mark.parametrize("stack", [every_option, company.stack])
+def test_every_option_is_valid(tofu, stack):
+    tofu.write(record(stack()))
     tofu("validate").ok()
 
 

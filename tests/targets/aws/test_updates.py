@@ -3,7 +3,7 @@
 import pytest
 
 from tests.aws_rig.account import Account
-from tests.targets.aws import stand_in
+from tests.targets.aws import company, stand_in
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
@@ -135,3 +135,76 @@ def test_lustre_in_an_existing_vpc_admits_the_ranges_that_its_subnets_have(new_p
     (group,) = stack.account.read().all("SecurityGroup", description="FSx for Lustre")
     assert group["ingress"][0]["cidrBlocks"] == ["10.20.0.0/20", "10.20.16.0/20"]
     stack.is_unchanged()
+
+
+def test_a_companys_own_roles_keys_amis_and_storage_go_through_up_edits_and_destroy(new_project, tmp_path):
+    stack, values = Stack(new_project, tmp_path), company.stack()
+    account, project, target = stack.account, stack.project, values["target"]
+    account.create("Vpc", id="vpc-01", cidrBlock="10.20.0.0/16")
+    for n, (zone, subnet) in enumerate(company.SUBNETS.items()):
+        account.create(
+            "Subnet", **subnet, vpcId="vpc-01", cidrBlock=f"10.20.{16 * n}.0/20", availabilityZoneId=zone
+        )
+    for group in ("sg-0a", "sg-0b", "sg-0c"):
+        account.create("SecurityGroup", id=group, name=f"theirs-{group}", vpcId="vpc-01")
+    account.create("Ami", id="ami-0a", builtOn="AL2023_x86_64_STANDARD", rootDeviceName="/dev/sda1")
+    for ami in ("ami-0b", "ami-0c"):
+        account.create("Ami", id=ami, builtOn="AL2023_x86_64_NVIDIA")
+    account.create("Ami", id="ami-0d", builtOn="AL2023_ARM_64_STANDARD", architecture="arm64")
+    theirs = account.leftovers()
+    values["clusters"]["train"]["image"] = stack.cluster["image"]
+    target["eks"]["admins"] = [account.read().state["caller"], COLLEAGUE]
+
+    def configured():
+        project.configure(**values)
+        return project
+
+    target["pools"]["arm"]["ami"] = "ami-0a"
+    configured().pulumi("preview").failed("ami-0a is for x86_64, and a m7g.large is arm64")
+    del target["pools"]["arm"]["ami"]
+    configured().up().ok()
+    (disk,) = account.read().instances(groupName="rayform_system-az4-on-demand")[0]["template"][
+        "blockDeviceMappings"
+    ]
+    assert disk["deviceName"] == "/dev/sda1"
+    account.set(caller=COLLEAGUE)
+    stack.is_unchanged()
+
+    target["iam"]["permissionsBoundary"] += "-2"
+    target["filesystems"]["fast"] |= {"throughput": 1000, "prefix": "runs", "export": False}
+    target["pools"]["h100"]["labels"] = {"team": "search"}
+    configured().up().ok()
+    (link,) = account.read().all("DataRepositoryAssociation")
+    assert (link["dataRepositoryPath"], account.stopped) == ("s3://lake/runs", [])
+    assert not [call for call in account.calls if "LustreFileSystem" in str(call) and "delete" in str(call)]
+
+    account.scale("arm-az4", 1)
+    before = account.instances("h100") | account.instances("arm")
+    target["pools"]["h100"]["ami"], target["pools"]["arm"]["ami"] = "ami-0c", "ami-0d"
+    output = configured().up().ok().output
+    assert "h100-az6-on-demand is rolled: 2 node(s) stop" in output
+    assert "arm-az4-on-demand is replaced: 1 node(s) stop" in output
+    assert {instance["id"] for instance in account.stopped} == before
+    stack.is_unchanged()
+
+    configured().destroy().ok()
+    assert account.leftovers() == theirs
+
+
+def test_stacks_that_share_a_node_role_and_a_cluster_do_not_take_each_others_nodes(new_project, tmp_path):
+    stack = Stack(new_project, tmp_path)
+    vpc = stack.account.create_cluster("theirs")["vpcConfig"]["vpcId"]
+    subnets = {item["availabilityZoneId"]: {"id": item["id"]} for item in stack.account.read().all("Subnet")}
+    stack.account.create("Ami", id="ami-0a", builtOn="AL2023_x86_64_STANDARD")
+    stack.up(
+        {"instanceType": "m7i.large", "ami": "ami-0a"},
+        network={"existing": {"vpc": vpc, "subnets": subnets}},
+        eks={"existing": "theirs"},
+        iam={"nodes": {"role": company.POD_ROLE}},
+    ).ok()
+    assert stack.account.read().all("Role") == []
+
+    other = stack.project.sibling("other")
+    other.configure({"second": {"workers": {"a": {}}}}, stack.target | {"pools": {}, "namespace": "other"})
+
+    assert "node(s) stop" not in other.pulumi("preview").ok().output

@@ -1,11 +1,14 @@
 """The shipped GPU and EFA stack, from an empty state to a green gate and back."""
 
+import json
+
 import pytest
 from kubernetes.utils import parse_quantity
 
 from tests.aws_rig.bootstrap import Bootstrap
 from tests.gpu_stand_ins import EVERY_FAULT
 from tests.harness import QUICK
+from tests.targets.aws import company
 from tests.targets.aws.deployed import prod
 
 pytestmark = pytest.mark.eks
@@ -114,6 +117,47 @@ def test_a_change_that_would_replace_the_cluster_is_refused(stack):
     stack.up().failed("This change would replace the EKS cluster", "10.0.0.0/16 becomes 10.1.0.0/16")
 
     assert stack.account.calls == calls
+
+
+@pytest.mark.slow
+def test_a_claim_cannot_move_to_another_file_system(stack):
+    stack.target["filesystems"]["checkpoints"] = {"kind": "s3", "bucket": "example-other"}
+    stack.preview().failed("The claim checkpoints mounts a file system that rayform created")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("block", "change", "words"),
+    [
+        ("iam", {"path": "/other/"}, "iam.path: the default becomes /other/"),
+        ("iam", {"nodes": {"role": company.POD_ROLE}}, "would replace every node group"),
+        ("eks", {"secretsKey": company.SECRETS}, "eks.secretsKey: the default becomes"),
+    ],
+)
+def test_a_role_or_key_that_would_replace_the_cluster_or_its_nodes_is_refused(stack, block, change, words):
+    calls = stack.account.calls
+    stack.target[block] = stack.target.get(block, {}) | change
+    stack.up().failed(words)
+    assert stack.account.calls == calls
+
+
+@pytest.mark.slow
+def test_the_key_of_ebs_claims_cannot_be_taken_away(stack, tmp_path):
+    key = company.DISKS
+    earlier = {
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "StorageClass",
+        "metadata": {"name": "gp3", "labels": {"app.kubernetes.io/managed-by": "rayform"}},
+        "provisioner": "ebs.csi.aws.com",
+        "parameters": {"kmsKeyId": key},
+    }
+    (file := tmp_path / "class.json").write_text(json.dumps(earlier))
+    stack.kubectl("create", "-f", str(file))
+    stack.values["clusters"]["train"]["head"]["disks"] = {"/scratch": {"size": "1Gi"}}
+    try:
+        stack.preview().failed(f"are encrypted with {key}")
+    finally:
+        stack.kubectl("delete", "-f", str(file))
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ _NEURON: aws.ChartName = "neuron-helm-chart"
 _EFAS: aws.ChartName = "aws-efa-k8s-device-plugin"
 _EFS: aws.ChartName = "aws-efs-csi-driver"
 _LUSTRE: aws.ChartName = "aws-fsx-csi-driver"
+_MOUNTPOINT: aws.ChartName = "aws-mountpoint-s3-csi-driver"
 _EVERY_TAINT = [{"operator": "Exists"}]
 
 _CSI_SIDECARS = {
@@ -33,6 +34,7 @@ IMAGES: dict[aws.ChartName, dict[str, str]] = {
     LOAD_BALANCERS: {"image": "public.ecr.aws/eks/aws-load-balancer-controller"},
     _EFS: {"image": "public.ecr.aws/efs-csi-driver/amazon/aws-efs-csi-driver", **_CSI_SIDECARS},
     _LUSTRE: {"image": "public.ecr.aws/fsx-csi-driver/aws-fsx-csi-driver", **_CSI_SIDECARS},
+    _MOUNTPOINT: {"image": f"public.ecr.aws/mountpoint-s3-csi-driver/{_MOUNTPOINT}", **_CSI_SIDECARS},
 }
 OPERATOR_IMAGE = "quay.io/kuberay/operator"
 
@@ -55,8 +57,14 @@ def called_for(plan: AwsPlan, pools: Collection[str], claims: Collection[str]) -
         AUTOSCALER: any(pool.autoscaled for pool in used),
         _EFS: "efs" in kinds,
         _LUSTRE: "lustre" in kinds,
+        _MOUNTPOINT: "s3" in kinds,
     }
-    return [chart for chart, is_needed in needed.items() if is_needed]
+    return [chart for chart, is_needed in needed.items() if is_needed and _is_rayforms(chart, plan.target)]
+
+
+def _is_rayforms(chart: aws.ChartName, target: aws.AwsTarget) -> bool:
+    """EKS offers the storage drivers as add-ons too, under the names of their charts."""
+    return chart not in target.eks.extra_addons and target.charts.get(chart, aws.Chart()).install
 
 
 def charts(plan: AwsPlan, cluster_name: object, vpc_id: object) -> dict[aws.ChartName, ChartPlan]:
@@ -104,9 +112,10 @@ def charts(plan: AwsPlan, cluster_name: object, vpc_id: object) -> dict[aws.Char
         # The volumes are made ahead of time, so neither driver's controller has work.
         _EFS: {"controller": {"create": False}},
         _LUSTRE: {"controller": {"replicaCount": 0}},
+        _MOUNTPOINT: {"controller": on_system},
     }
     needed = called_for(plan, plan.node_pools, plan.target.filesystems)
-    needed += [LOAD_BALANCERS] if plan.network.has_alb else []
+    needed += [LOAD_BALANCERS] if plan.network.has_alb and _is_rayforms(LOAD_BALANCERS, plan.target) else []
     return {chart: _as_configured(chart, values[chart], plan.target) for chart in needed}
 
 

@@ -15,7 +15,8 @@ NAT_GATEWAY = 0.045 + 0.005  # This includes the gateway's public address.
 ENDPOINT = 0.01
 LOAD_BALANCER = 0.0225
 GP3_GIB = 0.08 / HOURS_A_MONTH
-LUSTRE_GIB = 0.145 / HOURS_A_MONTH
+# This is in dollars a month, by the MB/s for each TiB.
+LUSTRE_GIB = {125: 0.145, 250: 0.21, 500: 0.34, 1000: 0.60}
 # The guess at a spot price, as a share of on-demand, until a refreshed catalog has one.
 SPOT_SHARE = 0.35
 
@@ -80,8 +81,9 @@ def _lines(plan: AwsPlan) -> Iterator[Line]:
     yield _fixed("load balancers", nlbs, "NLB", LOAD_BALANCER)
     albs = sum(has_alb(service.spec.expose, target) for service in plan.services)
     yield _fixed("ingress", albs, "ALB", LOAD_BALANCER)
-    lustre = sum(item.size for item in target.filesystems.values() if item.kind == "lustre") / GI
-    yield _fixed("Lustre", lustre, "GiB", LUSTRE_GIB)
+    lustres = [item for item in target.filesystems.values() if item.is_new_lustre]
+    hourly = sum(item.size / GI * LUSTRE_GIB[item.throughput] for item in lustres) / HOURS_A_MONTH
+    yield Line("Lustre", f"{sum(item.size for item in lustres) / GI:g} GiB", hourly, hourly)
 
 
 def _notes(plan: AwsPlan) -> Iterator[str]:

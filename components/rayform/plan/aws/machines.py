@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from email.message import Message
 from email.mime.multipart import MIMEMultipart
+from email.mime.text import MIMEText
 from typing import NamedTuple
 
 import yaml
@@ -111,8 +112,10 @@ class Machine:
         taken = 2 * self.huge_pages + self.reserved_mib + EVICTION_MIB + DAEMON_MIB
         return math.floor(self.visible_mib - taken)
 
-    def user_data(self) -> str:
-        """Writes the configuration for nodeadm, to which EKS adds the part that joins the cluster.
+    def user_data(
+        self, script: str | None = None, cluster: Mapping[str, str] | None = None, flags: Sequence[str] = ()
+    ) -> str:
+        """Writes the configuration for nodeadm. Without `cluster`, EKS adds the part that joins it.
 
         The reserves are stated, and not left to the AMI, so that the plan and the kubelet agree.
         """
@@ -121,19 +124,24 @@ class Machine:
             "kubeReserved": {"cpu": f"{self.reserved_millicores}m", "memory": f"{self.reserved_mib}Mi"},
             "evictionHard": {"memory.available": f"{EVICTION_MIB}Mi"},
         }
-        node: dict[str, object] = {"kubelet": {"config": kubelet}}
+        node: dict[str, object] = {"kubelet": {"config": kubelet} | ({"flags": list(flags)} if flags else {})}
+        node |= {"cluster": dict(cluster)} if cluster else {}
         if self.nvme:  # The array then holds the images and the pods' scratch volumes, where Ray spills.
             node["instance"] = {"localStorage": {"strategy": "RAID0"}}
         config = {"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": node}
         parts = {"application/node.eks.aws": yaml.safe_dump(config)}
         if self.huge_pages:
             setting = "/etc/sysctl.d/90-rayform.conf"
-            script = f"#!/bin/sh\necho vm.nr_hugepages={self.huge_pages} > {setting}\nsysctl -p {setting}\n"
-            parts["text/x-shellscript"] = script
+            pages = f"#!/bin/sh\necho vm.nr_hugepages={self.huge_pages} > {setting}\nsysctl -p {setting}\n"
+            parts["text/x-shellscript"] = pages
         message = MIMEMultipart(boundary="rayform")
         for kind, text in parts.items():
             part = Message()
             part["Content-Type"] = kind
             part.set_payload(text)
             message.attach(part)
+        if script:
+            # The charset utf-8 puts the part in base64, where no line can be taken for the boundary.
+            charset = "us-ascii" if script.isascii() and "--rayform" not in script else "utf-8"
+            message.attach(MIMEText(script.replace("\r\n", "\n"), "x-shellscript", charset))
         return message.as_string()

@@ -7,9 +7,14 @@ from rayform.spec import aws
 Policy = dict[str, Any]
 
 # AWS's own policies, by the role that needs them.
-CLUSTER_POLICIES = ("AmazonEKSClusterPolicy",)
-NODE_POLICIES = ("AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryPullOnly", "AmazonEKS_CNI_Policy")
-EBS_POLICY = "service-role/AmazonEBSCSIDriverPolicy"
+MANAGED = "arn:aws:iam::aws:policy/"
+CLUSTER_POLICIES = (f"{MANAGED}AmazonEKSClusterPolicy",)
+NODE_POLICIES = (
+    f"{MANAGED}AmazonEKSWorkerNodePolicy",
+    f"{MANAGED}AmazonEC2ContainerRegistryPullOnly",
+    f"{MANAGED}AmazonEKS_CNI_Policy",
+)
+EBS_POLICY = f"{MANAGED}service-role/AmazonEBSCSIDriverPolicy"
 
 
 def _document(*statements: dict[str, Any]) -> Policy:
@@ -88,19 +93,55 @@ def load_balancers(cluster_name: str) -> Policy:
     return _document(*({"Resource": "*", **statement} for statement in statements))
 
 
-def buckets(target: aws.AwsTarget, cluster: str) -> Policy:
-    arns = {f"arn:aws:s3:::{name}": bucket for name, bucket in sorted(target.buckets.items())}
-    readable = [arn for arn, bucket in arns.items() if cluster in bucket.read + bucket.write]
-    writable = [arn for arn, bucket in arns.items() if cluster in bucket.write]
-    logs = {arn: bucket for arn, bucket in arns.items() if isinstance(bucket, aws.LogBucket)}
-    folders = [f"{arn}/{bucket.prefix}/{target.namespace}/{cluster}/*" for arn, bucket in logs.items()]
-    grants = (
-        (["s3:GetBucketLocation", "s3:ListBucket"], readable),
-        (["s3:GetObject"], [f"{arn}/*" for arn in readable]),
-        (["s3:AbortMultipartUpload", "s3:DeleteObject", "s3:PutObject"], [f"{arn}/*" for arn in writable]),
-        (["s3:ListBucket"], list(logs)),
-        (["s3:AbortMultipartUpload", "s3:GetObject", "s3:PutObject"], folders),
-    )
+def volume_key(key: str) -> Policy:
+    """Lets the EBS driver make and attach volumes with a KMS key of the customer's."""
+    uses = _actions("kms", "", "Decrypt DescribeKey Encrypt GenerateDataKey* ReEncrypt*")
+    for_ebs = {"Bool": {"kms:GrantIsForAWSResource": "true"}}
+    grants = _actions("kms", "", "CreateGrant ListGrants RevokeGrant")
     return _document(
-        *({"Action": actions, "Resource": resources} for actions, resources in grants if resources)
+        {"Action": uses, "Resource": key}, {"Action": grants, "Resource": key, "Condition": for_ebs}
     )
+
+
+def buckets(target: aws.AwsTarget, cluster: str) -> Policy | None:
+    """Returns None if the cluster has no grant."""
+    arns = {f"arn:aws:s3:::{name}": bucket for name, bucket in sorted(target.buckets.items())}
+    granted = [(arn, folder, grant) for arn, each in arns.items() for folder, grant in each.grants.items()]
+    readable = [(arn, folder) for arn, folder, grant in granted if cluster in grant.read + grant.write]
+    writable = [(arn, folder) for arn, folder, grant in granted if cluster in grant.write]
+    logs = {arn: bucket for arn, bucket in arns.items() if isinstance(bucket, aws.LogBucket)}
+    own_logs = [(arn, f"{bucket.prefix}/{target.namespace}/{cluster}") for arn, bucket in logs.items()]
+
+    def objects(places: list[tuple[str, str]]) -> list[str]:
+        return [f"{arn}/{folder}/*" if folder else f"{arn}/*" for arn, folder in places]
+
+    def keys(places: list[tuple[str, str]]) -> list[str]:
+        return sorted({key for arn, _ in places if (key := arns[arn].kms_key)})
+
+    through_s3 = {"StringLike": {"kms:ViaService": "s3.*.amazonaws.com"}}
+    grants: list[tuple[list[str], list[str], Policy | None]] = [
+        (["s3:GetBucketLocation", "s3:ListBucket"], [arn for arn, folder in readable if not folder], None),
+        # pyarrow first asks whether the folder's own name is an object, and gives up if that is denied.
+        (
+            ["s3:GetObject"],
+            objects(readable) + [f"{arn}/{folder}" for arn, folder in readable if folder],
+            None,
+        ),
+        (["s3:AbortMultipartUpload", "s3:DeleteObject", "s3:PutObject"], objects(writable), None),
+        (["s3:ListBucket"], list(logs), None),
+        (["s3:AbortMultipartUpload", "s3:GetObject", "s3:PutObject"], objects(own_logs), None),
+        (["s3:GetBucketLocation"], sorted({arn for arn, folder in readable if folder}), None),
+        *(
+            (["s3:ListBucket"], [arn], {"StringLike": {"s3:prefix": [folder, f"{folder}/*"]}})
+            for arn, folder in readable
+            if folder
+        ),
+        (["kms:Decrypt"], keys(readable + own_logs), through_s3),
+        (["kms:GenerateDataKey"], keys(writable + own_logs), through_s3),
+    ]
+    statements = [
+        {"Action": actions, "Resource": resources} | ({"Condition": condition} if condition else {})
+        for actions, resources, condition in grants
+        if resources
+    ]
+    return _document(*statements) if statements else None

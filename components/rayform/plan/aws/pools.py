@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 
@@ -25,6 +25,7 @@ SERVERS = "rayform.servers"
 # These pools have no taint, and run the controllers, Prometheus, Grafana and Valkey.
 SHARED_POOLS = (SYSTEM, SERVERS)
 GPU_RESOURCE = GPU_RESOURCES["nvidia"]
+OWN_AMI = "CUSTOM"
 RESERVED = ("reservation", "capacity-block")
 _IN_PLACE = {"nodes", "zone", "price", "labels", "taints", "repair"}
 
@@ -111,7 +112,30 @@ class PoolPlan:
 
     @property
     def ami_type(self) -> str:
-        return ami_type(self.facts, bool(self.chips.devices))
+        return OWN_AMI if self.spec.ami else ami_type(self.facts, bool(self.chips.devices))
+
+    def on_machines(self, machines: aws.Machines) -> "PoolPlan":
+        """Adds the settings that the target has for every pool."""
+        own, is_plain = self.spec, self.ami_type == "AL2023_x86_64_STANDARD"
+        settings = {
+            "ami": own.ami or (machines.ami if is_plain else None),
+            "user_data": own.user_data or machines.user_data,
+            "disk_key": own.disk_key or machines.disk_key,
+            "security_groups": tuple(dict.fromkeys(machines.security_groups + own.security_groups)),
+        }
+        return replace(self, spec=own.model_copy(update=settings))
+
+    def user_data(self, cluster: Mapping[str, str] | None = None) -> str:
+        """EKS adds nothing to the user data of an `ami`, which therefore has to name the `cluster`."""
+        if cluster is None:
+            return self.machine.user_data(self.spec.user_data)
+        # EKS labels and taints such a node only some time after it has joined. The user's labels and taints
+        # are left to that, so that changing them rolls no node.
+        own = {key: taint for key, taint in self.taints.items() if key in (POOL_LABEL, GPU_RESOURCE)}
+        taints = ",".join(f"{key}={taint.value}:{taint.effect}" for key, taint in own.items())
+        flags = [f"--node-labels={POOL_LABEL}={self.name}"]
+        flags += [f"--register-with-taints={taints}"] if taints else []
+        return self.machine.user_data(self.spec.user_data, cluster, flags)
 
     @property
     def strategy(self) -> str:

@@ -10,6 +10,7 @@ from rayform.findings import Finding, Path
 from rayform.nested import Json
 from rayform.plan import ClusterPlan, GroupPlan, Plan, resolve_cluster
 from rayform.plan.aws import derived_pools as derived
+from rayform.plan.aws import storage
 from rayform.plan.aws.load_balancers import has_alb, with_alb, with_nlb
 from rayform.plan.aws.network import NetworkPlan, control_zones, plan_network
 from rayform.plan.aws.node_groups.kept import pool_as_deployed
@@ -18,8 +19,6 @@ from rayform.plan.aws.pools import PoolPlan, Region, plan_pool
 from rayform.plan.capacity import NodeCapacity
 from rayform.plan.kubernetes.pod_size import Size
 from rayform.plan.kubernetes.scale import Scale
-from rayform.plan.kubernetes.volumes import volume_name
-from rayform.plan.merge import merge
 from rayform.plan.resolve import assemble, cluster_specs
 from rayform.plan.rules.earlier_defaults import earlier_default, kept_head
 from rayform.spec import aws
@@ -47,7 +46,7 @@ def resolve_aws(
 
     Given the `deployed` node groups, it keeps machines where only a default has changed.
     """
-    target = _with_log_bucket(target, stack.logs)
+    target = storage.with_log_bucket(storage.with_mount_grants(target, stack), stack.logs)
     services = {
         name: service.model_copy(update={"expose": with_alb(with_nlb(service.expose), target)})
         for name, service in stack.services.items()
@@ -108,6 +107,7 @@ class _Planner:
 
     def add(self, pool: PoolPlan | None) -> None:
         if pool:
+            pool = pool.on_machines(self._target.machines)
             self.pools[pool.name], self._capacities[pool.name] = pool, pool.node_capacity
 
     def cluster(self, at: Path, cluster: spec.Cluster) -> ClusterPlan:
@@ -116,7 +116,7 @@ class _Planner:
         exposed = {key: with_nlb(port) for key, port in cluster.expose.items()}
         changes = {"head": bound.pop(spec.HEAD), "workers": bound, "expose": exposed}
         final = self._resolve(at, cluster.model_copy(update=changes))
-        head, *workers = (_with_storage(final, group, self._target) for group in final.groups)
+        head, *workers = (storage.with_storage(final, group, self._target) for group in final.groups)
         return replace(final, head=head, workers=tuple(workers))
 
     def _resolve(self, at: Path, cluster: spec.Cluster) -> ClusterPlan:
@@ -168,41 +168,8 @@ class _Planner:
 
 def nodes_by_zone(target: aws.AwsTarget, pools: Iterable[PoolPlan]) -> Counter[str]:
     """The most nodes in each zone in use."""
-    nodes = Counter({item.zone: 0 for item in target.filesystems.values() if item.zone})
+    nodes = Counter({item.zone: 0 for item in target.filesystems.values() if item.zone and not item.existing})
     for pool in pools:
         for share in pool.counted_shares:
             nodes[share.zone] += share.max
     return nodes
-
-
-def _with_log_bucket(target: aws.AwsTarget, logs: spec.Logs | None) -> aws.AwsTarget:
-    if not (logs and logs.bucket) or logs.endpoint or logs.credentials:
-        return target
-    stated = dict(target.buckets.get(logs.bucket) or aws.Bucket.default(create=logs.create))
-    bucket = aws.LogBucket.default(**stated | {"prefix": logs.prefix, "retention_days": logs.retention_days})
-    return target.model_copy(update={"buckets": target.buckets | {logs.bucket: bucket}})
-
-
-def has_buckets(target: aws.AwsTarget, cluster: str) -> bool:
-    return any(bucket.admits(cluster) for bucket in target.buckets.values())
-
-
-def _with_storage(cluster: ClusterPlan, group: GroupPlan, target: aws.AwsTarget) -> GroupPlan:
-    pod: Json = {"serviceAccountName": cluster.name} if has_buckets(target, cluster.name) else {}
-    lustre = {
-        mount.claim: volume_name(path)
-        for path, mount in sorted(cluster.spec.mounts.items(), reverse=True)
-        if mount.claim in target.filesystems and target.filesystems[mount.claim].kind == "lustre"
-    }
-    if group.is_head and lustre:
-        # A new Lustre file system belongs to root, and its driver has no way to change that.
-        paths = {f"/lustre/{claim}": volume for claim, volume in sorted(lustre.items())}
-        opener = {
-            "name": "open-lustre",
-            "image": group.image,
-            "command": ["chmod", "1777", *paths],
-            "securityContext": {"runAsUser": 0, "runAsNonRoot": False},
-            "volumeMounts": [{"name": volume, "mountPath": path} for path, volume in paths.items()],
-        }
-        pod["initContainers"] = [opener]
-    return replace(group, pod_additions=merge(group.pod_additions, {"spec": pod}))

@@ -55,7 +55,7 @@ def needs_ebs(cluster: ClusterPlan, target: aws.AwsTarget) -> bool:
     return not target.eks.existing and any(claim.is_on_ebs for claim in new_claims(cluster))
 
 
-def storage_class() -> Json:
+def storage_class(key: str | None = None) -> Json:
     return {
         "apiVersion": "storage.k8s.io/v1",
         "kind": "StorageClass",
@@ -65,7 +65,7 @@ def storage_class() -> Json:
             "annotations": {"storageclass.kubernetes.io/is-default-class": "true"},
         },
         "provisioner": EBS_DRIVER,
-        "parameters": {"type": "gp3", "encrypted": "true"},
+        "parameters": {"type": "gp3", "encrypted": "true"} | ({"kmsKeyId": key} if key else {}),
         # A volume lives in one zone, so it is made only once its pod has a node.
         "volumeBindingMode": "WaitForFirstConsumer",
         "allowVolumeExpansion": True,

@@ -1,22 +1,20 @@
 """The Helm charts and the EBS driver that a stack needs in its EKS cluster."""
 
-import contextlib
 from collections.abc import Callable
 
 import pulumi
 from pulumi import Output, Resource
 from pulumi_kubernetes.helm import v3 as helm
 
-from rayform.findings import RayformError
-from rayform.inputs.deferred import known
+from rayform.findings import Finding, InvalidStack
 from rayform.nested import dig
 from rayform.plan.aws import policies, volumes
 from rayform.plan.aws.charts import AUTOSCALER, LOAD_BALANCERS, charts
 from rayform.plan.aws.load_balancers import ALB_CLASS
 from rayform.plan.aws.resolve import AwsPlan
 from rayform.targets.aws.eks import EksCluster
-from rayform.targets.aws.iam import pod_identity
-from rayform.targets.common.changes import is_mocked
+from rayform.targets.aws.iam import new_role, pod_identity
+from rayform.targets.aws.live import seen_in
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.objects import declare
 from rayform.targets.kubernetes.stack import KubernetesStack
@@ -37,8 +35,11 @@ def releases(
         needs = list(eks.api)
         if chart in _POLICIES:
             policy = Output.from_input(eks.cluster.name).apply(_POLICIES[chart])
-            role = pod_identity(f"{name}.{chart}", eks.cluster.name, ("kube-system", chart), policy, scope)
-            needs += [eks, role]
+            role = new_role(f"{name}.{chart}", "pods.eks", plan.target.iam, scope, inline=policy)
+            needs += [
+                eks,
+                pod_identity(f"{name}.{chart}", eks.cluster.name, ("kube-system", chart), role, scope),
+            ]
         is_oci = wanted.repository.startswith("oci://")
         made[chart] = helm.Release(
             f"{name}.{chart}",
@@ -59,22 +60,33 @@ def ebs(
     """Declares the EBS driver and the default StorageClass, unless the cluster has someone else's."""
     if _is_there(eks, "a StorageClass or an EBS driver", _has_storage):
         return []
-    own = f"{name}.ebs"
+    own, key = f"{name}.ebs", plan.target.machines.disk_key
     # The class comes first, because it is what marks the driver as rayform's.
-    default = declare(own, volumes.storage_class(), kubernetes.options(*eks.api))
+    default = declare(own, volumes.storage_class(key), kubernetes.options(*eks.api))
     account = ("kube-system", "ebs-csi-controller-sa")
-    role = pod_identity(own, eks.cluster.name, account, policies.EBS_POLICY, scope)
+    inline = policies.volume_key(key) if key else None
+    drivers = new_role(own, "pods.eks", plan.target.iam, scope, [policies.EBS_POLICY], inline)
+    role = pod_identity(own, eks.cluster.name, account, drivers, scope)
     values = {"controller": {"extraVolumeTags": plan.target.tags}} if plan.target.tags else None
     return [default, eks.addon(eks.cluster.name, "aws-ebs-csi-driver", values, [default, role, *eks.system])]
 
 
 def _is_there(eks: EksCluster, what: str, look: Callable[[Api], bool]) -> bool:
     """Whether someone else has installed `what`, in which case a second one would conflict with theirs."""
-    with contextlib.suppress(RayformError):  # If the API cannot be reached, the update fails later anyway.
-        if not is_mocked() and (kubeconfig := known(eks.kubeconfig)) and look(Api(kubeconfig, None, "")):
-            pulumi.log.info(f"The cluster has {what} that is not rayform's, so rayform installs none.", eks)
-            return True
-    return False
+    if is_there := bool(seen_in(eks, look)):
+        pulumi.log.info(f"The cluster has {what} that is not rayform's, so rayform installs none.", eks)
+    return is_there
+
+
+def refuse_other_key(key: str | None, eks: EksCluster) -> None:
+    """A volume keeps its key, and the EBS driver could no longer attach it without the right to that."""
+    path = f"/apis/storage.k8s.io/v1/storageclasses/{volumes.EBS_CLASS}"
+    deployed = seen_in(eks, lambda api: api.find(path))
+    is_ours = dig(deployed, "metadata", "labels", "app.kubernetes.io/managed-by") == "rayform"
+    if is_ours and (before := dig(deployed, "parameters", "kmsKeyId")) not in (None, key):
+        message = f"The EBS volumes of claims are encrypted with {before}, and would no longer attach."
+        fix = "Keep that key here. To change the key of the nodes' disks, give each pool a `diskKey`."
+        raise InvalidStack([Finding("invalid-value", ("target", "machines", "diskKey"), message, fix)])
 
 
 def _has_ingress_controller(api: Api) -> bool:

@@ -19,8 +19,9 @@ from rayform.plan.aws.derived_pools import system_pool
 from rayform.plan.aws.network import WARM_ADDRESSES, endpoint_ranges
 from rayform.plan.aws.pools import PoolPlan, Region
 from rayform.plan.kubernetes.scale import SMALL, Scale
+from rayform.spec.aws_iam import Iam
 from rayform.targets.aws.access_entries import admit, caller
-from rayform.targets.aws.iam import service_role
+from rayform.targets.aws.iam import Role, new_role
 from rayform.targets.aws.network import tcp_rule
 from rayform.targets.aws.node_pool import EksHandle, NodePool
 
@@ -36,7 +37,8 @@ class EksCluster(pulumi.ComponentResource):
 
     `subnets` are the control plane's, by zone ID: at least two, which can never change. Nodes wait
     for `nodes_need`, such as the `Network` with its NAT gateway, but the control plane does not.
-    With `defer_system`, the caller adds the system pool and CoreDNS later, through `add_system_pool`.
+    With `defer_system`, the caller adds the system pool and CoreDNS later, through `add_system_pool`, and
+    then calls `add_extra_addons`. `iam` and `machines` are the blocks of those names in the `aws` target.
     """
 
     cluster: EksHandle
@@ -61,6 +63,8 @@ class EksCluster(pulumi.ComponentResource):
         scale: Scale = SMALL,
         defer_system: bool = False,
         opts: ResourceOptions | None = None,
+        iam: Iam | validation.Block | None = None,
+        machines: spec.aws.Machines | validation.Block | None = None,
     ) -> None:
         deferred = DeferredPlan(eks, partial(validation.validated, spec.Eks), only=("existing",))
         super().__init__(
@@ -68,14 +72,21 @@ class EksCluster(pulumi.ComponentResource):
         )
         eks = self._spec = deferred.draft
         self._name, self._subnets, self._scale = name, subnets, scale
-        node_role, attachments = service_role(f"{name}.node", "ec2", policies.NODE_POLICIES, self)
-        self.api, self.system, needs = [], [], [*attachments, *nodes_need]
+        self._iam = validation.validated(Iam, iam)
+        nodes = self._iam.nodes
+        attached = (*policies.NODE_POLICIES, *nodes.policies)
+        role = (
+            Role.existing(nodes.role)
+            if nodes.role
+            else new_role(f"{name}.node", "ec2", self._iam, self, attached)
+        )
+        self.api, self.system, needs = [], [], [*role.grants, *nodes_need]
         if eks.existing:
             existing = deferred(lambda real: real.existing)
             found = aws.eks.get_cluster_output(name=existing, opts=InvokeOutputOptions(parent=self))
             endpoint, authority = found.endpoint, found.certificate_authorities[0].data
             network = (found.vpc_config.vpc_id, found.vpc_config.cluster_security_group_id)
-            self.cluster = EksHandle(found.name, *network, node_role, None, needs)
+            self.cluster = EksHandle(found.name, *network, role.arn, None, needs)
         else:
             system = system or system_pool(Region.shipped(region), sorted(subnets), scale)
             if system is None:
@@ -88,9 +99,18 @@ class EksCluster(pulumi.ComponentResource):
             # Nodes need these add-ons to become ready. CoreDNS comes later, because it needs nodes.
             needs += [self.addon(made.name, "vpc-cni", _CNI), self.addon(made.name, "kube-proxy")]
             network = (made.vpc_config.vpc_id, made.vpc_config.cluster_security_group_id)
-            self.cluster = EksHandle(made.name, *network, node_role, made.version, needs)
+            cidr = made.kubernetes_network_config.apply(lambda config: config and config.service_ipv4_cidr)
+            details = {
+                "name": made.name,
+                "apiServerEndpoint": endpoint,
+                "certificateAuthority": authority,
+                "cidr": cidr,
+            }
+            self.cluster = EksHandle(made.name, *network, role.arn, made.version, needs, details)
             if not defer_system:
-                self.add_system_pool(system)
+                self.add_system_pool(system.on_machines(validation.validated(spec.aws.Machines, machines)))
+        if not defer_system:
+            self.add_extra_addons()
 
         words: list[Input[str]] = ["eks", "get-token", "--region", region]
         words += ["--cluster-name", self.cluster.name, "--output", "json"]
@@ -117,36 +137,61 @@ class EksCluster(pulumi.ComponentResource):
         values = {"replicaCount": scale.dns_servers} if scale.is_large else None
         self.system.append(self.addon(self.cluster.name, "coredns", values, [nodes]))
 
+    def add_extra_addons(self) -> list[pulumi.Resource]:
+        """They come after the system pool, because EKS waits until an add-on's pods run."""
+        made: list[pulumi.Resource] = []
+        for addon, wanted in self._spec.extra_addons.items():
+            own, needs = f"{self._name}.{addon}", [*self.system]
+            identities: list[aws.eks.AddonPodIdentityAssociationArgsDict] = []
+            if wanted.service_account:
+                role = new_role(own, "pods.eks", self._iam, self, wanted.policies)
+                identities.append({"role_arn": role.arn, "service_account": wanted.service_account})
+                needs += role.grants
+            made.append(
+                self.addon(self.cluster.name, addon, wanted.values, needs, wanted.version, identities)
+            )
+        return made
+
     def _control_plane(self, name: str, eks: spec.Eks, subnets: Mapping[str, Input[str]]) -> aws.eks.Cluster:
-        role, attachments = service_role(f"{name}.cluster", "eks", policies.CLUSTER_POLICIES, self)
-        # Whoever deploys later may not be the creator, so the key's description keeps who that was.
-        key = aws.kms.Key(
-            name,
-            description=f"Kubernetes secrets of rayform, in a cluster created by {caller(self)}",
-            enable_key_rotation=True,
-            opts=ResourceOptions(parent=self, ignore_changes=["description"]),
+        # Whoever deploys later may not be the creator, so a description keeps who that was: the key's, or
+        # the role's if the key is not rayform's.
+        origin = f"of rayform, in a cluster created by {caller(self)}"
+        of_role = f"The control plane {origin}" if eks.secrets_key else None
+        role = new_role(
+            f"{name}.cluster", "eks", self._iam, self, policies.CLUSTER_POLICIES, description=of_role
         )
+        key_arn: Input[str]
+        if eks.secrets_key:
+            key_arn, description = eks.secrets_key, role.description
+        else:
+            key = aws.kms.Key(
+                name,
+                description=f"Kubernetes secrets {origin}",
+                enable_key_rotation=True,
+                opts=ResourceOptions(parent=self, ignore_changes=["description"]),
+            )
+            key_arn, description = key.arn, key.description
         public, private = endpoint_ranges(eks)
         subnet_ids = [subnets[zone] for zone in sorted(subnets)]
-        groups = [self._endpoint_group(subnet_ids[0], private)] if private or not public else None
+        groups = [self._endpoint_group(subnet_ids[0], private)] if private or not public else []
         cluster = aws.eks.Cluster(
             name,
-            role_arn=role,
+            role_arn=role.arn,
             version=eks.version,
             access_config={"authentication_mode": "API", "bootstrap_cluster_creator_admin_permissions": True},
             bootstrap_self_managed_addons=False,
             enabled_cluster_log_types=["api", "audit", "authenticator", "controllerManager", "scheduler"],
-            encryption_config={"provider": {"key_arn": key.arn}, "resources": ["secrets"]},
+            encryption_config={"provider": {"key_arn": key_arn}, "resources": ["secrets"]},
             vpc_config=aws.eks.ClusterVpcConfigArgs(
                 subnet_ids=subnet_ids,
                 endpoint_private_access=True,
                 endpoint_public_access=bool(public),
                 public_access_cidrs=public or None,
-                security_group_ids=groups,
+                security_group_ids=[*groups, *eks.security_groups] or None,
             ),
-            opts=ResourceOptions(parent=self, depends_on=attachments),
+            opts=ResourceOptions(parent=self, depends_on=role.grants),
         )
-        creator = key.description.apply(lambda text: text.rpartition(" ")[2])
+        creator = Output.from_input(description).apply(lambda text: str(text).rpartition(" ")[2])
         self.api += [cluster, *admit(name, cluster, eks.admins, creator, self)]
         return cluster
 
@@ -167,16 +212,20 @@ class EksCluster(pulumi.ComponentResource):
     def addon(
         self,
         cluster_name: Input[str],
-        addon: spec.aws.AddonName,
+        addon: str,
         values: object = None,
         needs: Sequence[pulumi.Resource] = (),
+        version: str | None = None,
+        identities: Sequence[aws.eks.AddonPodIdentityAssociationArgsDict] = (),
     ) -> pulumi.Resource:
         """An add-on that has no pinned version gets EKS's default for the cluster, once."""
+        pinned = versions.EKS_ADDONS | {str(key): given for key, given in self._spec.addons.items()}
         return aws.eks.Addon(
             f"{self._name}.{addon}",
             cluster_name=cluster_name,
             addon_name=addon,
-            addon_version=self._spec.addons.get(addon) or versions.EKS_ADDONS.get(addon),
+            addon_version=version or pinned.get(addon),
+            pod_identity_associations=identities or None,
             configuration_values=json.dumps(values) if values else None,
             resolve_conflicts_on_update="OVERWRITE",
             opts=ResourceOptions(parent=self, depends_on=needs),

@@ -2,62 +2,69 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import pulumi
 import pulumi_aws as aws
 from pulumi import Input, Output, ResourceOptions
 
 from rayform.plan.aws import policies
+from rayform.spec.aws_iam import Iam
 
 
-def _role(name: str, service: str, parent: pulumi.Resource) -> aws.iam.Role:
-    trust = json.dumps(policies.trust(service))
-    return aws.iam.Role(
-        name, name_prefix="rayform-", assume_role_policy=trust, opts=ResourceOptions(parent=parent)
+@dataclass(frozen=True)
+class Role:
+    arn: Output[str]
+    grants: list[pulumi.Resource]
+    """These must exist for as long as the role is used."""
+    description: Output[str | None] | None = None
+
+    @classmethod
+    def existing(cls, arn: str) -> "Role":
+        return cls(Output.from_input(arn), [])
+
+
+def new_role(
+    name: str,
+    service: str,
+    iam: Iam,
+    parent: pulumi.Resource,
+    attached: Iterable[str] = (),
+    inline: Input[policies.Policy] | None = None,
+    description: str | None = None,
+) -> Role:
+    """Every role is declared here, so that none lacks the boundary. Its first `description` stays."""
+    child = ResourceOptions(parent=parent)
+    role = aws.iam.Role(
+        name,
+        name_prefix="rayform-",
+        path=None if iam.path == "/" else iam.path,
+        permissions_boundary=iam.permissions_boundary,
+        description=description,
+        assume_role_policy=json.dumps(policies.trust(service)),
+        opts=ResourceOptions(parent=parent, ignore_changes=["description"] if description else None),
     )
-
-
-def service_role(
-    name: str, service: str, managed: Iterable[str], parent: pulumi.Resource
-) -> tuple[Output[str], list[pulumi.Resource]]:
-    """The role's ARN, and the attachments that must exist for as long as it is used."""
-    role = _role(name, service, parent)
-    return role.arn, [
-        aws.iam.RolePolicyAttachment(
-            f"{name}.{policy}",
-            role=role.name,
-            policy_arn=f"arn:aws:iam::aws:policy/{policy}",
-            opts=ResourceOptions(parent=parent),
-        )
-        for policy in managed
+    # A resource's name cannot hold the "::" of an ARN.
+    named = {arn.removeprefix(policies.MANAGED).removeprefix("arn:aws:iam::"): arn for arn in attached}
+    grants: list[pulumi.Resource] = [
+        aws.iam.RolePolicyAttachment(f"{name}.{policy}", role=role.name, policy_arn=arn, opts=child)
+        for policy, arn in named.items()
     ]
+    if inline is not None:
+        document = Output.json_dumps(inline)
+        grants.append(aws.iam.RolePolicy(name, name="rayform", role=role.name, policy=document, opts=child))
+    return Role(role.arn, grants, role.description)
 
 
 def pod_identity(
-    name: str,
-    cluster_name: Input[str],
-    account: tuple[str, str],
-    policy: Input[policies.Policy] | str,
-    parent: pulumi.Resource,
+    name: str, cluster_name: Input[str], account: tuple[str, str], role: Role, parent: pulumi.Resource
 ) -> pulumi.Resource:
-    """Grants a policy to the pods of a service account, which is given as its namespace and name.
-
-    `policy` is a document, or the name of one of AWS's managed policies. Only pods that start later get it.
-    """
-    if isinstance(policy, str):
-        arn, grants = service_role(name, "pods.eks", [policy], parent)
-    else:
-        role, child = _role(name, "pods.eks", parent), ResourceOptions(parent=parent)
-        document = Output.json_dumps(policy)
-        arn, grants = (
-            role.arn,
-            [aws.iam.RolePolicy(name, name="rayform", role=role.name, policy=document, opts=child)],
-        )
+    """Gives the role to pods that start later. Their service account is given as its namespace and name."""
     return aws.eks.PodIdentityAssociation(
         name,
         cluster_name=cluster_name,
         namespace=account[0],
         service_account=account[1],
-        role_arn=arn,
-        opts=ResourceOptions(parent=parent, depends_on=grants),
+        role_arn=role.arn,
+        opts=ResourceOptions(parent=parent, depends_on=role.grants),
     )

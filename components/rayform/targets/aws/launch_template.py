@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import pulumi_aws as aws
-from pulumi import Input, ResourceOptions
+from pulumi import Input, Output, ResourceOptions
 
 from rayform.inputs.deferred import known
 from rayform.plan.aws.machines import Interface, efa_interfaces
 from rayform.plan.aws.node_groups.groups import NodeGroup
 from rayform.plan.aws.node_groups.updates import Launch
 from rayform.plan.aws.pools import PoolPlan
+from rayform.targets.aws.own_ami import Boot
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Template:
     security_groups: Sequence[Input[str]]
     placement_group: Input[str] | None
     reservation: Input[str] | None
+    boot: Boot
 
     @property
     def _instance_type(self) -> str | None:
@@ -29,8 +31,10 @@ class Template:
         return None if self.group.types[1:] else self.group.types[0]
 
     @property
-    def _user_data(self) -> str:
-        return base64.b64encode(self.pool.machine.user_data().encode()).decode()
+    def _user_data(self) -> Output[str]:
+        return Output.from_input(self.boot.user_data).apply(
+            lambda text: base64.b64encode(text.encode()).decode()
+        )
 
     @property
     def _interfaces(self) -> list[Interface]:
@@ -44,7 +48,9 @@ class Template:
         """Describes the template for a comparison with the deployed one. It waits for what it names."""
         return Launch(
             instance_type=self._instance_type or "",
-            user_data=self._user_data,
+            user_data=known(self._user_data),
+            ami=self.pool.spec.ami or "",
+            disk_key=self.pool.spec.disk_key or "",
             disk_gib=self.pool.disk_gib,
             interfaces=len(self._interfaces),
             security_groups=frozenset(map(known, self.security_groups)),
@@ -67,12 +73,14 @@ class Template:
         ]
         disk: Any = {"volume_size": self.pool.disk_gib, "volume_type": "gp3"}
         disk |= {"encrypted": "true", "delete_on_termination": "true"}
+        disk |= {"kms_key_id": key} if (key := self.pool.spec.disk_key) else {}
         reservation: Any = {"capacity_reservation_target": {"capacity_reservation_id": self.reservation}}
         is_block = self.group.capacity == "capacity-block"
         return aws.ec2.LaunchTemplate(
             name,
             name_prefix="rayform-",
             description=description,
+            image_id=self.pool.spec.ami,
             instance_type=self._instance_type,
             user_data=self._user_data,
             # IMDSv2 with a limit of one hop keeps pods from using the node's own role.
@@ -81,7 +89,7 @@ class Template:
                 "http_tokens": "required",
                 "http_put_response_hop_limit": 1,
             },
-            block_device_mappings=[{"device_name": "/dev/xvda", "ebs": disk}],
+            block_device_mappings=[{"device_name": self.boot.root_device, "ebs": disk}],
             network_interfaces=interfaces or None,
             vpc_security_group_ids=None if interfaces else self.security_groups,
             placement=None if self.placement_group is None else {"group_name": self.placement_group},

@@ -12,6 +12,8 @@ from rayform.plan.aws.node_groups.updates import DeployedGroup, Identity, Launch
 from rayform.plan.aws.pools import POOL_LABEL
 from rayform.targets.common.changes import is_mocked
 
+STACK_TAG = "rayform:stack"
+
 
 def deployed_groups(
     cluster_name: Input[str], parent: pulumi.Resource, prefix: str = ""
@@ -88,6 +90,7 @@ def _described(group: aws.eks.GetNodeGroupResult, opts: InvokeOutputOptions) -> 
             launch=_launch(template),
             description=template.description or None,
             tags=_first(template.tag_specifications, "tags") or {},
+            stack=(group.tags or {}).get(STACK_TAG),
         )
 
     # A group that failed to be created or deleted may have lost its Auto Scaling group.
@@ -109,4 +112,6 @@ def _launch(template: aws.ec2.GetLaunchTemplateResult) -> Launch:
         ),
         placement_group=_first(template.placements, "group_name") or "",
         reservation=_first(reservations, "capacity_reservation_targets", "capacity_reservation_id") or "",
+        ami=template.image_id or "",
+        disk_key=_first(template.block_device_mappings, "ebs", "kms_key_id") or "",
     )

@@ -22,7 +22,8 @@ from rayform.plan.aws.pools import RESERVED, PoolPlan, Region, plan_pool
 from rayform.plan.aws.rules.pool import pool_findings
 from rayform.plan.capacity import NodeCapacity
 from rayform.targets.aws.launch_template import Template
-from rayform.targets.aws.lookup import deployed_groups, desired_size, read_group
+from rayform.targets.aws.lookup import STACK_TAG, deployed_groups, desired_size, read_group
+from rayform.targets.aws.own_ami import boot
 
 _CAPACITY_TYPES = {"spot": "SPOT", "capacity-block": "CAPACITY_BLOCK"}
 # A group is rolled in at most this many waves. EKS allows each 15 minutes to drain and 15 to boot.
@@ -40,6 +41,8 @@ class EksHandle:
     version: Input[str] | None = None
     """The Kubernetes version. If it is given, the nodes follow the control plane's upgrades."""
     needs: Sequence[pulumi.Resource] = ()
+    details: Mapping[str, Input[str | None]] | None = None
+    """The `cluster` block of nodeadm's configuration, for a pool with an `ami`. By default EKS is asked."""
 
 
 class NodePool(pulumi.ComponentResource):
@@ -93,22 +96,31 @@ class NodePool(pulumi.ComponentResource):
         self._repair = monitored if plan.spec.repair is None else plan.spec.repair
         # EKS adds the cluster's group only to a launch template that lists none.
         security_groups = [cluster.security_group_id, *([self._efa_group(name)] if plan.efas else [])]
+        security_groups += plan.spec.security_groups
+        # The version of an own AMI is that of its kubelet, and EKS refuses to be told another.
+        self._eks_version = None if plan.spec.ami else cluster.version
+        booting = boot(plan, cluster.name, cluster.details, self)
         placement, reservation = (
             self._placement_group(name),
             self._deferred(lambda real: real.spec.reservation),
         )
         templates = {
             group.name: Template(
-                plan, group, security_groups, placement, reservation if group.capacity in RESERVED else None
+                plan,
+                group,
+                security_groups,
+                placement,
+                reservation if group.capacity in RESERVED else None,
+                booting,
             )
             for group in updates.sized_groups(plan, self._deployed, subnets)
         }
         changes = {key: self._update(template) for key, template in templates.items()}
-        # In an existing cluster, the node groups of other stacks have other roles.
+        stack_tag = plan.tags.get(STACK_TAG, pulumi.get_stack())
         removed = [
             old
             for key, old in self._deployed.items()
-            if key not in changes and old.identity.role == known(cluster.node_role_arn)
+            if key not in changes and old.belongs_to(known(cluster.node_role_arn), stack_tag)
         ]
         self.leaving, self.machines = [old.eks_name for old in removed], {}
         stops = [update.stops for update in changes.values() if update.stops]
@@ -163,7 +175,7 @@ class NodePool(pulumi.ComponentResource):
             known(self._subnets[group.zone]),
             known(cluster.node_role_arn),
         )
-        version = None if cluster.version is None else known(cluster.version)
+        version = None if self._eks_version is None else known(self._eks_version)
         return updates.plan_update(self._plan, group, old, identity, template.launch(), version)
 
     def _node_group(self, name: str, template: Template, update: GroupUpdate) -> None:
@@ -188,10 +200,10 @@ class NodePool(pulumi.ComponentResource):
             name,
             node_group_name=update.eks_name,
             cluster_name=cluster.name,
-            version=cluster.version,
+            version=self._eks_version,
             node_role_arn=cluster.node_role_arn,
             subnet_ids=[self._subnets[group.zone]],
-            ami_type=plan.ami_type,
+            ami_type=None if plan.spec.ami else plan.ami_type,
             capacity_type=_CAPACITY_TYPES.get(group.capacity, "ON_DEMAND"),
             instance_types=list(group.types) if group.types[1:] else None,
             launch_template={"id": launch.id, "version": version},

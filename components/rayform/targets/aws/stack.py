@@ -19,15 +19,18 @@ from rayform.plan.aws.load_balancers import has_alb
 from rayform.plan.aws.node_groups.updates import DeployedGroup, removal
 from rayform.plan.aws.pools import SERVERS, SYSTEM
 from rayform.plan.aws.quotas import Quota, account_findings
-from rayform.plan.aws.resolve import AwsPlan, has_buckets, resolve_aws
+from rayform.plan.aws.resolve import AwsPlan, resolve_aws
+from rayform.plan.aws.storage import has_role
 from rayform.plan.joining import with_remote_head
 from rayform.plan.kubernetes.manifests import claims_of
+from rayform.spec.aws_iam import Identity
 from rayform.stackfile.code import with_code
 from rayform.targets.aws import controllers, storage
+from rayform.targets.aws.claims import claims, refuse_other_sources
 from rayform.targets.aws.eks import EksCluster
 from rayform.targets.aws.foundation import foundation
-from rayform.targets.aws.iam import pod_identity
-from rayform.targets.aws.lookup import deployed_groups
+from rayform.targets.aws.iam import Role, new_role, pod_identity
+from rayform.targets.aws.lookup import STACK_TAG, deployed_groups
 from rayform.targets.aws.network import Network
 from rayform.targets.aws.node_change import NodeChange
 from rayform.targets.aws.node_pool import NodePool
@@ -46,7 +49,7 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
         name,
         region=target.region,
         profile=target.profile,
-        default_tags={"tags": {"rayform:stack": pulumi.get_stack(), **target.tags}},
+        default_tags={"tags": {STACK_TAG: pulumi.get_stack(), **target.tags}},
         opts=ResourceOptions(parent=parent),
     )
     _check_quotas(plan, provider)
@@ -55,19 +58,21 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
     )
 
     child = ResourceOptions(parent=scope, depends_on=[foundation(name, plan, scope)])
-    lustres = {key: item for key, item in target.filesystems.items() if item.kind == "lustre"}
+    lustres = {key: item for key, item in target.filesystems.items() if item.is_new_lustre}
     retained = [str(item.zone) for item in lustres.values() if item.retain]
     network = Network(name, plan.network, retained_zones=retained, opts=child)
     # Whatever does not need the control plane is declared first, because the program later waits for that.
     subnets, clients = network.subnets, (_node_ranges(plan, scope) if lustres else [])
-    sources = {
-        key: storage.lustre(f"{name}-{key}", item, network.vpc_id, subnets[str(item.zone)], clients, scope)
-        for key, item in lustres.items()
-    }
     buckets = {
         key: storage.bucket(f"{name}-{key}", key, item, scope)
         for key, item in target.buckets.items()
         if item.create
+    }
+    sources = {
+        key: storage.lustre(
+            f"{name}-{key}", item, network.vpc_id, subnets[str(item.zone)], clients, buckets, scope
+        )
+        for key, item in lustres.items()
     }
     eks = EksCluster(
         name,
@@ -79,18 +84,23 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
         scale=plan.scale,
         nodes_need=[network],
         defer_system=True,
+        iam=target.iam,
         opts=child,
     )
     deployed = deployed_groups(eks.cluster.name, scope)
+    refuse_other_sources(target, eks)
+    on_ebs = {cluster.name for cluster in plan.all_clusters if volumes.needs_ebs(cluster, target)}
+    if on_ebs:
+        controllers.refuse_other_key(target.machines.disk_key, eks)
     plan = _as_deployed(plan, deployed, root)
     pools = _pools(name, plan, deployed, network, eks, scope)
+    addons = eks.add_extra_addons()
     kubernetes = KubernetesStack(
         name, cast(spec.KubernetesTarget, on_kubernetes(plan).target), eks.kubeconfig, root, scope, eks.api
     )
     releases = controllers.releases(name, plan, eks, kubernetes, scope)
-    on_ebs = {cluster.name for cluster in plan.all_clusters if volumes.needs_ebs(cluster, target)}
     ebs = controllers.ebs(name, plan, eks, kubernetes, scope) if on_ebs else []
-    claims = _filesystems(name, plan, sources, network, eks, kubernetes, scope)
+    filesystems = claims(name, target, sources, network, eks, kubernetes, scope)
 
     side = side_of(plan, network, eks.cluster.security_group_id)
     hosts = {
@@ -107,7 +117,8 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
 
     def needs_of(cluster: ClusterPlan) -> list[Resource]:
         used, mounted = sorted({str(group.spec.pool) for group in cluster.groups}), claims_of(cluster)
-        needs: list[Resource] = [*(pools[key] for key in used), *(claims[k] for k in claims if k in mounted)]
+        needs: list[Resource] = [*(pools[key] for key in used), *addons]
+        needs += [made for key, made in filesystems.items() if key in mounted]
         needs += [releases[chart] for chart in called_for(plan, used, mounted)]
         if cluster.owner != "job":
             changes[cluster.name] = NodeChange(
@@ -125,11 +136,12 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
             needs.append(releases[LOAD_BALANCERS])
         needs += [made for key, made in buckets.items() if target.buckets[key].admits(cluster.name)]
         needs += links.get(cluster.spec.join.stack, []) if cluster.spec.join else []
-        if has_buckets(target, cluster.name):
-            own, policy = f"{name}-{cluster.name}", policies.buckets(target, cluster.name)
+        if has_role(target, cluster.name):
+            own = f"{name}-{cluster.name}"
+            role = _role_of_pods(own, target, cluster.name, scope)
             account = objects.service_account(cluster.name, target.namespace)
             needs.append(declare(own, account, kubernetes.options(*eks.api, *kubernetes.namespace)))
-            needs.append(pod_identity(own, eks.cluster.name, (target.namespace, cluster.name), policy, scope))
+            needs.append(pod_identity(own, eks.cluster.name, (target.namespace, cluster.name), role, scope))
         return needs
 
     scope.register_outputs({})
@@ -138,6 +150,13 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
     for key, made in (deployment.clusters | deployment.services).items():
         made.revision = Output.concat(made.revision, " ", changes[key].run)
     return replace(deployment, kubeconfig=eks.kubeconfig, network=side)
+
+
+def _role_of_pods(name: str, target: spec.AwsTarget, cluster: str, scope: Resource) -> Role:
+    given = target.iam.clusters.get(cluster, Identity.default())
+    if given.role:
+        return Role.existing(given.role)
+    return new_role(name, "pods.eks", target.iam, scope, given.policies, policies.buckets(target, cluster))
 
 
 def _as_deployed(plan: AwsPlan, deployed: Mapping[str, DeployedGroup], root: Path) -> AwsPlan:
@@ -165,9 +184,9 @@ def _pools(
     scope: Resource,
 ) -> dict[str, NodePool]:
     guard = JobGuard(plan, eks.kubeconfig, scope)
-    # In an existing cluster, the node groups of other stacks have other roles.
+    stack_tag = plan.target.tags.get(STACK_TAG, pulumi.get_stack())
     for old in deployed.values():
-        if old.pool not in plan.node_pools and old.identity.role == known(eks.cluster.node_role_arn):
+        if old.pool not in plan.node_pools and old.belongs_to(known(eks.cluster.node_role_arn), stack_tag):
             if old.desired:
                 pulumi.log.warn(f"Pool {old.pool}: {removal(old)}", scope)
             guard.before_stopping(old.pool, [old.eks_name])
@@ -217,29 +236,3 @@ def _check_quotas(plan: AwsPlan, provider: aws.Provider) -> None:
         raise InvalidStack(found)
     for warning in found:
         pulumi.log.warn(str(warning))
-
-
-def _filesystems(
-    name: str,
-    plan: AwsPlan,
-    lustres: Mapping[str, dict[str, object]],
-    network: Network,
-    eks: EksCluster,
-    kubernetes: KubernetesStack,
-    scope: Resource,
-) -> dict[str, Resource]:
-    """`lustres` has the CSI source of each Lustre file system."""
-    claims: dict[str, Resource] = {}
-    for key, wanted in plan.target.filesystems.items():
-        own = f"{name}-{key}"
-        source, needs = (
-            (lustres[key], [])
-            if key in lustres
-            else storage.efs(own, wanted, eks.cluster, network.subnets, scope)
-        )
-        volume, claim = objects.filesystem_objects(key, wanted, plan.target.namespace, source)
-        made = declare(own, volume, kubernetes.options(*eks.api, *needs))
-        # A claim that exists keeps its request, whatever size it was created with.
-        unresized = ResourceOptions(ignore_changes=["spec.resources"])
-        claims[key] = declare(own, claim, kubernetes.options(made, *kubernetes.namespace).merge(unresized))
-    return claims

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pulumi
 import pulumi_aws as aws
-from pulumi import Input, ResourceOptions
+from pulumi import CustomTimeouts, Input, ResourceOptions
 
 from rayform.catalog import versions
 from rayform.catalog.images import GROUP_ID, USER_ID
@@ -12,6 +12,12 @@ from rayform.spec.aws import Bucket, Filesystem, LogBucket
 from rayform.spec.values import GI
 from rayform.targets.aws.network import tcp_rule
 from rayform.targets.aws.node_pool import EksHandle
+
+# FSx can take longer than the provider's own limits, which are 30 minutes, or 10 for a link.
+_SLOW = CustomTimeouts(create="2h", update="6h", delete="2h")
+
+Source = tuple[dict[str, object], list[pulumi.Resource]]
+"""A volume's CSI source, and what must exist before a pod mounts it."""
 
 
 def bucket(name: str, bucket_name: str, wanted: Bucket, parent: pulumi.Resource) -> pulumi.Resource:
@@ -27,6 +33,21 @@ def bucket(name: str, bucket_name: str, wanted: Bucket, parent: pulumi.Resource)
             "abort_incomplete_multipart_upload": {"days_after_initiation": 1},
         }
         aws.s3.BucketLifecycleConfiguration(name, bucket=made.id, rules=[rule], opts=opts)
+    needs = []
+    if wanted.kms_key:
+        encryption: aws.s3.BucketServerSideEncryptionConfigurationRuleArgsDict = {
+            "apply_server_side_encryption_by_default": {
+                "sse_algorithm": "aws:kms",
+                "kms_master_key_id": wanted.kms_key,
+            },
+            # Without this, S3 makes a billed request to KMS for every object.
+            "bucket_key_enabled": True,
+        }
+        needs.append(
+            aws.s3.BucketServerSideEncryptionConfiguration(
+                name, bucket=made.id, rules=[encryption], opts=opts
+            )
+        )
     return aws.s3.BucketPublicAccessBlock(
         name,
         bucket=made.id,
@@ -34,7 +55,7 @@ def bucket(name: str, bucket_name: str, wanted: Bucket, parent: pulumi.Resource)
         block_public_policy=True,
         ignore_public_acls=True,
         restrict_public_buckets=True,
-        opts=opts,
+        opts=opts.merge(ResourceOptions(depends_on=needs)),
     )
 
 
@@ -44,8 +65,7 @@ def efs(
     cluster: EksHandle,
     subnets: Mapping[str, Input[str]],
     parent: pulumi.Resource,
-) -> tuple[dict[str, object], list[pulumi.Resource]]:
-    """The volume's CSI source, and what must exist before a pod mounts it."""
+) -> Source:
     child = ResourceOptions(parent=parent)
     filesystem = aws.efs.FileSystem(
         name,
@@ -85,9 +105,10 @@ def lustre(
     vpc_id: Input[str],
     subnet: Input[str],
     clients: Input[Sequence[str]],
+    buckets: Mapping[str, pulumi.Resource],
     parent: pulumi.Resource,
-) -> dict[str, object]:
-    """Returns the volume's CSI source.
+) -> Source:
+    """Declares the file system, and its link if it has a bucket.
 
     `clients` are address ranges, because a rule that named the cluster's security group would keep EKS from
     deleting that group.
@@ -105,13 +126,41 @@ def lustre(
         name,
         deployment_type="PERSISTENT_2",
         file_system_type_version=versions.LUSTRE,
-        per_unit_storage_throughput=125,
+        per_unit_storage_throughput=wanted.throughput,
         storage_capacity=wanted.size // GI,
         subnet_ids=subnet,
         security_group_ids=[group.id],
         tags={"Name": name},
         # An upgrade of Lustre takes the file system away for minutes, so one that exists keeps its version.
-        opts=opts.merge(ResourceOptions(ignore_changes=["fileSystemTypeVersion"])),
+        opts=opts.merge(ResourceOptions(ignore_changes=["fileSystemTypeVersion"], custom_timeouts=_SLOW)),
     )
     attributes = {"dnsname": filesystem.dns_name, "mountname": filesystem.mount_name}
-    return {"volumeHandle": filesystem.id, "volumeAttributes": attributes}
+    needs = [made for key, made in buckets.items() if key == wanted.bucket]
+    links = [_link(name, wanted, filesystem.id, needs, parent)] if wanted.bucket else []
+    return {"volumeHandle": filesystem.id, "volumeAttributes": attributes}, links
+
+
+def _link(
+    name: str,
+    wanted: Filesystem,
+    filesystem: Input[str],
+    needs: list[pulumi.Resource],
+    parent: pulumi.Resource,
+) -> pulumi.Resource:
+    events: aws.fsx.DataRepositoryAssociationS3ArgsDict = {
+        "auto_import_policy": {"events": ["NEW", "CHANGED", "DELETED"]},
+        # The provider keeps the last policy if this is left out, so it is stated even when it is empty.
+        "auto_export_policy": {"events": ["NEW", "CHANGED"] if wanted.export else []},
+    }
+    return aws.fsx.DataRepositoryAssociation(
+        name,
+        file_system_id=filesystem,
+        file_system_path="/",
+        data_repository_path="/".join(filter(None, (f"s3://{wanted.bucket}", wanted.prefix))),
+        batch_import_meta_data_on_create=True,
+        s3=events,
+        # Two links cannot share a folder, so an old one goes first, even from a retained file system.
+        opts=ResourceOptions(
+            parent=parent, depends_on=needs, delete_before_replace=True, custom_timeouts=_SLOW
+        ),
+    )

@@ -19,9 +19,10 @@ from rayform.plan.aws.charts import OPERATOR_IMAGE
 from rayform.plan.aws.cost import cost as aws_cost
 from rayform.plan.aws.cost import running_prices
 from rayform.plan.aws.pools import POOL_LABEL
-from rayform.plan.aws.resolve import AwsPlan, has_buckets, resolve_aws
+from rayform.plan.aws.resolve import AwsPlan, resolve_aws
 from rayform.plan.aws.rules import stack as rules
 from rayform.plan.aws.sizing import fit
+from rayform.plan.aws.storage import has_role
 from rayform.plan.cost import Cost
 from rayform.plan.rules.unsupported import INTERPRETER, Unsupported
 from rayform.targets.kubernetes import target as kubernetes
@@ -88,22 +89,37 @@ def render(plan: Plan) -> list[dict[str, Any]]:
     accounts = [
         objects.service_account(c.name, target.namespace)
         for c in plan.all_clusters
-        if has_buckets(target, c.name)
+        if has_role(target, c.name)
     ]
     storage = [
         item
-        for name, filesystem in sorted(target.filesystems.items())
+        for name in sorted(target.filesystems)
         for item in objects.filesystem_objects(
-            name, filesystem, target.namespace, {"volumeHandle": "known-after-deploy"}
+            name, target, objects.given_source(name, target) or {"volumeHandle": "known-after-deploy"}
         )
     ]
-    ebs = [volumes.storage_class()] if any(volumes.needs_ebs(c, target) for c in plan.all_clusters) else []
+    ebs = (
+        [volumes.storage_class(target.machines.disk_key)]
+        if any(volumes.needs_ebs(c, target) for c in plan.all_clusters)
+        else []
+    )
     return [namespace, *ebs, *accounts, *storage, *clusters]
 
 
-def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:
+def _need_sdk() -> None:
     if not importlib.util.find_spec("pulumi_aws"):
         raise RayformError("The aws target needs Pulumi's AWS SDK. Install rayform[aws].")
+
+
+def render_cloud(plan: Plan, root: Path, stack: str) -> list[dict[str, Any]]:
+    _need_sdk()
+    from rayform.targets.aws.review import resources
+
+    return resources(cast(AwsPlan, plan), root, stack)
+
+
+def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:
+    _need_sdk()
     from rayform.targets.aws.stack import declare_stack
 
     return declare_stack(name, cast(AwsPlan, plan), root, parent)

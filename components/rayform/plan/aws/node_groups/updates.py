@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rayform.plan.aws.node_groups.groups import NodeGroup, labels_of, node_groups
-from rayform.plan.aws.pools import PoolPlan
+from rayform.plan.aws.pools import OWN_AMI, PoolPlan
 
 # EKS never repairs a node group in one of these states.
 _FAILED = ("CREATE_FAILED", "DELETE_FAILED")
@@ -31,12 +31,14 @@ class Launch(NamedTuple):
     """What a node gets when it starts, apart from tags. A change to it rolls the nodes."""
 
     instance_type: str
-    user_data: str
+    user_data: str | None
     disk_gib: int
     interfaces: int
     security_groups: frozenset[str | None]
     placement_group: str | None
     reservation: str | None
+    ami: str = ""
+    disk_key: str = ""
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,12 @@ class DeployedGroup:
     description: str | None
     tags: Mapping[str, str]
     """`launch`, `description` and `tags` are those of the template's latest version."""
+    stack: str | None = None
+    """The name of the stack that made it, if it has that tag."""
+
+    def belongs_to(self, role: str | None, stack: str) -> bool:
+        """Several stacks can have node groups in one cluster, and can even share an existing role."""
+        return self.identity.role == role and self.stack in (None, stack)
 
     @property
     def name(self) -> str:
@@ -149,9 +157,11 @@ def plan_update(
         stops = f"Node group {old.eks_name} has failed and is made again: any node that it has stops."
         return GroupUpdate(next_name, is_replaced=True, stops=stops)
     if identity != old.identity:
-        # If the list of types is left out, the provider treats it as unchanged.
+        # If the list of types or the AMI type is left out, the provider treats it as unchanged.
         loses_list = old.identity.instance_types and not identity.instance_types
-        return GroupUpdate(next_name if loses_list else old.eks_name, True, stops=stopping("is replaced"))
+        loses_type = identity.ami_type == OWN_AMI != old.identity.ami_type
+        name = next_name if loses_list or loses_type else old.eks_name
+        return GroupUpdate(name, True, stops=stopping("is replaced"))
     is_behind = old.template_version != old.latest_version
     if launch != old.launch or is_behind or version not in (None, old.version):
         if group.capacity == "capacity-block" and old.desired:  # EKS updates such a group only when empty.

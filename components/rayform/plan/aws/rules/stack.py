@@ -10,7 +10,7 @@ from rayform.plan.aws.network import PREFIXES
 from rayform.plan.aws.pools import SERVERS
 from rayform.plan.aws.quotas import default_findings
 from rayform.plan.aws.resolve import AwsPlan
-from rayform.plan.aws.rules import network, storage
+from rayform.plan.aws.rules import identity, network, storage
 from rayform.plan.aws.rules.pool import pool_findings
 from rayform.plan.cost import HOURS_A_MONTH
 from rayform.spec.values import show_bytes
@@ -26,7 +26,7 @@ def findings(plan: AwsPlan, overrides_are_valid: bool) -> Iterator[Finding]:
     for pool in plan.node_pools.values():
         if pool.name in plan.target.pools:
             yield from pool_findings(pool, plan.region)
-    for rule in (_groups, network.findings, _eks, _budget, default_findings):
+    for rule in (_groups, network.findings, identity.findings, _eks, _budget, default_findings):
         yield from rule(plan)
     if overrides_are_valid:
         yield from storage.findings(plan)

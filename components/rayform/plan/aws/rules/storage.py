@@ -1,23 +1,30 @@
 """What cannot work about buckets, file systems and volumes on AWS."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from rayform.findings import Finding, Path, suggest
 from rayform.nested import dig
 from rayform.plan import ClusterPlan
 from rayform.plan.aws import volumes
-from rayform.plan.aws.resolve import AwsPlan, has_buckets
+from rayform.plan.aws.resolve import AwsPlan
+from rayform.plan.aws.storage import has_role
 
 
 def findings(plan: AwsPlan) -> Iterator[Finding]:
     path: Path
     clusters = [cluster.name for cluster in plan.all_clusters]
     for name, bucket in plan.target.buckets.items():
-        for key, granted in (("read", bucket.read), ("write", bucket.write)):
-            for cluster in sorted(set(granted) - set(clusters)):
-                path = ("target", "buckets", name, key)
+        for (folder, grant), key in product(bucket.grants.items(), ("read", "write")):
+            for cluster in sorted(set(getattr(grant, key)) - set(clusters)):
+                path = ("target", "buckets", name, *(("prefixes", folder) if folder else ()), key)
                 fix = suggest(cluster, clusters)
                 yield Finding("unknown-cluster", path, f"There is no cluster {cluster}.", fix)
+    for name, filesystem in plan.target.filesystems.items():
+        if filesystem.existing and not plan.target.network.existing:
+            message = "A file system can be mounted only in its own VPC, and this stack creates a new one."
+            path = ("target", "filesystems", name, "existing")
+            yield Finding("missing-subnet", path, message, "Describe its VPC under `network.existing`.")
     mounts = (mount for cluster in plan.all_clusters for mount in cluster.spec.mounts.values())
     created = {mount.claim for mount in mounts if mount.create and mount.claim}
     for planned in plan.all_clusters:
@@ -33,6 +40,9 @@ def _mounts(plan: AwsPlan, cluster: ClusterPlan, created: set[str]) -> Iterator[
         if filesystem and mount.create:
             message = "The target's file system makes this claim."
             yield Finding("claim-twice", (*path, "create"), message, "Remove `create`.")
+        elif mount.claim in plan.target.mounted_buckets and plan.stack.logs and plan.stack.logs.mount == at:
+            message = "This mount is a bucket, in which the log shipper cannot rename a file."
+            yield Finding("logs-on-mounted-bucket", ("logs", "mount"), message, "Give the `bucket` instead.")
         elif filesystem and filesystem.kind == "lustre":
             workers = (group for group in cluster.workers if group.capacity)
             if far := [g.name for g in workers if g.capacity and filesystem.zone not in g.capacity.zones]:
@@ -69,10 +79,10 @@ def _new_claims(plan: AwsPlan, cluster: ClusterPlan) -> Iterator[Finding]:
 
 
 def _bucket_access(plan: AwsPlan, cluster: ClusterPlan) -> Iterator[Finding]:
-    for group, path, pod in volumes.built_groups(cluster) if has_buckets(plan.target, cluster.name) else ():
+    for group, path, pod in volumes.built_groups(cluster) if has_role(plan.target, cluster.name) else ():
         if (account := dig(pod, "serviceAccountName")) != cluster.name:
             message = (
-                f"The buckets are granted to the service account {cluster.name}, "
+                f"The IAM role and its buckets are granted to the service account {cluster.name}, "
                 f"and group {group} runs as {account or 'default'}."
             )
             fix = "Remove `serviceAccountName`, or grant the buckets to that account's own role."

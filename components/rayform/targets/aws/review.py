@@ -1,0 +1,85 @@
+"""The IAM roles, security groups and launch templates of a stack, for a review before it is deployed.
+
+The stack's real program runs under Pulumi's mocks, so that the review cannot differ from the deploy.
+"""
+
+import base64
+import email
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import pulumi
+from pulumi.runtime import MockCallArgs, MockResourceArgs
+
+from rayform.nested import Json
+from rayform.plan.aws.resolve import AwsPlan
+from rayform.targets.aws.stack import declare_stack
+
+_SHOWN = (
+    *("Role", "RolePolicy", "RolePolicyAttachment", "PodIdentityAssociation", "Addon", "AccessEntry"),
+    *("AccessPolicyAssociation", "DefaultSecurityGroup", "SecurityGroup", "LaunchTemplate"),
+)
+
+
+def _cluster(name: str) -> Json:
+    """What only AWS can say of an EKS cluster, in the shapes of both the resource and the lookup."""
+    authority, network = {"data": f"<CA of {name}>"}, {"serviceIpv4Cidr": f"<service range of {name}>"}
+    return {
+        "endpoint": f"<endpoint of {name}>",
+        "certificateAuthority": authority,
+        "certificateAuthorities": [authority],
+        "kubernetesNetworkConfig": network,
+        "kubernetesNetworkConfigs": [network],
+        "vpcConfig": {"vpcId": f"<VPC of {name}>", "clusterSecurityGroupId": f"<security group of {name}>"},
+    }
+
+
+class _Recorder(pulumi.runtime.Mocks):
+    def __init__(self) -> None:
+        self.shown: list[Json] = []
+
+    def new_resource(self, args: MockResourceArgs) -> tuple[str, Json]:
+        kind = args.typ.rpartition(":")[2]
+        if args.typ.startswith("aws:") and kind in _SHOWN:
+            self.shown.append({"kind": kind, "name": args.name, "properties": _readable(args.inputs)})
+        own = f"{kind} {args.name}"
+        made: Json = {key: f"<{key} of {own}>" for key in ("arn", "name", "latestVersion", "value", "run")}
+        made["resources"] = [{"autoscalingGroups": [{"name": own}]}]
+        return f"<id of {own}>", made | args.inputs | (_cluster(own) if kind == "Cluster" else {})
+
+    def call(self, args: MockCallArgs) -> tuple[Json, list[tuple[str, str]]]:
+        of = args.args.get("name") or args.args.get("id") or ""
+        network = {"vpcId": "<the VPC>", "cidrBlock": f"<range of {of}>"}
+        return args.args | _cluster(of) | network | {
+            "cidrBlockAssociations": [{"cidrBlock": "<ranges of the VPC>"}]
+        }, []
+
+
+def _readable(value: Any, key: str = "") -> Any:
+    if key in ("policy", "assumeRolePolicy"):
+        return json.loads(value)
+    if key == "userData":
+        parts: Any = email.message_from_bytes(base64.b64decode(value)).get_payload()
+        return [part.get_payload(decode=True).decode() for part in parts]
+    if isinstance(value, dict):
+        return {
+            name: item if name == "tags" else _readable(item, name) for name, item in sorted(value.items())
+        }
+    if isinstance(value, list):
+        return list(map(_readable, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def resources(plan: AwsPlan, root: Path, stack: str) -> list[Json]:
+    # The program's warnings are about the account, which is not asked here.
+    quiet = logging.Logger(__name__, logging.CRITICAL)
+    recorder = _Recorder()
+    pulumi.runtime.set_mocks(recorder, project="rayform", stack=stack, logger=quiet)
+
+    def program() -> None:
+        declare_stack("ray", plan, root, pulumi.ComponentResource("rayform:index:Environment", "ray"))
+
+    pulumi.runtime.test(program)()  # type: ignore[no-untyped-call]
+    return sorted(recorder.shown, key=lambda each: (_SHOWN.index(each["kind"]), each["name"]))
