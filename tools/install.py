@@ -78,6 +78,7 @@ def install_test_tools(shard: str) -> None:
         "kubernetes-install": [testbed_files, partial(toolchain.kuberay_config, toolchain.KUBERAY_OLDEST)],
         "kubernetes-shared": [testbed_files, toolchain.pulumi_yaml],
         "kubernetes-day-two": [testbed_files],
+        "karpenter": [testbed_files, toolchain.karpenter, toolchain.kwok, toolchain.karpenter_crds],
         "eks": [testbed_files],
     }
     for build in (toolchain.oldest_pulumi, toolchain.current_pulumi, *builds[shard]):

@@ -17,6 +17,7 @@ SHARDS = (
     "kubernetes-install",
     "kubernetes-shared",
     "kubernetes-day-two",
+    "karpenter",
     "eks",
 )
 
@@ -27,6 +28,8 @@ def shard_of(markers: Collection[str], fixtures: Collection[str], file: Path) ->
         return "quick"
     if "testbed" in markers and file.stem in ("test_day_two", "test_services"):
         return "kubernetes-day-two"
+    if "karpenter" in fixtures:
+        return "karpenter"
     if "testbed" in markers:
         return "kubernetes-shared" if "kuberay" in fixtures else "kubernetes-install"
     if "eks" in markers:

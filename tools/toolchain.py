@@ -48,6 +48,7 @@ VLLM_LEFT_OUT = (
 )
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KUBERAY_OLDEST = "1.6.0"
+KARPENTER_MODULE = "sigs.k8s.io/karpenter"
 KUBERAY_MODULE = "github.com/ray-project/kuberay/ray-operator"
 
 
@@ -219,6 +220,11 @@ def _go(module: str, package: str, program: str, stamp: str = "") -> Path:
     return cached(f"{module}-{digest(stamp, *sorted(source.iterdir()))}", build)
 
 
+def _go_module(name: str, cwd: Path) -> Path:
+    need("go")
+    return Path(json.loads(subprocess.check_output(("go", "mod", "download", "-json", name), cwd=cwd))["Dir"])
+
+
 def current_pulumi() -> Path:
     """The folder that holds the current CLI. It uses the language host of `oldest_pulumi`."""
     stamp = f"-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v{PULUMI_CURRENT}"
@@ -246,17 +252,34 @@ def kube_router() -> Path:
     return _go("kube-router", "github.com/cloudnativelabs/kube-router/v2/cmd/kube-router", "kube-router")
 
 
+def karpenter() -> Path:
+    """Karpenter with the provider that makes Node objects for kwok."""
+    return _go("karpenter", f"{KARPENTER_MODULE}/kwok", "karpenter") / "karpenter"
+
+
+def kwok() -> Path:
+    return _go("kwok", "sigs.k8s.io/kwok/cmd/kwok", "kwok") / "kwok"
+
+
+def karpenter_crds() -> Path:
+    source = ROOT / "tools/go/karpenter"
+
+    def build(folder: Path) -> None:
+        module = _go_module(KARPENTER_MODULE, source)
+        folder.mkdir()
+        for crd in module.glob("kwok/*/crds/*.yaml"):
+            shutil.copyfile(crd, folder / crd.name)
+
+    return cached(f"karpenter-crds-{digest(source / 'go.mod')}", build)
+
+
 def kuberay_config(version: str = "") -> Path:
     """The CRDs and roles of the operator's module: the pinned one, or that of `version`."""
     name = f"{KUBERAY_MODULE}@v{version}" if version else KUBERAY_MODULE
     source = ROOT / "tools/go/kuberay-operator"
 
     def build(folder: Path) -> None:
-        need("go")
-        query = ("go", "mod", "download", "-json", name)
-        module = Path(
-            json.loads(subprocess.check_output(query, cwd=folder.parent if version else source))["Dir"]
-        )
+        module = _go_module(name, folder.parent if version else source)
         folder.mkdir()
         for file in (*module.glob("config/crd/bases/*.yaml"), *module.glob("config/rbac/*role.yaml")):
             shutil.copyfile(file, folder / file.name)

@@ -106,7 +106,11 @@ class Summary(BaseModel):
 
 def _of_pool(old: Pool | None, new: Pool | None) -> Iterator[str]:
     if not (old and new):
-        yield f"It is new, with {new.nodes} of {new.machine}." if new else "It is removed, with its machines."
+        yield (
+            f"It is new, with {new.nodes} of {new.machine}."
+            if new
+            else "It is removed, with any machines that it made."
+        )
         return
     if old.is_replaced_by(new):
         kinds = f": {old.machine} becomes {new.machine}" if old.machine != new.machine else ""

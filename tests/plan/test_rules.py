@@ -309,6 +309,7 @@ def test_every_rule_has_a_case_and_an_entry_in_the_manual():
     tested_apart = {"earlier-default", "model-does-not-fit", "account-quota", "folder-too-large", "no-host"}
     tested_apart |= {"extends", "hidden-key", "ignored-in-base", "misplaced-key", "rule-raised"}
     tested_apart |= {"linked-folder", "llm-image", "no-log-mount", "logs-on-mounted-bucket"}
+    tested_apart |= {"karpenter-evicts", "no-node-pool"}
     cases = CASES + PIPELINE_CASES + GATE_CASES + MACHINE_CASES + AWS_CASES + INGRESS_CASES + WORKLOAD_CASES
     assert rules - of_parsing - tested_apart == {case[0] for case in cases} - of_parsing
     open_, _, fixed = (ROOT / "docs/rules.md").read_text().partition("## Rules that cannot be accepted")

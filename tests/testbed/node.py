@@ -162,6 +162,8 @@ def start_control_plane(home, programs):
         f"--service-account-signing-key-file={key}",
         "--kubelet-preferred-address-types=InternalIP",
         "--allow-privileged",
+        # This feature needs a newer etcd, without which the API server ends kwok's watches.
+        "--feature-gates=WatchList=false",
     )
     kubeconfig = f"--kubeconfig={home / 'inner.kubeconfig'}"
     wait_for(programs / "kubectl", kubeconfig, "--cache-dir=/run/kubectl", "get", "--raw=/readyz")

@@ -1,10 +1,19 @@
 """Describes what one node of a pool offers to groups, in the same form on every target."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from rayform.spec.group import GpuVendor, Placement, Replicas
-from rayform.spec.target import Machines
+from rayform.spec.target import Machines, Pool
+
+TYPE_LABEL = "node.kubernetes.io/instance-type"
+EFA_RESOURCE = "vpc.amazonaws.com/efa"
+EFA_ENV = {"FI_PROVIDER": "efa", "NCCL_SOCKET_IFNAME": "eth0"}
+# Karpenter launches no node for a pod that requests huge pages, and other people's nodes may have none.
+WITHOUT_HUGE_PAGES = {"FI_EFA_USE_HUGE_PAGE": "0"}
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+# Only Ray's autoscaler knows which pods are idle, so Karpenter must leave all of them alone.
+UNDISRUPTED = {"metadata": {"annotations": {DO_NOT_DISRUPT: "true"}}}
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,9 @@ class NodeCapacity:
     """The Inferentia or Trainium chips that a node offers to pods, and their cores in all."""
     nodes_come_late: bool = False
     """Whether the pool counts as created before its nodes exist, as a Capacity Block's does."""
+    by_karpenter: bool = False
+    required_labels: dict[str, list[str]] = field(default_factory=dict)
+    """The values that a node's labels may have, if the pool's selector admits other machines too."""
 
     @classmethod
     def of(cls, pool: "Machines | NodeCapacity") -> "NodeCapacity":
@@ -49,4 +61,11 @@ class NodeCapacity:
         nodes = Replicas(min=pool.nodes, max=pool.nodes)
         sizes = (pool.cpu, pool.memory, pool.free_cpu, pool.free_memory)
         placement = pool if isinstance(pool, Placement) else Placement()
-        return cls(nodes, *sizes, pool.gpus, pool.gpu_vendor, placement, pool.gpu_model)
+        node = cls(nodes, *sizes, pool.gpus, pool.gpu_vendor, placement, pool.gpu_model)
+        if isinstance(pool, Pool) and pool.efas:
+            devices = {EFA_RESOURCE: str(pool.efas)}
+            node = replace(node, efas=pool.efas, devices=devices, env=EFA_ENV | WITHOUT_HUGE_PAGES)
+        if isinstance(pool, Pool) and pool.provisioner:
+            nodes = Replicas(min=0, max=pool.nodes)
+            node = replace(node, nodes=nodes, by_karpenter=True, pod_template=UNDISRUPTED)
+        return node

@@ -10,9 +10,9 @@ from packaging.version import Version
 
 from rayform import spec
 from rayform.catalog import gpus as catalog
-from rayform.plan.capacity import NodeCapacity
+from rayform.plan.capacity import EFA_RESOURCE, NodeCapacity
 from rayform.plan.kubernetes import patches
-from rayform.plan.kubernetes.patches import EFA_RESOURCE, GPU_RESOURCES, PodPatch, request_of
+from rayform.plan.kubernetes.patches import GPU_RESOURCES, PodPatch, request_of
 from rayform.plan.kubernetes.pod_size import Size
 
 ACCELERATOR_TYPE = "accelerator_type:"

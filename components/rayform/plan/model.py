@@ -8,8 +8,9 @@ from pydantic import SecretStr, TypeAdapter
 
 from rayform import spec
 from rayform.findings import Finding, Path
+from rayform.nested import dig
 from rayform.plan import ports
-from rayform.plan.capacity import NodeCapacity
+from rayform.plan.capacity import DO_NOT_DISRUPT, NodeCapacity
 from rayform.plan.devices import Devices
 from rayform.plan.kubernetes.patches import PodPatch
 from rayform.spec import Logs, Monitoring, SecretKey, Service
@@ -68,6 +69,10 @@ class GroupPlan:
     @property
     def is_head(self) -> bool:
         return self.name == spec.HEAD
+
+    @property
+    def is_on_karpenter(self) -> bool:
+        return bool(dig(self.pod_additions, "metadata", "annotations", DO_NOT_DISRUPT))
 
     @property
     def runs_all_reduce(self) -> bool:
@@ -174,6 +179,10 @@ class ClusterPlan:
     @property
     def groups(self) -> tuple[GroupPlan, ...]:
         return (self.head, *self.workers)
+
+    @property
+    def is_on_karpenter(self) -> bool:
+        return any(group.is_on_karpenter for group in self.members)
 
     @property
     def members(self) -> tuple[GroupPlan, ...]:

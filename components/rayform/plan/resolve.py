@@ -13,7 +13,7 @@ from rayform.catalog import versions
 from rayform.catalog.images import version_in_tag
 from rayform.findings import Path
 from rayform.plan import devices, images, llm, ports
-from rayform.plan.capacity import NodeCapacity
+from rayform.plan.capacity import UNDISRUPTED, NodeCapacity
 from rayform.plan.kubernetes import host_network, patches, pod_size, scratch
 from rayform.plan.kubernetes.pod_size import Size
 from rayform.plan.model import ClusterPlan, GroupPlan, JobPlan, Plan, group_resource
@@ -119,6 +119,9 @@ def resolve_cluster(
     version_is_known = bool(stated or not image)
     in_pods = stack.target.runs_pods
     overrides = patches.cluster_overrides(cluster, owner)
+    named = (pools.get(each.pool or "") for each in (cluster.head, *cluster.workers.values()))
+    # Where Karpenter runs, a group without a pool may land on one of its nodes too.
+    without_pool = UNDISRUPTED if any(pool and pool.by_karpenter for pool in named) else {}
 
     def group(name: str, path: Path, group: spec.Group, default: Size, own_sidecars: Size) -> GroupPlan:
         pool = pools.get(group.pool or "")
@@ -172,7 +175,7 @@ def resolve_cluster(
             placement=placement,
             capacity=pool,
             accepted=frozenset({*accepted, *group.accept}),
-            pod_additions=pool.pod_template if pool else {},
+            pod_additions=pool.pod_template if pool else without_pool,
             env={key: value for key, value in sorted(env.items()) if isinstance(value, str)},
             secret_env={key: value for key, value in sorted(env.items()) if isinstance(value, SecretStr)},
             referenced_env={

@@ -19,7 +19,7 @@ from rayform.spec.aws_names import (
     id_of,
 )
 from rayform.spec.aws_storage import SMALLEST_LUSTRE, Bucket, Filesystem, LogBucket
-from rayform.spec.group import Replicas
+from rayform.spec.group import Placement, Replicas
 from rayform.spec.model import Model, Raw
 from rayform.spec.target import Operator
 
@@ -232,13 +232,19 @@ class Machines(Model):
 
 
 class AwsPool(Model):
-    """A set of EC2 instances of one size, which rayform creates as EKS managed node groups."""
+    """A set of EC2 instances of one size."""
 
     instance_type: Annotated[OneOrMore[TypeName], Field(min_length=1)]
     """One EC2 instance type, or a list of types with the same architecture, CPUs and accelerators and about
     the same memory."""
     nodes: Replicas = Replicas.model_construct(min=1, max=1)
-    """How many instances run: a number, or `{min, max}` for Cluster Autoscaler. The default is 1."""
+    """How many instances run: a number, or `{min, max}` for an autoscaler. The default is 1."""
+    provisioner: Literal["node-group", "karpenter"] = "node-group"
+    """What launches the instances: EKS managed node groups, or the Karpenter that runs in an `eks.existing`
+    cluster. With `karpenter`, give `existing` too."""
+    existing: Placement | None = None
+    """The labels and taints of nodes that someone else provides in an `eks.existing` cluster. The pool then
+    only describes them, and rayform creates nothing for it."""
     zone: OneOrMore[Zone] = ()
     """One zone ID, such as `use1-az6`, or a list of them. By default the pool uses those of `network.zones`
     that offer its types, or the first of them if it must stay in one zone."""

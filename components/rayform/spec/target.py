@@ -12,6 +12,14 @@ from rayform.spec.group import GpuModel, GpuVendor, Placement
 from rayform.spec.model import Model, Raw
 
 LOOPBACK = "127.0.0.1"
+# A node with EFA sets aside this many huge pages of 2Mi.
+HUGE_PAGES = 5128
+# Karpenter assumes that the hypervisor keeps this share of an instance's memory, and launches no node for a
+# pod that needs any of it.
+KARPENTER_OVERHEAD = 0.075
+# Karpenter also reserves 11Mi for each pod that an instance has addresses for. These are the most pods of any
+# EC2 instance type with up to these numbers of CPUs.
+_MOST_PODS = {4: 118, 8: 254, 16: 506, 32: 632, 72: 1010, math.inf: 1514}
 
 
 class Reserve(Model):
@@ -22,7 +30,8 @@ class Reserve(Model):
     and 2 on a node with 64 or more."""
     memory: v.Bytes | None = None
     """The memory to leave free. The default is 4% of the node's, but at least 2Gi or a quarter of the node's,
-    whichever is less."""
+    whichever is less. With `provisioner: karpenter`, it is 7.5% of the node's and 2.3Gi to 17.3Gi more.
+    With `efas`, it is another 10Gi for huge pages."""
 
 
 class Machines(Model):
@@ -56,7 +65,22 @@ class Machines(Model):
 
 
 class Pool(Placement, Machines):
-    """A set of identical machines that already exist."""
+    """A set of identical machines that rayform does not create."""
+
+    provisioner: Literal["karpenter"] | None = None
+    """Says that Karpenter launches these nodes for pods that need them. `nodes` is then the most that it may
+    launch. The pods are marked so that Karpenter does not disrupt them."""
+    efas: v.Count = 0
+    """The Elastic Fabric Adapters of each node. A pod takes all of them, and the gate runs an all-reduce over
+    EFA."""
+
+    @property
+    def free_memory(self) -> int:
+        huge_pages = 2 * HUGE_PAGES * v.MI if self.efas and not self.reserve.memory else 0
+        if self.reserve.memory or not self.provisioner:
+            return super().free_memory - huge_pages
+        reserved = 1024 + 11 * next(pods for cpu, pods in _MOST_PODS.items() if self.cpu <= cpu)
+        return (math.floor(self.memory * (1 - KARPENTER_OVERHEAD) / v.MI) - reserved) * v.MI - huge_pages
 
 
 def _own_address(text: str) -> str:
@@ -66,6 +90,12 @@ def _own_address(text: str) -> str:
     except ValueError:
         pass
     raise v.refuse(f"{v.describe(text)} is not one address of a machine.", "Write it like 10.0.0.5.")
+
+
+def _only_sizes(pool: Pool) -> Pool:
+    if pool.provisioner or pool.efas:
+        raise v.refuse("This machine has no Karpenter and no EFA.", "Remove `provisioner` and `efas`.")
+    return pool
 
 
 class LocalTarget(Model):
@@ -78,7 +108,7 @@ class LocalTarget(Model):
     address: Annotated[v.Text, AfterValidator(_own_address)] = LOOPBACK
     """The IPv4 address that the nodes listen on. If workers of another stack join this one, or the reverse,
     give an address that the other stack's nodes can reach."""
-    pools: dict[v.Name, Pool] = {}
+    pools: dict[v.Name, Annotated[Pool, AfterValidator(_only_sizes)]] = {}
     """Pools by name. Give small ones the names that your groups use on other targets, so that the same
     clusters run here."""
 

@@ -10,6 +10,7 @@ P5 = "instanceType: p5.48xlarge, zone: use1-az6"
 RESERVED = f"{P5}, reservation: cr-01"
 SMALL = "instanceType: m7i.xlarge"
 EXISTING = "network: {existing: {vpc: vpc-01, subnets: {use1-az1: {id: subnet-01, cidr: 10.0.0.0/24}%s}}}"
+THEIRS = "eks: {existing: theirs}, network: {existing: {vpc: vpc-01, subnets: {use1-az6: {id: subnet-06}}}}"
 ECR = "111122223333.dkr.ecr.us-east-1.amazonaws.com"
 WORKER = "workers: {a: {pool: p}}"
 
@@ -35,6 +36,26 @@ CASES = [
     ("unknown-zone", "no zone usw2-az1", target(f"{SMALL}, zone: usw2-az1"), WORKER),
     ("invalid-value", "names differ between accounts", target(f"{SMALL}, zone: us-east-1a"), WORKER),
     ("unknown-instance-type", "Did you mean p5.48xlarge?", target("instanceType: p5.48xlrge"), WORKER),
+    ("existing-pool", "does not install Karpenter", target(f"{SMALL}, provisioner: karpenter"), WORKER),
+    ("existing-pool", "Nobody else provides", target(f"{SMALL}, existing: {{}}"), WORKER),
+    (
+        "existing-pool",
+        "p.userData",
+        target(f"{SMALL}, existing: {{}}, userData: '#!/bin/sh'", THEIRS),
+        WORKER,
+    ),
+    (
+        "efa-across-zones",
+        "in any",
+        target("instanceType: p5.48xlarge, efa: true, existing: {}", THEIRS),
+        WORKER,
+    ),
+    (
+        "missing-subnet",
+        "cannot mount home",
+        target(f"{SMALL}, existing: {{}}", f"{THEIRS}, filesystems: {{home: {{kind: efs}}}}"),
+        f"{{{WORKER}, mounts: {{/home/all: {{claim: home}}}}}}",
+    ),
     ("efa-unsupported", "m7i.xlarge has no EFA", target(f"{SMALL}, efa: true"), WORKER),
     (
         "efa-across-zones",

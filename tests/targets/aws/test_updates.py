@@ -208,3 +208,20 @@ def test_stacks_that_share_a_node_role_and_a_cluster_do_not_take_each_others_nod
     other.configure({"second": {"workers": {"a": {}}}}, stack.target | {"pools": {}, "namespace": "other"})
 
     assert "node(s) stop" not in other.pulumi("preview").ok().output
+
+
+def test_moving_a_pool_to_karpenters_nodes_says_in_the_preview_which_nodes_stop(new_project, tmp_path):
+    stack = Stack(new_project, tmp_path)
+    vpc = stack.account.create_cluster("theirs")["vpcConfig"]["vpcId"]
+    subnets = {item["availabilityZoneId"]: {"id": item["id"]} for item in stack.account.read().all("Subnet")}
+    pool = {"instanceType": "m7i.large", "nodes": 3, "zone": min(subnets)}
+    stack.up(pool, network={"existing": {"vpc": vpc, "subnets": subnets}}, eks={"existing": "theirs"}).ok()
+    head = stack.account.instances("main")
+
+    said = stack.configure(pool | {"provisioner": "karpenter", "existing": {}}).pulumi("preview").ok().output
+
+    assert ("Pool p: " in said, "3 node(s) stop" in said) == (True, True)
+    stack.up().ok()
+    assert stack.account.instances() == head
+    stack.is_unchanged()
+    stack.project.destroy().ok()

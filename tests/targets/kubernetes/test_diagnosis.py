@@ -3,6 +3,7 @@
 import pytest
 
 from rayform.targets.kubernetes import diagnosis
+from rayform.targets.kubernetes.api import Refused
 
 
 class Api:
@@ -14,13 +15,20 @@ class Api:
     def events(self, item):
         return [{"reason": reason, "message": "as the event says"} for reason in self.reasons]
 
+    def items(self, path):
+        raise Refused(404, "the server could not find the requested resource")
+
     def get(self, kind, name):
         return {"status": {"phase": "Pending"}}
 
 
 def pod(**status):
     volumes = [{"persistentVolumeClaim": {"claimName": "data"}}]
-    return {"metadata": {"uid": "1", "name": "p"}, "spec": {"volumes": volumes}, "status": status}
+    return {
+        "metadata": {"uid": "1", "name": "p"},
+        "spec": {"volumes": volumes, "containers": [{}]},
+        "status": status,
+    }
 
 
 def unschedulable(message):
@@ -67,6 +75,62 @@ UNBOUND = unschedulable("pod has unbound immediate PersistentVolumeClaims")
 )
 def test_a_symptom_fails_the_gate_only_after_its_grace_period(monkeypatch, subject, events, certain_after):
     assert seconds_until_certain(monkeypatch, diagnosis.Diagnosis(Api(*events)), subject) == certain_after
+
+
+class WithKarpenter(Api):
+    def __init__(self, events, claims):
+        self.events, self.claims = lambda item: events, claims
+
+    def items(self, path):
+        if isinstance(self.claims, int):
+            raise Refused(self.claims, "no")
+        return self.claims if path.endswith("nodeclaims") else []
+
+
+def claim(taints=(), **launched):
+    status = {"conditions": [{"type": "Launched", "reason": "AwaitingReconciliation", **launched}]}
+    return {"metadata": {"name": "c"}, "spec": {"taints": taints}, "status": status}
+
+
+REFUSAL = {
+    "reason": "FailedScheduling",
+    "message": "Failed to schedule pod, all available instance types exceed limits for nodepool",
+}
+UNAUTHORIZED = claim(reason="Unauthorized", message="User is not authorized to perform this operation")
+
+
+@pytest.mark.parametrize(
+    ("is_marked", "events", "claims", "certain_after"),
+    [
+        (True, [REFUSAL], [], 20),
+        (True, [REFUSAL], 403, 20),
+        (True, [REFUSAL], [claim()], None),
+        (
+            True,
+            [REFUSAL | {"message": "Failed to schedule pod, no instance type has the required offering"}],
+            [],
+            210,
+        ),
+        (True, [], [claim([{"key": "others", "effect": "NoSchedule"}])], 330),
+        (True, [], 403, None),
+        (True, [], 404, 60),
+        (True, [{"reason": "NotTriggerScaleUp"}], [claim()], None),
+        (True, [{"reason": "Nominated"}], [], 60),
+        (True, [{"reason": "Nominated"}], [UNAUTHORIZED], 45),
+        (True, [], [UNAUTHORIZED, claim()], None),
+        (False, [], [claim()], None),
+        (False, [REFUSAL], [], 300),
+        (False, [{"reason": "TriggeredScaleUp"}, REFUSAL], [], None),
+    ],
+)
+def test_karpenters_silence_and_old_refusals_fail_no_pod(
+    monkeypatch, is_marked, events, claims, certain_after
+):
+    subject = unschedulable("0/3 nodes are available")
+    subject["metadata"]["annotations"] = {"karpenter.sh/do-not-disrupt": "true"} if is_marked else {}
+    doctor = diagnosis.Diagnosis(WithKarpenter(events, claims), nodes_boot=True)
+
+    assert seconds_until_certain(monkeypatch, doctor, subject) == certain_after
 
 
 @pytest.mark.parametrize(

@@ -47,8 +47,8 @@ class ChartPlan:
 
 
 def called_for(plan: AwsPlan, pools: Collection[str], claims: Collection[str]) -> list[aws.ChartName]:
-    """The charts that these pools and file systems need."""
-    used = [plan.node_pools[name] for name in pools]
+    """The charts that these pools and file systems need. Whoever provides nodes provides their plugins."""
+    used = [plan.node_pools[name] for name in pools if name not in plan.existing_pools]
     kinds = {item.kind for name, item in plan.target.filesystems.items() if name in claims}
     needed = {
         _GPUS: any(pool.gpus for pool in used),

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from rayform.plan.aws.existing_pools import CAPACITY_TYPE_LABEL, has_node
 from rayform.plan.aws.load_balancers import has_alb
 from rayform.plan.aws.pools import POOL_LABEL, PoolPlan
 from rayform.plan.aws.quotas import quotas
 from rayform.plan.aws.resolve import AwsPlan, nodes_by_zone
+from rayform.plan.capacity import TYPE_LABEL
 from rayform.plan.cost import HOURS_A_MONTH, Cost, Line
 from rayform.spec.values import GI
 
@@ -34,23 +36,24 @@ def node_prices(plan: AwsPlan, pool: PoolPlan) -> tuple[float, float] | None:
 
 
 def cost(plan: AwsPlan) -> Cost:
-    least = {name: both[0] for name, pool in plan.node_pools.items() if (both := node_prices(plan, pool))}
+    least = {name: both[0] for name, pool in plan.all_pools.items() if (both := node_prices(plan, pool))}
     return Cost(tuple(line for line in _lines(plan) if line.ceiling), tuple(_notes(plan)), least)
 
 
 def running_prices(plan: AwsPlan, nodes: list[dict[str, str]]) -> dict[str, float]:
     """What each pool costs an hour with the nodes that have these labels."""
     prices, _ = plan.region.catalog.prices(plan.target.region)
-    totals = dict.fromkeys(plan.node_pools, 0.0)
+    totals = dict.fromkeys(plan.all_pools, 0.0)
     for labels in nodes:
-        if pool := plan.node_pools.get(labels[POOL_LABEL]):
-            kind = labels.get("node.kubernetes.io/instance-type", "")
+        described = (pool for pool in plan.existing_pools.values() if has_node(pool, labels))
+        if pool := plan.node_pools.get(labels.get(POOL_LABEL, "")) or next(described, None):
+            kind = labels.get(TYPE_LABEL, "")
             full = prices.on_demand.get(kind, 0)
-            is_spot = labels.get("eks.amazonaws.com/capacityType") == "SPOT"
+            capacity = labels.get("eks.amazonaws.com/capacityType") or labels.get(CAPACITY_TYPE_LABEL, "")
             totals[pool.name] += pool.spec.price or (
-                prices.spot.get(kind, full * SPOT_SHARE) if is_spot else full
+                prices.spot.get(kind, full * SPOT_SHARE) if capacity.lower() == "spot" else full
             )
-    for name, pool in plan.node_pools.items():
+    for name, pool in plan.all_pools.items():
         if pool.is_reserved and not pool.spec.capacity[1:]:  # It is paid for whether it is used or not.
             totals[name] = max(totals[name], pool.spec.nodes.max * (node_prices(plan, pool) or (0, 0))[0])
     return totals
@@ -62,7 +65,7 @@ def _fixed(item: str, count: float, what: str, each: float) -> Line:
 
 def _lines(plan: AwsPlan) -> Iterator[Line]:
     least_disk = most_disk = 0
-    for pool in plan.node_pools.values():
+    for pool in plan.all_pools.values():
         nodes = pool.spec.nodes
         cheapest, dearest = node_prices(plan, pool) or (0, 0)
         count = f"{nodes.min}" if nodes.min == nodes.max else f"{nodes.min} to {nodes.max}"
@@ -70,7 +73,8 @@ def _lines(plan: AwsPlan) -> Iterator[Line]:
         paid = nodes.max if pool.is_reserved and not pool.spec.capacity[1:] else nodes.min
         detail = f"{count} {' or '.join(pool.types)}, {' then '.join(pool.spec.capacity)}"
         yield Line(f"nodes {pool.name}", detail, paid * cheapest, nodes.max * dearest)
-        least_disk, most_disk = least_disk + nodes.min * pool.disk_gib, most_disk + nodes.max * pool.disk_gib
+        disk = 0 if pool.spec.existing else pool.disk_gib
+        least_disk, most_disk = least_disk + nodes.min * disk, most_disk + nodes.max * disk
     network, target = plan.network, plan.target
     yield _fixed("control plane", not target.eks.existing, "EKS cluster with its key", CONTROL_PLANE)
     yield _fixed("NAT", len(network.nat_zones), "gateway(s)", NAT_GATEWAY)
@@ -88,7 +92,7 @@ def _lines(plan: AwsPlan) -> Iterator[Line]:
 
 def _notes(plan: AwsPlan) -> Iterator[str]:
     prices, are_regional = plan.region.catalog.prices(plan.target.region)
-    pools = list(plan.node_pools.values())
+    pools = list(plan.all_pools.values())
     yield f"Instance prices are from {prices.source}; the others are list prices in us-east-1."
     if not are_regional:
         yield f"This is an estimate: the prices are us-east-1's, not {plan.target.region}'s."
@@ -100,6 +104,8 @@ def _notes(plan: AwsPlan) -> Iterator[str]:
             yield f"Pool {pool.name} is left out: the catalog has no price for it. Give the pool a `price`."
         elif "capacity-block" in pool.spec.capacity and not pool.spec.price:
             yield f"Pool {pool.name} is an estimate: give it the `price` of its Capacity Block."
+    if plan.existing_pools:
+        yield f"The disks of existing pools ({', '.join(plan.existing_pools)}) are not counted."
     zones = ", ".join(sorted(nodes_by_zone(plan.target, pools)))
     yield f"Traffic between zones ({zones}) costs about $0.01 a GB each way, and is not counted."
     yield "Nor is what is billed by use: data through NAT and endpoints, S3, EFS, EBS claims and logs."

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.message import Message
 from email.mime.multipart import MIMEMultipart
 from email.mime.text import MIMEText
@@ -12,10 +12,10 @@ from typing import NamedTuple
 import yaml
 
 from rayform.catalog.instances import InstanceType
+from rayform.spec.target import HUGE_PAGES, KARPENTER_OVERHEAD
 from rayform.spec.values import GI
 
-# An EFA node reserves this many huge pages of 2Mi, and its pod requests `POD_HUGE_PAGES` of them.
-HUGE_PAGES = 5128
+# The pod of an EFA node requests this much of its huge pages.
 POD_HUGE_PAGES = "5120Mi"
 MOST_PODS = 58
 EVICTION_MIB = 100
@@ -55,6 +55,12 @@ def _visible_mib(name: str, memory_mib: int) -> float:
     return memory_mib - max(hidden, _THEIR_SHARE * memory_mib if _HIDING_MORE.match(name) else 0)
 
 
+def _karpenter_mib(facts: InstanceType) -> int:
+    """The memory that Karpenter expects of a type that it has not launched yet."""
+    listed = facts.memory_mib - (64 if facts.architecture == "arm64" else 0)
+    return listed - math.ceil(listed * KARPENTER_OVERHEAD)
+
+
 def ephemeral_storage(disk_bytes: int) -> int:
     """What pods can request of a disk. The kubelet keeps 10% and 1Gi; the file system takes under 2%."""
     return max(math.floor(disk_bytes * 0.98 * 0.9 / GI) - 2, 0) * GI
@@ -86,6 +92,16 @@ class Machine:
             spare_interfaces=min(map(slots, types)) - 1,
             huge_pages=HUGE_PAGES if efa else 0,
             nvme=local_storage and any(facts.nvme_gb for facts in types),
+        )
+
+    @classmethod
+    def of_others(cls, named: Mapping[str, InstanceType], efa: bool, by_karpenter: bool) -> "Machine":
+        """A machine with the defaults of EKS and Karpenter, which reserve memory for each pod address."""
+        machine, types = cls.of(named, efa, local_storage=False), named.values()
+        return replace(
+            machine,
+            visible_mib=min([machine.visible_mib, *map(_karpenter_mib, types if by_karpenter else ())]),
+            max_pods=max(facts.interfaces * (facts.addresses - 1) + 2 for facts in types),
         )
 
     @property

@@ -12,8 +12,8 @@ from rayform.catalog.instances import Catalog, InstanceType, shipped
 from rayform.findings import Path
 from rayform.plan.aws.machines import POD_HUGE_PAGES, Machine, ami_type, ephemeral_storage
 from rayform.plan.aws.network import NO_CONTROL_PLANE
-from rayform.plan.capacity import NodeCapacity
-from rayform.plan.kubernetes.patches import EFA_RESOURCE, GPU_RESOURCES
+from rayform.plan.capacity import EFA_ENV, EFA_RESOURCE, NodeCapacity
+from rayform.plan.kubernetes.patches import GPU_RESOURCES
 from rayform.spec import aws
 from rayform.spec.group import Placement, Toleration
 from rayform.spec.values import GI, MI
@@ -24,6 +24,7 @@ SYSTEM = "rayform.system"
 SERVERS = "rayform.servers"
 # These pools have no taint, and run the controllers, Prometheus, Grafana and Valkey.
 SHARED_POOLS = (SYSTEM, SERVERS)
+ZONE_LABEL = "topology.k8s.aws/zone-id"
 GPU_RESOURCE = GPU_RESOURCES["nvidia"]
 OWN_AMI = "CUSTOM"
 RESERVED = ("reservation", "capacity-block")
@@ -90,8 +91,14 @@ class PoolPlan:
         """Whether rayform added the pool. Its `path` is then that of the block that it serves."""
         return self.path[-1] != self.name
 
+    @property
+    def by_karpenter(self) -> bool:
+        return self.spec.provisioner == "karpenter"
+
     @cached_property
     def machine(self) -> Machine:
+        if self.spec.existing:
+            return Machine.of_others(self.types, bool(self.efas), self.by_karpenter)
         return Machine.of(self.types, bool(self.efas), self.spec.local_storage)
 
     @property
@@ -153,6 +160,8 @@ class PoolPlan:
 
     @property
     def placement_group(self) -> aws.PlacementGroup | None:
+        if self.spec.existing:
+            return None
         # Reserved capacity has been placed already, and would not launch into a new placement group.
         derived = aws.PlacementGroup() if self.spec.efa and not self.is_reserved else None
         group = self.spec.placement_group or derived
@@ -212,7 +221,7 @@ class PoolPlan:
         if self.is_derived:
             cpu = self.machine.free_millicores / 1000
         tolerations = tuple(Toleration(key=key, operator="Exists") for key in self.taints)
-        env = {"FI_PROVIDER": "efa", "NCCL_SOCKET_IFNAME": "eth0"} if self.efas else {}
+        env = dict(EFA_ENV) if self.efas else {}
         # Later instance types use RDMA by default.
         if self.efas and self.spec.instance_type[0].startswith("p4d"):
             env["FI_EFA_USE_DEVICE_RDMA"] = "1"
@@ -226,7 +235,7 @@ class PoolPlan:
             build=digest(self.spec.model_dump(exclude=_IN_PLACE, exclude_defaults=True)),
             efas=self.efas,
             zones=self.zones,
-            zone_label="topology.k8s.aws/zone-id",
+            zone_label=ZONE_LABEL,
             devices=self.devices,
             env=env,
             pod_template={"metadata": keep},
@@ -251,6 +260,8 @@ def plan_pool(
     types = {name: facts for name in pool.instance_type if (facts := region.facts(name))}
     if len(types) < len(pool.instance_type):
         return None
+    if pool.existing:  # Whoever provides these nodes chooses their zones.
+        return PoolPlan(name, path, pool, types, tuple(sorted(pool.zone)))
     offering = sorted(set(region.zones).intersection(*map(region.offering, types)))
     zones = [zone for zone in sorted(usual) if zone in offering]
     zones = zones or [zone for zone in offering if zone not in NO_CONTROL_PLANE][:1] or list(usual[:1])

@@ -47,7 +47,7 @@ def _code(pool: PoolPlan, capacity: str) -> str | None:
 
 def _vcpus(plan: AwsPlan) -> Iterator[Quota]:
     users: dict[tuple[str, bool], list[PoolPlan]] = {}
-    for pool in plan.node_pools.values():
+    for pool in plan.all_pools.values():
         for capacity in pool.spec.capacity:
             if code := _code(pool, capacity):
                 users.setdefault((code, capacity == "spot"), []).append(pool)

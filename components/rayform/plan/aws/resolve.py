@@ -11,6 +11,7 @@ from rayform.nested import Json
 from rayform.plan import ClusterPlan, GroupPlan, Plan, resolve_cluster
 from rayform.plan.aws import derived_pools as derived
 from rayform.plan.aws import storage
+from rayform.plan.aws.existing_pools import node_capacity
 from rayform.plan.aws.load_balancers import has_alb, with_alb, with_nlb
 from rayform.plan.aws.network import NetworkPlan, control_zones, plan_network
 from rayform.plan.aws.node_groups.kept import pool_as_deployed
@@ -31,12 +32,18 @@ class AwsPlan(Plan):
     region: Region
     network: NetworkPlan
     node_pools: dict[str, PoolPlan]
-    """The stack's pools, one for each group that names none, and those for controllers and servers."""
+    """The pools that rayform creates: the stack's, one for each group that names none, and those for
+    controllers and servers."""
+    existing_pools: dict[str, PoolPlan]
     scale: Scale
     servers: Size | None
     """What Prometheus, Grafana and Valkey need, if the system nodes do not hold them."""
     kept: tuple[Finding, ...]
     """A warning for each place where the plan follows the deployed nodes, and not today's default."""
+
+    @property
+    def all_pools(self) -> dict[str, PoolPlan]:
+        return self.node_pools | self.existing_pools
 
 
 def resolve_aws(
@@ -67,14 +74,16 @@ def resolve_aws(
         planner.add(system)
         if servers := derived.servers_beyond(plan, system, scale):
             planner.add(derived.servers_pool(plan, servers, region, control, target.tags))
-    pools = dict(sorted(planner.pools.items()))
+    every = dict(sorted(planner.pools.items()))
+    pools = {name: pool for name, pool in every.items() if not pool.spec.existing}
     network = plan_network(target.network, target.region, control, nodes_by_zone(target, pools.values()))
     return AwsPlan(
-        **vars(replace(plan, pools={name: pool.node_capacity for name, pool in pools.items()})),
+        **vars(replace(plan, pools={name: node_capacity(pool) for name, pool in every.items()})),
         stack=stack,
         region=region,
         network=replace(network, has_alb=any(has_alb(item.expose, target) for item in services.values())),
         node_pools=pools,
+        existing_pools={name: pool for name, pool in every.items() if pool.spec.existing},
         scale=scale,
         servers=servers,
         kept=tuple(planner.kept),
@@ -101,14 +110,14 @@ class _Planner:
             if pool := plan_pool(
                 name, ("target", "pools", name), given, self.region, self._usual, target.tags
             ):
-                pool, kept = pool_as_deployed(pool, deployed)
+                pool, kept = pool_as_deployed(pool, () if given.existing else deployed)
                 self.add(pool)
                 self.kept += kept
 
     def add(self, pool: PoolPlan | None) -> None:
         if pool:
-            pool = pool.on_machines(self._target.machines)
-            self.pools[pool.name], self._capacities[pool.name] = pool, pool.node_capacity
+            pool = pool if pool.spec.existing else pool.on_machines(self._target.machines)
+            self.pools[pool.name], self._capacities[pool.name] = pool, node_capacity(pool)
 
     def cluster(self, at: Path, cluster: spec.Cluster) -> ClusterPlan:
         draft = self._with_deployed_head(self._resolve(at, cluster))

@@ -1,6 +1,7 @@
 """Keeps the head's state outside its pod, in Valkey or Redis."""
 
 from rayform.nested import Json, compact
+from rayform.plan.capacity import DO_NOT_DISRUPT
 from rayform.plan.kubernetes import objects, security
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, from_secret, literal, sized, variable
 from rayform.plan.kubernetes.pod_size import RELAY_SIZE
@@ -73,6 +74,7 @@ def valkey(cluster: ClusterPlan, namespace: str) -> list[Json]:
         imagePullSecrets=[{"name": secret} for secret in cluster.spec.pull_secrets],
     )
     stay = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
+    stay |= {DO_NOT_DISRUPT: "true"} if cluster.is_on_karpenter else {}
     rule = security.admit([security.peer(labels={CLUSTER_LABEL: cluster.name})], [PORT])
     return [
         *([objects.claim(own, namespace, disk.size, disk.storage_class, "ReadWriteOnce")] if disk else []),

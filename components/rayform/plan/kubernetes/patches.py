@@ -19,7 +19,6 @@ from rayform.spec.group import GpuVendor
 GPU_RESOURCES: dict[GpuVendor, str] = {"nvidia": "nvidia.com/gpu", "amd": "amd.com/gpu"}
 NEURON_RESOURCE = "aws.amazon.com/neuron"
 NEURON_CORE_RESOURCE = "aws.amazon.com/neuroncore"
-EFA_RESOURCE = "vpc.amazonaws.com/efa"
 # KubeRay counts the names that end in `gpu`, and MIG slices. NVIDIA's plugin also renames time-sliced GPUs.
 _GPU_NAME = re.compile(r"gpu$|^nvidia\.com/(mig-|gpu\.shared$)")
 

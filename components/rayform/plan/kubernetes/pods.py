@@ -7,7 +7,7 @@ from packaging.version import Version
 from pydantic import SecretStr
 
 from rayform.catalog import images, versions
-from rayform.nested import Json, compact
+from rayform.nested import Json, compact, dig, maps_in
 from rayform.plan.kubernetes import (
     fault_tolerance,
     host_network,
@@ -82,7 +82,22 @@ def pod_template(cluster: ClusterPlan, group: GroupPlan) -> Json:
     }
     template = merge(template, {"spec": shipper.sidecar(cluster, group)})
     template = merge(template, {} if group.is_head else host_network.completion(group.patch))
-    return merge(merge(template, group.pod_additions), group.spec.pod_template)
+    template = merge(merge(template, group.pod_additions), group.spec.pod_template)
+    return _requiring(template, group.capacity.required_labels if group.capacity else {})
+
+
+def _requiring(template: Json, labels: dict[str, list[str]]) -> Json:
+    """Adds the labels to each of the user's own terms, since a node has to match only one term."""
+    if not labels:
+        return template
+    key = "requiredDuringSchedulingIgnoredDuringExecution"
+    rules = [{"key": label, "operator": "In", "values": values} for label, values in labels.items()]
+    terms = [
+        term | {"matchExpressions": maps_in(term.get("matchExpressions")) + rules}
+        for term in maps_in(dig(template, "spec", "affinity", "nodeAffinity", key, "nodeSelectorTerms"))
+        or [{}]
+    ]
+    return merge(template, {"spec": {"affinity": {"nodeAffinity": {key: {"nodeSelectorTerms": terms}}}}})
 
 
 def _resources(group: GroupPlan) -> Json:

@@ -12,6 +12,7 @@ from rayform.catalog import versions
 from rayform.nested import Json, compact, dig
 from rayform.plan import job as jobs
 from rayform.plan import serve
+from rayform.plan.capacity import UNDISRUPTED
 from rayform.plan.kubernetes import later_defaults, manifests, pods, security
 from rayform.plan.kubernetes.manifests import REVISION_ANNOTATION, with_overrides
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, literal, manifest
@@ -220,4 +221,5 @@ def _submitter(job: JobPlan, ray_job: Json) -> Json:
     )
     user = job.cluster.spec.run_as_user or later_defaults.identity(job.cluster, head).get("runAsUser")
     pod |= compact(securityContext=compact(runAsUser=user))
-    return {"metadata": {"labels": labels}, "spec": security.restrict(pod) if head.restricted else pod}
+    template = {"metadata": {"labels": labels}, "spec": security.restrict(pod) if head.restricted else pod}
+    return merge(template, UNDISRUPTED if job.cluster.is_on_karpenter else {})

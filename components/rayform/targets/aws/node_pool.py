@@ -284,6 +284,8 @@ def _whole(number: object) -> str:
 
 
 def _checked(name: str, pool: spec.AwsPool, region_name: str, zones: list[str]) -> PoolPlan:
+    if pool.existing or pool.provisioner == "karpenter":
+        raise pulumi.RunError(f"NodePool {name} makes node groups. Remove `existing` and `provisioner`.")
     region = Region.shipped(region_name)
     plan = plan_pool(name, (name,), pool, region, zones) if region.zones else None
     if plan is None:

@@ -9,7 +9,8 @@ from rayform.masking import log_tail
 from rayform.plan.aws.pools import POOL_LABEL, SHARED_POOLS
 from rayform.polling import poll
 from rayform.targets.kubernetes.api import Api
-from rayform.targets.kubernetes.diagnosis import condition, is_leaving
+from rayform.targets.kubernetes.diagnosis import is_leaving
+from rayform.targets.kubernetes.problem import condition
 from rayform.verify.access import Progress
 from rayform.verify.report import NodeResult
 

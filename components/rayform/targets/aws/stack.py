@@ -39,6 +39,7 @@ from rayform.targets.aws.peering import peer, side_of
 from rayform.targets.aws.target import on_kubernetes
 from rayform.targets.common.deployed import Deployment
 from rayform.targets.kubernetes.base import access_to
+from rayform.targets.kubernetes.node_pools import check_node_pools
 from rayform.targets.kubernetes.objects import declare
 from rayform.targets.kubernetes.stack import KubernetesStack
 
@@ -89,6 +90,7 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
     )
     deployed = deployed_groups(eks.cluster.name, scope)
     refuse_other_sources(target, eks)
+    check_node_pools(plan, eks.kubeconfig, None)
     on_ebs = {cluster.name for cluster in plan.all_clusters if volumes.needs_ebs(cluster, target)}
     if on_ebs:
         controllers.refuse_other_key(target.machines.disk_key, eks)
@@ -116,7 +118,8 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
     changes: dict[str, NodeChange] = {}
 
     def needs_of(cluster: ClusterPlan) -> list[Resource]:
-        used, mounted = sorted({str(group.spec.pool) for group in cluster.groups}), claims_of(cluster)
+        used = sorted({str(group.spec.pool) for group in cluster.groups} - plan.existing_pools.keys())
+        mounted = claims_of(cluster)
         needs: list[Resource] = [*(pools[key] for key in used), *addons]
         needs += [made for key, made in filesystems.items() if key in mounted]
         needs += [releases[chart] for chart in called_for(plan, used, mounted)]

@@ -128,8 +128,14 @@ def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deplo
 def machine_prices(plan: Plan, stored: Mapping[str, Any]) -> dict[str, float] | None:
     from rayform.targets.kubernetes.access import KubernetesAccess
 
-    nodes = KubernetesAccess.model_validate(stored).api.items("/api/v1/nodes", labelSelector=POOL_LABEL)
-    return running_prices(cast(AwsPlan, plan), [node["metadata"]["labels"] for node in nodes])
+    api, on_aws = KubernetesAccess.model_validate(stored).api, cast(AwsPlan, plan)
+    nodes = api.items("/api/v1/nodes", labelSelector=POOL_LABEL)
+    if on_aws.existing_pools:  # Others use such nodes too, so only those that run this stack's pods count.
+        pods = api.items(api.path("pods"), labelSelector="ray.io/is-ray-node=yes")
+        used = {pod["spec"].get("nodeName") for pod in pods}
+        others = api.items("/api/v1/nodes", labelSelector=f"!{POOL_LABEL}")
+        nodes += [node for node in others if node["metadata"]["name"] in used]
+    return running_prices(on_aws, [node["metadata"]["labels"] for node in nodes])
 
 
 def quarantine(

@@ -4,13 +4,14 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
 from rayform.catalog.images import USER_ID
 from rayform.nested import Json
 from rayform.scripts.slurm_node import START_TRIES, TIMED_OUT
 from rayform.targets.kubernetes import waiting_workers
 from rayform.targets.kubernetes.api import Api, Refused, event_time
+from rayform.targets.kubernetes.node_supply import NodeSupply
+from rayform.targets.kubernetes.problem import Problem, condition
 
 # Some symptoms can pass by themselves. These are the seconds that each must last to count as a failure.
 PULL_GRACE = 45
@@ -32,19 +33,10 @@ _NO_IMAGE = re.compile("(?i)not found|manifest unknown|denied|unauthorized|forbi
 _NO_HEAD = "No node info found for head node"
 _IMAGE_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _CONFIG_REASONS = ("CreateContainerConfigError", "CreateContainerError")
-# Cluster Autoscaler and Karpenter say with these that a node is on its way.
-_NODE_COMING = ("TriggeredScaleUp", "Nominated")
 _STUCK_FIXES = {
     "FailedMount": "Check the claim or server in `mounts`, and that the node can reach it.",
     "FailedCreatePodSandBox": "Check the group's `runtimeClass`, and the node's runtime and network.",
 }
-
-
-@dataclass(frozen=True)
-class Problem:
-    cause: str
-    fix: str
-    grace: float = 0
 
 
 def is_ready(pod: Json) -> bool:
@@ -68,17 +60,13 @@ def is_leaving(pod: Json) -> bool:
     return "deletionTimestamp" in pod["metadata"]
 
 
-def condition(item: Json, kind: str) -> Json:
-    return next((c for c in item.get("status", {}).get("conditions", []) if c["type"] == kind), {})
-
-
 class Diagnosis:
     """Looks at the same cluster again and again, and remembers how long each symptom has lasted."""
 
     def __init__(self, api: Api, nodes_boot: bool = False, late_groups: Collection[str] = ()) -> None:
         """The nodes of `late_groups` may be yet to come, without any event to say so."""
         self._api, self._late_groups = api, late_groups
-        self._scheduling_grace = BOOTING_GRACE if nodes_boot else SCHEDULING_GRACE
+        self._supply = NodeSupply(api, BOOTING_GRACE if nodes_boot else SCHEDULING_GRACE)
         self._since: dict[tuple[str, str], float] = {}
         self._exits: dict[str, dict[tuple[str, int], str]] = defaultdict(dict)
         """The last lines of each exit in a group, by the pod and the number of its restarts."""
@@ -226,14 +214,8 @@ class Diagnosis:
             yield Problem(cause, "Create the claim, correct its name, or add `create` to the mount.", 3)
         elif "unbound immediate PersistentVolumeClaims" in said:
             yield from self._unbound(pod)
-        elif not (room_is_coming or pod["status"].get("nominatedNodeName") or self._node_is_coming(pod)):
-            fix = "Lower its cpu, memory or gpus, correct its nodeSelector or tolerations, or add a node."
-            yield Problem(f"no node can hold it: {said}", fix, self._scheduling_grace)
-
-    def _node_is_coming(self, pod: Json) -> bool:
-        reasons = [event["reason"] for event in self._api.events(pod)]
-        decisions = [reason for reason in reasons if reason in (*_NODE_COMING, "NotTriggerScaleUp")]
-        return bool(decisions) and decisions[-1] in _NODE_COMING
+        elif not (room_is_coming or pod["status"].get("nominatedNodeName")):
+            yield from self._supply.problems(pod, said)
 
     def _unbound(self, pod: Json) -> Iterator[Problem]:
         """Reports a claim only once an event complains about it, because a provisioner may take minutes."""

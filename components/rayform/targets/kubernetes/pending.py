@@ -5,7 +5,8 @@ from collections import Counter
 from rayform.masking import mask
 from rayform.nested import Json
 from rayform.plan.kubernetes.manifests import group_name
-from rayform.targets.kubernetes.diagnosis import condition, is_leaving, is_ready
+from rayform.targets.kubernetes.diagnosis import is_leaving, is_ready
+from rayform.targets.kubernetes.problem import condition
 
 
 def _reason(pod: Json) -> str:

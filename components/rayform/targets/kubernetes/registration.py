@@ -15,7 +15,7 @@ from rayform.plan.kubernetes.objects import manifest
 from rayform.polling import poll
 from rayform.targets.kubernetes import release
 from rayform.targets.kubernetes.api import Api, Refused
-from rayform.targets.kubernetes.diagnosis import condition
+from rayform.targets.kubernetes.problem import condition
 
 USERS = "rayform-operator-users"
 

@@ -14,7 +14,8 @@ from rayform.nested import Json
 from rayform.polling import poll
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.api import Api, Refused
-from rayform.targets.kubernetes.diagnosis import Problem, is_head, is_ready
+from rayform.targets.kubernetes.diagnosis import is_head, is_ready
+from rayform.targets.kubernetes.problem import Problem
 from rayform.targets.kubernetes.watch import POLL_SECONDS, GroupState, look, watch
 
 

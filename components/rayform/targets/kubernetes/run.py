@@ -15,8 +15,9 @@ from rayform.polling import poll, without_repeats
 from rayform.targets.common.runs import PENDING_FIX
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.api import Api
-from rayform.targets.kubernetes.diagnosis import Problem, is_ready
+from rayform.targets.kubernetes.diagnosis import is_ready
 from rayform.targets.kubernetes.operator_checks import deactivate_workloads, require_operator
+from rayform.targets.kubernetes.problem import Problem
 from rayform.targets.kubernetes.watch import POLL_SECONDS, snapshot_of
 
 # This annotation marks a RayJob whose failure has failed an update. The next update runs it again.

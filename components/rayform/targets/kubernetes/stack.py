@@ -17,6 +17,7 @@ from rayform.targets.kubernetes import objects
 from rayform.targets.kubernetes.api import kubeconfig_location
 from rayform.targets.kubernetes.cluster import RayCluster
 from rayform.targets.kubernetes.job import RayJob
+from rayform.targets.kubernetes.node_pools import check_node_pools
 from rayform.targets.kubernetes.operator import KubeRayOperator
 from rayform.targets.kubernetes.service import RayService
 
@@ -26,6 +27,7 @@ def declare_stack(
 ) -> Deployment:
     given = target.kubeconfig
     kubeconfig = pulumi.Output.secret(given.get_secret_value()) if isinstance(given, SecretStr) else given
+    check_node_pools(plan, kubeconfig or "", target.context)
     return KubernetesStack(name, target, kubeconfig, root, parent).deployment(plan)
 
 

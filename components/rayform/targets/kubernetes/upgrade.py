@@ -14,8 +14,9 @@ from rayform.plan.kubernetes import workloads
 from rayform.polling import poll, without_repeats
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.adoption import take_over
-from rayform.targets.kubernetes.diagnosis import Problem, condition, is_leaving
+from rayform.targets.kubernetes.diagnosis import is_leaving
 from rayform.targets.kubernetes.operator_checks import require_operator
+from rayform.targets.kubernetes.problem import Problem, condition
 from rayform.targets.kubernetes.watch import look
 
 POLL_SECONDS = 2

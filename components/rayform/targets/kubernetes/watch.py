@@ -9,7 +9,8 @@ from rayform.plan.kubernetes import manifests
 from rayform.plan.kubernetes.manifests import HEAD_GROUP
 from rayform.polling import poll
 from rayform.targets.kubernetes.api import Api
-from rayform.targets.kubernetes.diagnosis import Diagnosis, Problem, is_leaving, is_ready
+from rayform.targets.kubernetes.diagnosis import Diagnosis, is_leaving, is_ready
+from rayform.targets.kubernetes.problem import Problem
 
 POLL_SECONDS = 1
 NAMED_GROUPS = 12

@@ -55,7 +55,7 @@ def _subnets(plan: AwsPlan) -> Iterator[Finding]:
 
 def _nat(plan: AwsPlan) -> Iterator[Finding]:
     network, path = plan.target.network, ("target", "network", "nat")
-    zones = {zone for name in plan.target.pools for zone in plan.node_pools[name].zones}
+    zones = {zone for name in plan.target.pools for zone in plan.all_pools[name].zones}
     gateways = len(plan.network.nat_zones)
     if network.nat == "per-zone" and len(zones) == 1 and gateways > 1:
         message = (

@@ -3,11 +3,17 @@
 import re
 from collections.abc import Iterator
 
+from pydantic.alias_generators import to_camel
+
 from rayform.catalog import neuron
 from rayform.findings import Finding
 from rayform.plan.aws.pools import RESERVED, PoolPlan, Region
 
 SPREAD_LIMIT = 7
+# These keys describe nodes. The others say how to make them.
+_DESCRIBING = {
+    *("instance_type", "nodes", "provisioner", "existing", "zone", "efa", "capacity", "neuron", "price"),
+}
 
 
 def pool_findings(pool: PoolPlan, region: Region) -> Iterator[Finding]:
@@ -21,6 +27,25 @@ def pool_findings(pool: PoolPlan, region: Region) -> Iterator[Finding]:
             yield Finding(
                 "not-in-zone", (*pool.path, "zone" if pool.spec.zone else "instanceType"), message, fix
             )
+
+
+def provider_findings(pool: PoolPlan, has_existing_cluster: bool) -> Iterator[Finding]:
+    given = pool.spec
+    if not given.existing:
+        if pool.by_karpenter:
+            message = "rayform does not install Karpenter or write its NodePools."
+            fix = "Describe the nodes of a NodePool under `existing`, or remove `provisioner`."
+            yield Finding("existing-pool", (*pool.path, "provisioner"), message, fix)
+        return
+    if not has_existing_cluster:
+        message = "Nobody else provides nodes in an EKS cluster that this stack creates."
+        yield Finding("existing-pool", (*pool.path, "existing"), message, "Remove it, or set `eks.existing`.")
+    for key in given.model_dump(exclude=_DESCRIBING, exclude_defaults=True):
+        message = "rayform does not launch the nodes of an existing pool, so this key would have no effect."
+        yield Finding("existing-pool", (*pool.path, to_camel(key)), message, "Remove it.")
+    if given.efa and not given.zone:
+        message = "EFA does not cross zones, and these nodes may be in any."
+        yield Finding("efa-across-zones", (*pool.path, "efa"), message, "Give the pool one `zone`.")
 
 
 def _types(pool: PoolPlan) -> Iterator[Finding]:
@@ -74,7 +99,7 @@ def _efa(pool: PoolPlan) -> Iterator[Finding]:
 def _capacity(pool: PoolPlan) -> Iterator[Finding]:
     given, path = pool.spec, (*pool.path, "capacity")
     reserved = [capacity for capacity in given.capacity if capacity in RESERVED]
-    if len(reserved) != bool(given.reservation):
+    if len(reserved) != bool(given.reservation) and not given.existing:
         message = "`reservation` goes with one capacity of `reservation` or `capacity-block`."
         yield Finding("capacity", path, message, "Give both, or neither.")
     elif reserved and (len(given.zone) != 1 or len(pool.types) != 1):

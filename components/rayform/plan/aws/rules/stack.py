@@ -11,7 +11,7 @@ from rayform.plan.aws.pools import SERVERS
 from rayform.plan.aws.quotas import default_findings
 from rayform.plan.aws.resolve import AwsPlan
 from rayform.plan.aws.rules import identity, network, storage
-from rayform.plan.aws.rules.pool import pool_findings
+from rayform.plan.aws.rules.pool import pool_findings, provider_findings
 from rayform.plan.cost import HOURS_A_MONTH
 from rayform.spec.values import show_bytes
 
@@ -23,9 +23,10 @@ def findings(plan: AwsPlan, overrides_are_valid: bool) -> Iterator[Finding]:
     if mistakes := list(_names(plan)):
         yield from mistakes
         return
-    for pool in plan.node_pools.values():
+    for pool in plan.all_pools.values():
         if pool.name in plan.target.pools:
             yield from pool_findings(pool, plan.region)
+            yield from provider_findings(pool, bool(plan.target.eks.existing))
     for rule in (_groups, network.findings, identity.findings, _eks, _budget, default_findings):
         yield from rule(plan)
     if overrides_are_valid:
@@ -70,7 +71,7 @@ def _names(plan: AwsPlan) -> Iterator[Finding]:
 
 def _groups(plan: AwsPlan) -> Iterator[Finding]:
     for group in (group for cluster in plan.all_clusters for group in cluster.groups):
-        pool = plan.node_pools.get(group.spec.pool or "")
+        pool = plan.all_pools.get(group.spec.pool or "")
         if not group.spec.pool:
             reason = "has GPUs" if group.gpus else "is larger than any general-purpose instance"
             fix = "Declare a pool with an `instanceType` for it, and name that in `pool`."
@@ -78,14 +79,14 @@ def _groups(plan: AwsPlan) -> Iterator[Finding]:
         elif pool and group.is_head and "spot" in pool.spec.capacity:
             message = f"Pool {pool.name} has spot nodes, and losing the head ends every job."
             yield Finding("head-on-spot", (*group.path, "pool"), message, "Leave `pool` out, or use another.")
-    spot = {name for name, pool in plan.node_pools.items() if "spot" in pool.spec.capacity}
+    spot = {name for name, pool in plan.all_pools.items() if "spot" in pool.spec.capacity}
     for cluster in plan.all_clusters:
         if cluster.spec.graceful_stop > SPOT_NOTICE and any(g.spec.pool in spot for g in cluster.workers):
             message = "A spot node is gone two minutes after its notice, before its pod has drained."
             path = (*cluster.path, "gracefulStop")
             yield Finding("slow-stop-on-spot", path, message, "Keep it under 2m.", "warning")
     for cluster in (cluster for cluster in plan.standing if cluster.spec.suspend):
-        pools = {group.spec.pool for group in cluster.groups}
+        pools = {group.spec.pool for group in cluster.groups} - plan.existing_pools.keys()
         if billed := [name for name, pool in plan.pools.items() if name in pools and pool.nodes.min]:
             message = f"The pods stop, but the minimum of nodes is still billed in {', '.join(billed)}."
             fix = "Put the groups on pools with `nodes: {min: 0}`, or destroy the stack."
@@ -119,7 +120,7 @@ def _budget(plan: AwsPlan) -> Iterator[Finding]:
             message = f"The stack can cost ${amount:,.2f} {key}, which is over the budget of ${limit:,.2f}."
             fix = "Lower a pool's `nodes`, or raise the budget. `rayform cost` shows the lines."
             yield Finding("over-budget", ("target", "budget", key), message, fix)
-    for pool in plan.node_pools.values():
+    for pool in plan.all_pools.values():
         if (budget.hourly or budget.monthly) and node_prices(plan, pool) is None:
             message = "The catalog has no price for this pool, so the budget cannot be checked."
             fix = "Give the pool a `price`, or refresh the catalog."

@@ -29,8 +29,27 @@ def findings(plan: AwsPlan) -> Iterator[Finding]:
     created = {mount.claim for mount in mounts if mount.create and mount.claim}
     for planned in plan.all_clusters:
         yield from _mounts(plan, planned, created)
+        yield from _out_of_reach(plan, planned)
         yield from _new_claims(plan, planned)
         yield from _bucket_access(plan, planned)
+
+
+def _out_of_reach(plan: AwsPlan, cluster: ClusterPlan) -> Iterator[Finding]:
+    """A new file system has mount targets in the listed subnets, or admits their ranges, and no others."""
+    network, mounted = plan.target.network.existing, {mount.claim for mount in cluster.spec.mounts.values()}
+    new = [
+        name
+        for name, item in plan.target.filesystems.items()
+        if name in mounted and item.kind != "s3" and not item.existing
+    ]
+    used = {group.spec.pool for group in cluster.groups}
+    for pool in (pool for pool in plan.existing_pools.values() if new and pool.name in used):
+        if network and not (pool.zones and set(pool.zones) <= network.subnets.keys()):
+            message = (
+                f"These nodes may be in a zone without a listed subnet, where they cannot mount {new[0]}."
+            )
+            fix = "Give the pool a `zone`, and list its nodes' subnet there under `network.existing`."
+            yield Finding("missing-subnet", pool.path, message, fix)
 
 
 def _mounts(plan: AwsPlan, cluster: ClusterPlan, created: set[str]) -> Iterator[Finding]:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from rayform.findings import Finding, Path
 from rayform.nested import Json, dig, maps_in
 from rayform.plan import ClusterPlan, GroupPlan, Plan
+from rayform.plan.capacity import EFA_RESOURCE
 from rayform.plan.devices import NEURON_CHIP_RESOURCES, NEURON_CORES
 from rayform.plan.kubernetes.objects import amount
-from rayform.plan.kubernetes.patches import EFA_RESOURCE, GPU_RESOURCES, NEURON_CORE_RESOURCE
+from rayform.plan.kubernetes.patches import GPU_RESOURCES, NEURON_CORE_RESOURCE
 from rayform.plan.rules.image import gate_proves_efa
 
 # What aws-ofi-nccl calls itself, now and formerly. NCCL compares these without regard to case.

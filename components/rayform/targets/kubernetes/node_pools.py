@@ -1,0 +1,27 @@
+"""Checks in the preview that someone else's Karpenter can run the stack's pods, and would not end them."""
+
+import pulumi
+
+from rayform.findings import InvalidStack, RayformError
+from rayform.inputs.deferred import known
+from rayform.plan import Plan
+from rayform.plan.kubernetes.karpenter import node_pool_findings
+from rayform.targets.common.changes import is_mocked
+from rayform.targets.kubernetes.api import Api, Refused
+from rayform.targets.kubernetes.node_supply import KARPENTER
+
+
+def check_node_pools(plan: Plan, kubeconfig: pulumi.Input[str], context: str | None) -> None:
+    if is_mocked() or not any(pool.by_karpenter for pool in plan.pools.values()):
+        return
+    if (location := known(kubeconfig)) is None:
+        return
+    try:
+        node_pools = Api(location or None, context, "").items(f"{KARPENTER}/nodepools")
+    except RayformError as error:
+        if not (isinstance(error, Refused) and error.status == 404):
+            pulumi.log.warn(f"rayform could not check Karpenter's NodePools. {error}")
+            return
+        node_pools = []
+    if found := plan.unaccepted(node_pool_findings(plan, node_pools)):
+        raise InvalidStack(found)
