@@ -127,7 +127,7 @@ def test_a_queued_job_reports_why_keeps_its_place_and_only_it_is_cancelled(site,
 @pytest.mark.slow
 def test_a_job_waits_for_a_drained_node_and_not_for_more_nodes_than_its_partition_has(site, project):
     cluster = {"head": SMALL, "workers": {"a": {"pool": "p", "replicas": 2, "cpu": 3, **SMALL}}}
-    target = site.over_ssh | {"queueTimeout": "20s", "pools": {"p": {"cpu": 4, "memory": "15Gi"}}}
+    target = site.over_ssh | {"queueTimeout": "20s", "pools": {"p": {"nodes": 2, "cpu": 4, "memory": "15Gi"}}}
     project.configure({"main": cluster}, target, verify=UNGATED)
     site.run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=repair")
     try:

@@ -121,10 +121,6 @@ def batch_script(cluster: ClusterPlan, job_name: str) -> str:
     def srun(index: int, group: GroupPlan, head: str) -> str:
         options = [f"--het-group={index}"] * (len(groups) > 1)
         options += [f"--ntasks={group.replicas.min}", f"--cpus-per-task={math.ceil(group.cpu)}"]
-        if group.gpus and not _has_a_node_each(group):
-            # A binding puts each task into a cgroup that hides its neighbours' GPUs, which breaks NCCL
-            # between them. So each task gets all of the machine's GPUs, and slurm_node.py picks its share.
-            options.append("--gpu-bind=none")
         options += ["--kill-on-bad-exit", "--mpi=none", "--input=none", "--export=ALL"]
         return (
             f"srun {' '.join(options)} \\\n  bash -c {shlex.quote(_step(cluster, group))} {group.name} {head}"
@@ -148,6 +144,10 @@ def batch_script(cluster: ClusterPlan, job_name: str) -> str:
         "",
         "# srun would take the first group's memory for every group's.",
         'unset "${!SLURM_MEM_PER_@}"',
+        # A binding puts each task into a cgroup that hides its neighbours' GPUs, which breaks NCCL between
+        # them. With `--gpu-bind=none`, Slurm 22.05 would set no CUDA_VISIBLE_DEVICES at all.
+        "# srun would bind each task to its GPUs. slurm_node.py picks a task's share instead.",
+        'unset "${!SLURM_GPUS_PER_TASK@}" "${!SLURM_TRES_PER_TASK@}" "${!SLURM_TRES_BIND@}"',
         *start,
         *(srun(index, group, '"$head"') + " &" for index, group in enumerate(groups) if not group.is_head),
         "# Without one of its groups the cluster is broken, and must not hold the others' nodes.",

@@ -152,7 +152,8 @@ class SlurmRayJob(DeployedJob):
             "order": source.request if isinstance(source, _AllocationInputs) else None,
             "status": None,
         }
-        self.status = _Run(RunProvider(), name, props, ResourceOptions(parent=self)).status
+        after = ResourceOptions(parent=self, depends_on=[on] if on else [])
+        self.status = _Run(RunProvider(), name, props, after).status
         where = {"allocation": source.allocation.apply(json.loads), "token": source.token, "owns": job.owns}
         self.record(job.name, {"kind": "slurm", "name": job.name, **where})
 
