@@ -202,7 +202,11 @@ def chat_model() -> Path:
 
     def build(folder: Path) -> None:
         files = ("--include=*.json", "--include=*.safetensors")
-        run(vllm().with_name("hf"), "download", "--quiet", CHAT_MODEL, *files, HF_HOME=str(folder))
+        client = vllm().with_name("hf")
+        try:
+            run(client, "download", "--quiet", CHAT_MODEL, *files, HF_HOME=str(folder))
+        except subprocess.CalledProcessError:
+            raise Unavailable(f"Hugging Face does not serve {CHAT_MODEL}") from None
 
     return cached(f"model-{digest(CHAT_MODEL)}", build)
 
