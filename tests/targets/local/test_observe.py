@@ -115,7 +115,9 @@ def test_a_job_that_cannot_start_fails_the_update_and_is_not_left_pending(projec
     assert "PENDING" not in project.rayform("connect", project.stack, "--", "ray", "job", "list").ok().stdout
 
     missing = {"entrypoint": "true", "workingDir": "file:///nowhere/code.zip"}
-    up(project, jobs={"missing": missing}).failed("Job missing failed", "runtime_env setup failed")
+    up(project, jobs={"missing": missing}).failed(
+        "Job missing failed", "No such file or directory: '/nowhere/code.zip'"
+    )
 
 
 def kill_job_module(project):
