@@ -3,7 +3,7 @@
 from functools import partial
 
 from benchmarks.measure import in_turns, project, row, seconds
-from tests.harness import DEV_CLUSTERS, UNGATED
+from tests.harness import DEV_CLUSTERS, UNGATED, eventually
 from tests.testbed import rig
 
 
@@ -17,6 +17,8 @@ def compare(runs, name, targets, programs=()):
         theirs.configure(DEV_CLUSTERS, targets[1], verify=UNGATED)
         for made in (ours, theirs):
             made.up().ok()
+        # An update without the gate ends before the pods are ready.
+        eventually(lambda: not theirs.pulumi("preview", "--expect-no-changes").status, 300, every=5)
         sides = in_turns(runs, partial(unchanged, ours), partial(unchanged, theirs))
     return row(f"an unchanged `pulumi up` on {name}", *sides)
 
