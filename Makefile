@@ -8,11 +8,8 @@ RUN := . tools/env &&
 # The tests start Python hundreds of times, and each start would otherwise compile what it imports.
 PYTEST := unset PYTHONDONTWRITEBYTECODE && pytest --numprocesses auto
 
-# Pulumi adds a salt to a stack's file. If the file had none, it has no secret that needs one, and is put back.
-FILE := stacks/Pulumi.$(STACK).yaml
-IN_STACK := if [ -f '$(FILE)' ] && ! grep -qE '^(encryptionsalt|secretsprovider):' '$(FILE)'; then \
-  trap "sed -i.orig '/^encryptionsalt:/d' '$(FILE)'; rm '$(FILE).orig'" EXIT; fi && \
-  pulumi stack select --create '$(STACK)' &&
+PULUMI := python -m tools.unsalted 'stacks/Pulumi.$(STACK).yaml' pulumi
+IN_STACK := $(PULUMI) stack select --create '$(STACK)' && $(PULUMI)
 
 # Pulumi would download the Kubernetes and AWS plugins, which these stacks do not use.
 ifneq ($(filter dev mars curator hpc,$(STACK)),)
@@ -22,11 +19,11 @@ endif
 .PHONY: up down setup setup-tests test test-all lint bench testbed lock ray-settings reference
 
 up: setup
-	@$(RUN) $(IN_STACK) pulumi up --stack '$(STACK)' --yes --skip-preview --suppress-outputs && \
+	@$(RUN) $(IN_STACK) up --stack '$(STACK)' --yes --skip-preview --suppress-outputs && \
 	  rayform verify '$(STACK)' --last
 
 down: setup
-	@$(RUN) $(IN_STACK) pulumi destroy --stack '$(STACK)' --yes --skip-preview --suppress-outputs
+	@$(RUN) $(IN_STACK) destroy --stack '$(STACK)' --yes --skip-preview --suppress-outputs
 
 setup:
 	@$(PYTHON) -m tools.install run --stack '$(STACK)'
