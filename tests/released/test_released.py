@@ -1,6 +1,7 @@
 """Today's code against the state that the release left, and against what the release has running."""
 
 import contextlib
+import json
 import shutil
 
 import pytest
@@ -100,7 +101,15 @@ def test_the_state_of_a_local_stack_is_previewed_refreshed_and_destroyed(local):
 
 
 @pytest.mark.testbed
-def test_the_state_of_a_stack_on_kubernetes_is_previewed_refreshed_and_destroyed(on_kubernetes):
+def test_the_state_of_a_stack_on_kubernetes_is_previewed_refreshed_and_destroyed(on_kubernetes, testbed):
+    # The preview of an update is a dry run against the live object, and the probe's source has changed.
+    released.restore(on_kubernetes, "kubernetes")
+    for kind in (":Namespace", ":ConfigMap"):
+        for stored in on_kubernetes.resources(kind):
+            owners = stored["outputs"]["metadata"].get("managedFields", [])
+            manager = [f"--field-manager={owner['manager']}" for owner in owners]
+            testbed.kubectl("apply", "--server-side", *manager, "-f-", stdin=json.dumps(stored["inputs"]))
+
     take_over_the_state(on_kubernetes, "kubernetes")
 
 
