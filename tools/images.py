@@ -24,7 +24,7 @@ GRAFANA_STAND_IN = "testbed/not-grafana:1"
 OPERATOR_IMAGE = "testbed/kuberay-operator:1"
 
 
-def _archive(folder: Path, images: dict[str, dict[str, object]]) -> None:
+def archive(folder: Path, images: dict[str, dict[str, object]]) -> None:
     """Turns `folder/root` into `folder/image.tar`: one layer under each of the configurations."""
     layer = folder / "layer.tar"
     run("tar", "-C", folder / "root", "--numeric-owner", "-cf", layer, ".")
@@ -41,13 +41,13 @@ def _archive(folder: Path, images: dict[str, dict[str, object]]) -> None:
         {"Config": f"{number}.json", "RepoTags": [name], "Layers": [layer.name]}
         for number, name in enumerate(images)
     ]
-    with tarfile.open(folder / "image.tar", "w") as archive:
-        archive.add(layer, layer.name)
+    with tarfile.open(folder / "image.tar", "w") as tar:
+        tar.add(layer, layer.name)
         for name, document in documents.items():
             content = json.dumps(document).encode()
             entry = tarfile.TarInfo(name)
             entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
+            tar.addfile(entry, io.BytesIO(content))
     layer.unlink()
     shutil.rmtree(folder / "root")
 
@@ -74,7 +74,7 @@ def ray_image() -> Path:
                 copy.parent.mkdir(exist_ok=True)
                 shutil.copy(file, copy)
         env = ["PATH=/usr/local/bin:/usr/bin:/bin:/opt/bin", "HOME=/tmp", "RAY_USAGE_STATS_ENABLED=0"]
-        _archive(
+        archive(
             folder,
             {
                 RAY_IMAGE: {"Env": env, "User": "1000", "WorkingDir": "/tmp"},
@@ -95,6 +95,6 @@ def operator_image() -> Path:
     def build(folder: Path) -> None:
         (folder / "root").mkdir(parents=True)
         shutil.copy(binary / "manager", folder / "root")
-        _archive(folder, {OPERATOR_IMAGE: {"User": "65532", "Entrypoint": ["/manager"]}})
+        archive(folder, {OPERATOR_IMAGE: {"User": "65532", "Entrypoint": ["/manager"]}})
 
     return cached(f"{binary.name}-image", build) / "image.tar"

@@ -80,6 +80,7 @@ def install_test_tools(shard: str) -> None:
         "kubernetes-day-two": [testbed_files],
         "karpenter": [testbed_files, toolchain.karpenter, toolchain.kwok, toolchain.karpenter_crds],
         "eks": [testbed_files],
+        "eks-karpenter": [testbed_files, toolchain.karpenter_for_aws, toolchain.karpenter_charts],
     }
     for build in (toolchain.oldest_pulumi, toolchain.current_pulumi, *builds[shard]):
         with contextlib.suppress(Unavailable):

@@ -19,6 +19,7 @@ SHARDS = (
     "kubernetes-day-two",
     "karpenter",
     "eks",
+    "eks-karpenter",
 )
 
 
@@ -33,7 +34,7 @@ def shard_of(markers: Collection[str], fixtures: Collection[str], file: Path) ->
     if "testbed" in markers:
         return "kubernetes-shared" if "kuberay" in fixtures else "kubernetes-install"
     if "eks" in markers:
-        return "eks"
+        return "eks-karpenter" if file.stem == "test_own_karpenter" else "eks"
     if "lab" in markers:
         return "links" if file.parent.name == "verify" else "slurm"
     if file.parent.name == "verify":

@@ -49,6 +49,7 @@ VLLM_LEFT_OUT = (
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KUBERAY_OLDEST = "1.6.0"
 KARPENTER_MODULE = "sigs.k8s.io/karpenter"
+KARPENTER_AWS_MODULE = "github.com/aws/karpenter-provider-aws"
 KUBERAY_MODULE = "github.com/ray-project/kuberay/ray-operator"
 
 
@@ -275,6 +276,23 @@ def karpenter_crds() -> Path:
             shutil.copyfile(crd, folder / crd.name)
 
     return cached(f"karpenter-crds-{digest(source / 'go.mod')}", build)
+
+
+def karpenter_for_aws() -> Path:
+    return _go("karpenter-aws", f"{KARPENTER_AWS_MODULE}/cmd/controller", "controller") / "controller"
+
+
+def karpenter_charts() -> Path:
+    source = ROOT / "tools/go/karpenter-aws"
+
+    def build(folder: Path) -> None:
+        module = _go_module(KARPENTER_AWS_MODULE, source)
+        for chart in ("karpenter", "karpenter-crd"):
+            shutil.copytree(module / "charts" / chart, folder / chart, copy_function=shutil.copyfile)
+        # A Go module leaves out symbolic links, such as the one to the chart's own CRDs.
+        shutil.copytree(module / "pkg/apis/crds", folder / "karpenter/crds", copy_function=shutil.copyfile)
+
+    return cached(f"karpenter-charts-{digest(source / 'go.mod')}", build)
 
 
 def kuberay_config(version: str = "") -> Path:

@@ -43,7 +43,8 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        shard: [quick, slurm, links, kubernetes-install, kubernetes-shared, kubernetes-day-two, karpenter, eks]
+        shard:
+          [quick, slurm, links, kubernetes-install, kubernetes-shared, kubernetes-day-two, karpenter, eks, eks-karpenter]
     runs-on: ${{ vars.RAYFORM_TESTBED_RUNNER || 'ubuntu-24.04' }}
     timeout-minutes: 90
     env:

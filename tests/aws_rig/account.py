@@ -8,11 +8,11 @@ import sys
 import time
 from pathlib import Path
 
-from tests.aws_rig import ec2, eks, iam, instances, node_groups, storage
+from tests.aws_rig import ec2, eks, events, iam, instances, node_groups, storage
 from tests.aws_rig.cloud import Cloud, WaitFailed, empty_state
 
 ROOT = Path(__file__).resolve().parents[2]
-KINDS = {kind.name: kind for module in (ec2, eks, iam, node_groups, storage) for kind in module.KINDS}
+KINDS = {kind.name: kind for module in (ec2, eks, events, iam, node_groups, storage) for kind in module.KINDS}
 
 
 def write_program(path, *command, **env):
@@ -41,6 +41,8 @@ class Account:
         self.file = self.folder / "account.json"
         self.joined = self.folder / "joined.json"
         """What the Kubernetes side has brought up, when there is one."""
+        self.refused = self.folder / "refused.txt"
+        """The actions that Karpenter's role did not allow, if there were any."""
 
     @classmethod
     def new(cls, folder):

@@ -116,10 +116,10 @@ class Bootstrap:
 
 def labels_of(instance, group):
     """The group's labels, and those that EKS and its cloud controller add."""
+    of_group = {"nodegroup": group.get("nodeGroupName"), "capacityType": group.get("capacityType")}
     return {
         **(group.get("labels") or {}),
-        "eks.amazonaws.com/nodegroup": group["nodeGroupName"],
-        "eks.amazonaws.com/capacityType": group["capacityType"],
+        **{f"eks.amazonaws.com/{key}": value for key, value in of_group.items() if value},
         "node.kubernetes.io/instance-type": instance["type"],
         "topology.kubernetes.io/region": instance["region"],
         "topology.kubernetes.io/zone": instance["zone"],

@@ -5,6 +5,7 @@ It ignores all other values.
 """
 
 import contextlib
+import hashlib
 import http.server
 import json
 import re
@@ -12,9 +13,11 @@ import ssl
 import tarfile
 import threading
 from functools import partial
+from pathlib import Path
 
 from cryptography import x509
 
+from tests.aws_rig import karpenter
 from tests.aws_rig.workloads import DAEMON_SETS, EVERY_TAINT, Workload
 from tests.testbed.chart import make_chart
 from tests.testbed.node import self_signed, write
@@ -126,14 +129,25 @@ class _Proxy(http.server.SimpleHTTPRequestHandler):
         self.setup()
         self.handle_one_request()
 
+    def guess_type(self, path):
+        return karpenter.MANIFEST if "/manifests/" in path else super().guess_type(path)
+
+    def end_headers(self):
+        if "/manifests/" in self.path:
+            content = Path(self.translate_path(self.path)).read_bytes()
+            self.send_header("Docker-Content-Digest", f"sha256:{hashlib.sha256(content).hexdigest()}")
+        super().end_headers()
+
     def log_message(self, *_):
         pass
 
 
 @contextlib.contextmanager
-def serving(folder):
+def serving(folder, with_karpenter):
     """Yields the environment under which Helm finds the charts."""
     _write_repositories(folder / "sources", folder / "site")
+    if with_karpenter:
+        karpenter.publish_charts(folder / "upstream", folder / "site")
     self_signed(folder, [x509.DNSName(host.name) for host in (folder / "site").iterdir()])
     handler = partial(_Proxy, directory=str(folder / "site"))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:

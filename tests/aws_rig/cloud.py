@@ -25,7 +25,10 @@ def empty_state():
         # By quota code. "*" holds for all others.
         "quotas": {"*": 100_000},
         # How many instances EC2 has for this account, by "type" or "type@zone ID". Others are unlimited.
+        # With {"spot": 0}, a fleet gets no spot instance.
         "capacity": {},
+        # The number of the AMIs that EKS has published last.
+        "amiRelease": 0,
         # How long one step of a rolling update counts for against the provider's timeout. No time passes.
         "minutesPerRollStep": 5,
         # The API server that stands for every EKS cluster, when there is one.

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tests.aws_rig.account import Account, replace_file
 from tests.aws_rig.bootstrap import taints_of
+from tests.aws_rig.instances import role_of
 from tests.aws_rig.workloads import addon_manifests
 from tests.testbed import node
 from tests.testbed.rig import Testbed, isolated
@@ -56,6 +57,11 @@ class Node:
         self.api.kubectl("delete", "node", self.name, "--ignore-not-found")
         self.api.kubectl("delete", "pods", "-A", "--force", f"--field-selector=spec.nodeName={self.name}")
         self.is_gone = True
+
+
+def _may_join(cloud, instance):
+    role = role_of(cloud, instance["template"])
+    return cloud.all("AccessEntry", clusterName=instance["cluster"], principalArn=role, type="EC2_LINUX")
 
 
 class ControlPlane:
@@ -116,10 +122,10 @@ class ControlPlane:
             if name not in cloud.state["instances"] and not one.is_leaving:
                 one.leave()
         for name, instance in cloud.state["instances"].items():
-            group = cloud.get("NodeGroup", instance["group"])
+            group = cloud.get("NodeGroup", instance["group"]) if instance["group"] else {"id": "fleet"}
             if name in self.nodes:
                 self.nodes[name].follow(group)
-            else:
+            elif instance["group"] or _may_join(cloud, instance):
                 self.nodes[name] = Node(self, instance, group, next(self._ports))
 
     def _run_daemons(self, cloud):
@@ -148,6 +154,7 @@ def main(home, prefix, listener_fd, account, images):
     node.start_cluster(home, prefix, listener_fd)
     (home / "images").symlink_to(images)
     plane = ControlPlane(home, prefix, Account(account))
+    node.start(home, sys.executable, "-m", "tests.aws_rig.endpoint", account)
     plane.announce()
     while True:
         plane.reconcile()

@@ -1,4 +1,4 @@
-"""IAM and KMS. Policies are stored, and never evaluated."""
+"""IAM and KMS. Policies are stored, and only `endpoint` reads one."""
 
 from tests.aws_rig.kind import Kind
 
@@ -16,7 +16,7 @@ KINDS = [
         force_new="name namePrefix path",
         auto_name="name",
         conflict="EntityAlreadyExists",
-        blocked_by="RolePolicy RolePolicyAttachment",
+        blocked_by="RolePolicy RolePolicyAttachment InstanceProfile",
     ),
     Kind(
         "Policy",
@@ -29,5 +29,12 @@ KINDS = [
     ),
     OfRole("RolePolicy", "{role}:{name}", force_new="name role", auto_name="name", taggable=False),
     OfRole("RolePolicyAttachment", "{role}/{policyArn}", force_new="*", taggable=False, delete_first=True),
+    OfRole(
+        "InstanceProfile",
+        "{name}",
+        "iam::{account}:instance-profile/{name}",
+        force_new="name namePrefix path",
+        auto_name="name",
+    ),
     Kind("Key", "key", "kms:{region}:{account}:key/{id}"),
 ]

@@ -1,7 +1,17 @@
 """A node group's Auto Scaling group: it launches and terminates instances to match the desired size."""
 
+import re
+
 from tests.aws_rig import hardware
 from tests.aws_rig.cloud import AwsError
+
+_EKS_IMAGES = {
+    "x86_64/standard": "AL2023_x86_64_STANDARD",
+    "x86_64/nvidia": "AL2023_x86_64_NVIDIA",
+    "x86_64/neuron": "AL2023_x86_64_NEURON",
+    "arm64/standard": "AL2023_ARM_64_STANDARD",
+    "arm64/nvidia": "AL2023_ARM_64_NVIDIA",
+}
 
 
 def template_data(cloud, group):
@@ -19,7 +29,7 @@ def reservation_of(data):
     return target.get("capacityReservationId")
 
 
-def _has_room(cloud, subnet, instance_type, reservation_id):
+def has_room(cloud, subnet, instance_type, reservation_id):
     zone = subnet["availabilityZoneId"]
     if reservation_id:
         reservation = cloud.find("CapacityReservation", reservation_id) or {}
@@ -42,28 +52,50 @@ def launch(cloud, group):
     subnets = [cloud.get("Subnet", subnet_id) for subnet_id in group["subnetIds"]]
     subnet = min(subnets, key=lambda one: len(cloud.instances(group=group["id"], subnet=one["id"])))
     types, reservation = types_of(group, data), reservation_of(data)
-    chosen = next((name for name in types if _has_room(cloud, subnet, name, reservation)), None)
+    chosen = next((name for name in types if has_room(cloud, subnet, name, reservation)), None)
     if chosen is None:
         raise AwsError(
             "AsgInstanceLaunchFailures",
             "Could not launch instances. InsufficientInstanceCapacity - We currently do not have sufficient "
             f"{types[0]} capacity in the Availability Zone you requested ({subnet['availabilityZone']}).",
         )
+    owner = {"cluster": group["clusterName"], "group": group["id"], "groupName": group["nodeGroupName"]}
+    start(cloud, owner | {"amiType": group.get("amiType")}, chosen, subnet, data)
+
+
+def start(cloud, owner, instance_type, subnet, data):
+    """Returns the new instance's ID. The `group` of its `owner` is None if no node group has it."""
     instance_id = cloud.new_id("i")
     cloud.state["instances"][instance_id] = {
         "id": instance_id,
-        "cluster": group["clusterName"],
-        "group": group["id"],
-        "groupName": group["nodeGroupName"],
-        "type": chosen,
-        "amiType": cloud.get("Ami", data["imageId"])["builtOn"] if "imageId" in data else group["amiType"],
+        **owner,
+        **({"amiType": image(cloud, data["imageId"])["builtOn"]} if "imageId" in data else {}),
+        "type": instance_type,
         "region": subnet["region"],
         "zone": subnet["availabilityZone"],
         "zoneId": subnet["availabilityZoneId"],
         "subnet": subnet["id"],
-        "reservation": reservation,
+        "reservation": reservation_of(data),
         "template": data,
     }
+    return instance_id
+
+
+def newest_image(cloud, variant):
+    """The ID of EKS's own AMI. `variant` is the part of its SSM parameter such as `x86_64/nvidia`."""
+    return f"ami-e{cloud.state.get('amiRelease', 0)}{list(_EKS_IMAGES).index(variant)}"
+
+
+def image(cloud, image_id):
+    if not re.fullmatch(r"ami-e\d+", image_id):
+        return cloud.get("Ami", image_id)
+    variant, ami_type = list(_EKS_IMAGES.items())[int(image_id[-1])]
+    return {"architecture": variant.partition("/")[0], "builtOn": ami_type}
+
+
+def role_of(cloud, data):
+    """The ARN of the role in a launch template's instance profile."""
+    return cloud.get("Role", cloud.get("InstanceProfile", data["iamInstanceProfile"]["name"])["role"])["arn"]
 
 
 def terminate(cloud, instance, reason):

@@ -2,7 +2,7 @@
 
 import re
 
-from tests.aws_rig import ec2
+from tests.aws_rig import ec2, instances
 from tests.aws_rig.cloud import ACCOUNT_ID, AwsError
 
 _MAPS = ("tags", "tagsAll", "labels")
@@ -70,13 +70,22 @@ def _quota(cloud, args):
     return args | {"value": quotas.get(args["quotaCode"], quotas["*"])}
 
 
+def _parameter(cloud, args):
+    path = r"/aws/service/eks/optimized-ami/1\.\d+/amazon-linux-2023/(\w+/\w+)/recommended/image_id"
+    if not (found := re.fullmatch(path, args["name"])):
+        raise AwsError("ParameterNotFound", args["name"])
+    return args | {"insecureValue": instances.newest_image(cloud, found[1])}
+
+
 LOOKUPS = {
+    "getParameter": _parameter,
     "getCallerIdentity": _caller_identity,
     "getSessionContext": _session_context,
     "getServiceQuota": _quota,
     "getVpc": _vpc,
     "getAmi": lambda cloud, args: _read(cloud, "Ami", *args["filters"][0]["values"]),
     "getGroup": _autoscaling_group,
+    "getSecurityGroup": lambda cloud, args: {"id": _read(cloud, "SecurityGroup", args["id"])["id"]},
     "getSubnet": lambda cloud, args: _read(cloud, "Subnet", args["id"]),
     "getLaunchTemplate": lambda cloud, args: _read(
         cloud, "LaunchTemplate", args["id"], instanceType="", imageId="", tagSpecifications=[]

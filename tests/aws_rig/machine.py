@@ -6,6 +6,7 @@ The instance has mounts, processes and cgroups of its own. It shares the testbed
 import json
 import os
 import re
+import shlex
 import sys
 from pathlib import Path
 
@@ -56,14 +57,18 @@ def main(home, prefix, port):
     image_store.copy(cluster / "images", home / "lib/containerd")
     node.start_runtime(home, prefix, leases=str(cluster / "leases"))
     settings = {
+        "registerWithTaints": taints_of(group),
         **boot.kubelet,
         "port": int(port),
         "healthzPort": 0,
         "providerID": f"aws:///{instance['zone']}/{instance['id']}",
-        "registerWithTaints": taints_of(group),
     }
     labels = ",".join(f"{key}={value}" for key, value in labels_of(instance, group).items())
-    flags = (f"--node-labels={labels}", *boot.node_config.get("kubelet", {}).get("flags", []))
+    # nodeadm joins the flags, and systemd splits them as a shell would.
+    flags = (
+        f"--node-labels={labels}",
+        *shlex.split(" ".join(boot.node_config.get("kubelet", {}).get("flags", []))),
+    )
     kubelet = node.start_kubelet(home, prefix / "bin", cluster / "inner.kubeconfig", settings, *flags)
     while os.wait()[0] != kubelet.pid:
         pass

@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import dataclass
 
-from tests.aws_rig import charts
+from tests.aws_rig import charts, karpenter
 from tests.aws_rig.account import Account, write_program
 from tests.aws_rig.images import efa_images
 from tests.testbed import image_store
@@ -27,11 +27,13 @@ class AwsRig:
 
 
 @contextlib.contextmanager
-def running(folder):
-    images = image_store.unpacked([*install.testbed_files(), efa_images()])
+def running(folder, with_karpenter=False):
+    images = image_store.unpacked(
+        [*install.testbed_files(), efa_images(), *([karpenter.image()] if with_karpenter else [])]
+    )
     account = Account.new(folder)
     with contextlib.ExitStack() as stack:
-        helm_env = stack.enter_context(charts.serving(folder / "charts"))
+        helm_env = stack.enter_context(charts.serving(folder / "charts", with_karpenter))
         provider = "pulumi-resource-kubernetes"
         write_program(folder / provider, toolchain.kubernetes_provider() / provider, **helm_env)
         module, arguments = "tests.aws_rig.control_plane", [folder, images]

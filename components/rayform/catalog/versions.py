@@ -27,6 +27,7 @@ KUBERAY_WITH_TOKEN_SECRET = Version("1.6")
 KUBERAY_WITH_TIME_ZONE = Version("1.7")
 
 EKS = "1.36"
+KARPENTER = "1.14.1"
 LUSTRE = "2.15"
 # For that version of EKS only.
 EKS_ADDONS = {
@@ -43,6 +44,8 @@ CHARTS = {
     "aws-load-balancer-controller": ("https://aws.github.io/eks-charts", "3.5.0"),
     "aws-mountpoint-s3-csi-driver": ("https://awslabs.github.io/mountpoint-s3-csi-driver", "2.7.0"),
     "cluster-autoscaler": ("https://kubernetes.github.io/autoscaler", "9.59.0"),
+    "karpenter": ("oci://public.ecr.aws/karpenter", KARPENTER),
+    "karpenter-crd": ("oci://public.ecr.aws/karpenter", KARPENTER),
     "neuron-helm-chart": ("oci://public.ecr.aws/neuron", "1.10.0"),
     "nvidia-device-plugin": ("https://nvidia.github.io/k8s-device-plugin", "0.20.0"),
 }

@@ -62,6 +62,8 @@ ChartName = Literal[
     "aws-load-balancer-controller",
     "aws-mountpoint-s3-csi-driver",
     "cluster-autoscaler",
+    "karpenter",
+    "karpenter-crd",
     "neuron-helm-chart",
     "nvidia-device-plugin",
 ]
@@ -240,8 +242,8 @@ class AwsPool(Model):
     nodes: Replicas = Replicas.model_construct(min=1, max=1)
     """How many instances run: a number, or `{min, max}` for an autoscaler. The default is 1."""
     provisioner: Literal["node-group", "karpenter"] = "node-group"
-    """What launches the instances: EKS managed node groups, or the Karpenter that runs in an `eks.existing`
-    cluster. With `karpenter`, give `existing` too."""
+    """What launches the instances: EKS managed node groups, or Karpenter. rayform installs Karpenter unless
+    the cluster has it, and writes the pool's NodePools unless `existing` describes someone else's."""
     existing: Placement | None = None
     """The labels and taints of nodes that someone else provides in an `eks.existing` cluster. The pool then
     only describes them, and rayform creates nothing for it."""
@@ -281,8 +283,8 @@ class AwsPool(Model):
     """Whether the nodes get the Neuron AMI and device plugin, so that pods can use Inferentia or Trainium
     chips. By default they do on those types, unless the pool is already deployed without them."""
     repair: bool | None = None
-    """Whether EKS reboots or replaces a node that stays unhealthy, even under a running job. By default it
-    does in a pool with GPUs or Neuron chips, if rayform has created the EKS cluster."""
+    """Whether EKS or Karpenter reboots or replaces a node that stays unhealthy, even under a running job. By
+    default it does in a pool with GPUs or Neuron chips, if rayform has created the EKS cluster."""
     labels: dict[v.LabelKey, v.LabelValue] = {}
     """Further Kubernetes labels for the nodes."""
     taints: dict[v.LabelKey, Taint] = {}

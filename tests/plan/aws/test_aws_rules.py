@@ -9,6 +9,7 @@ from tests.stacks import findings_of, plan_of
 P5 = "instanceType: p5.48xlarge, zone: use1-az6"
 RESERVED = f"{P5}, reservation: cr-01"
 SMALL = "instanceType: m7i.xlarge"
+KARPENTER = f"{SMALL}, provisioner: karpenter"
 EXISTING = "network: {existing: {vpc: vpc-01, subnets: {use1-az1: {id: subnet-01, cidr: 10.0.0.0/24}%s}}}"
 THEIRS = "eks: {existing: theirs}, network: {existing: {vpc: vpc-01, subnets: {use1-az6: {id: subnet-06}}}}"
 ECR = "111122223333.dkr.ecr.us-east-1.amazonaws.com"
@@ -36,7 +37,16 @@ CASES = [
     ("unknown-zone", "no zone usw2-az1", target(f"{SMALL}, zone: usw2-az1"), WORKER),
     ("invalid-value", "names differ between accounts", target(f"{SMALL}, zone: us-east-1a"), WORKER),
     ("unknown-instance-type", "Did you mean p5.48xlarge?", target("instanceType: p5.48xlrge"), WORKER),
-    ("existing-pool", "does not install Karpenter", target(f"{SMALL}, provisioner: karpenter"), WORKER),
+    ("karpenter-pool", "Karpenter has none", target(f"{KARPENTER}, strategy: split"), WORKER),
+    ("karpenter-pool", "no whole GPU", target("instanceType: g6f.2xlarge, provisioner: karpenter"), WORKER),
+    ("karpenter-pool", "this label", target(f"{KARPENTER}, labels: {{karpenter.sh/nodepool: a}}"), WORKER),
+    ("karpenter-pool", "this tag", target(KARPENTER, "tags: {kubernetes.io/cluster/a: owned}"), WORKER),
+    (
+        "karpenter-pool",
+        "pool q asks for none",
+        target(more=f"pools: {{p: {{{KARPENTER}, repair: true}}, q: {{{KARPENTER}, repair: false}}}}"),
+        WORKER,
+    ),
     ("existing-pool", "Nobody else provides", target(f"{SMALL}, existing: {{}}"), WORKER),
     (
         "existing-pool",

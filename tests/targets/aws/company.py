@@ -43,6 +43,11 @@ def stack():
                 "userData": "#!/bin/sh\r\necho 'é\r\n--rayform--'\r\n",
             },
             "arm": {"instanceType": "m7g.large", "nodes": {"max": 2}, "securityGroups": "sg-0c"},
+            "l40s": {
+                "instanceType": "g6e.2xlarge",
+                "provisioner": "karpenter",
+                "capacity": ["spot", "on-demand"],
+            },
         },
         "buckets": {
             "lake": {

@@ -59,10 +59,13 @@ class AwsStack(Stack):
 @contextlib.contextmanager
 def on_new_account(folder, tool, new_project, values, name="test"):
     """Yields the stack before its first `up`. Afterwards the account is thrown away with its contents."""
+    with_karpenter = any(
+        pool.get("provisioner") == "karpenter" for pool in values["target"].get("pools", {}).values()
+    )
     with contextlib.ExitStack() as exits:
 
         def stand_in_aws():
-            return exits.enter_context(rig.running(folder))
+            return exits.enter_context(rig.running(folder, with_karpenter))
 
         aws = tool(stand_in_aws)
         yield AwsStack(new_project("newest", aws.programs, name, destroy=False), aws, values)

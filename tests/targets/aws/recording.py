@@ -26,7 +26,7 @@ _TYPES = {
     "aws:autoscaling/tag:Tag": "aws_autoscaling_group_tag",
     "aws:fsx/lustreFileSystem:LustreFileSystem": "aws_fsx_lustre_file_system",
 }
-_OUTPUTS = ("arn", "name", "endpoint", "latestVersion", "dnsName", "mountName")
+_OUTPUTS = ("arn", "name", "url", "endpoint", "latestVersion", "dnsName", "mountName")
 
 
 def snake(name):
@@ -96,6 +96,7 @@ class _Aws(pulumi.runtime.Mocks):
         return {
             **args.args,
             "endpoint": "https://eks",
+            "insecureValue": "ami-0e",
             "kubernetesNetworkConfigs": [{"serviceIpv4Cidr": "172.20.0.0/16"}],
             "certificateAuthorities": [{"data": ""}],
             "vpcConfig": network,

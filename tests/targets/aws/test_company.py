@@ -34,6 +34,7 @@ def test_every_role_has_the_boundary_and_the_path_and_an_existing_one_is_not_tou
         for role in of_kind(resources, "Role")
     }
     names = ("-train", ".cluster", ".node", ".ebs", ".cluster-autoscaler", ".amazon-cloudwatch-observability")
+    names += (".karpenter", ".karpenter.node")
     assert roles == {f"ray{name}": (company.BOUNDARY, "/platform/") for name in names}
     assert named(resources, "PodIdentityAssociation", "ray-other")["roleArn"] == company.POD_ROLE
     assert named(resources, "RolePolicyAttachment", "ray-train")["policyArn"].endswith("team/queues")

@@ -7,12 +7,15 @@ from rayform.catalog import versions
 from rayform.nested import Json, dig
 from rayform.plan.aws.node_groups.groups import autoscaler_priorities
 from rayform.plan.aws.pools import POOL_LABEL, SYSTEM
+from rayform.plan.aws.repair import karpenter_repairs
 from rayform.plan.aws.resolve import AwsPlan
 from rayform.plan.merge import merge
 from rayform.spec import aws
 
 AUTOSCALER: aws.ChartName = "cluster-autoscaler"
 LOAD_BALANCERS: aws.ChartName = "aws-load-balancer-controller"
+KARPENTER: aws.ChartName = "karpenter"
+KARPENTER_CRDS: aws.ChartName = "karpenter-crd"
 _GPUS: aws.ChartName = "nvidia-device-plugin"
 _NEURON: aws.ChartName = "neuron-helm-chart"
 _EFAS: aws.ChartName = "aws-efa-k8s-device-plugin"
@@ -32,6 +35,8 @@ IMAGES: dict[aws.ChartName, dict[str, str]] = {
     _EFAS: {"image": "602401143452.dkr.ecr.us-west-2.amazonaws.com/eks/aws-efa-k8s-device-plugin"},
     AUTOSCALER: {"image": "registry.k8s.io/autoscaling/cluster-autoscaler"},
     LOAD_BALANCERS: {"image": "public.ecr.aws/eks/aws-load-balancer-controller"},
+    KARPENTER: {"controller.image": "public.ecr.aws/karpenter/controller"},
+    KARPENTER_CRDS: {},
     _EFS: {"image": "public.ecr.aws/efs-csi-driver/amazon/aws-efs-csi-driver", **_CSI_SIDECARS},
     _LUSTRE: {"image": "public.ecr.aws/fsx-csi-driver/aws-fsx-csi-driver", **_CSI_SIDECARS},
     _MOUNTPOINT: {"image": f"public.ecr.aws/mountpoint-s3-csi-driver/{_MOUNTPOINT}", **_CSI_SIDECARS},
@@ -54,7 +59,7 @@ def called_for(plan: AwsPlan, pools: Collection[str], claims: Collection[str]) -
         _GPUS: any(pool.gpus for pool in used),
         _NEURON: any(pool.chips.devices for pool in used),
         _EFAS: any(pool.efas for pool in used),
-        AUTOSCALER: any(pool.autoscaled for pool in used),
+        AUTOSCALER: any(pool.autoscaled and not pool.by_karpenter for pool in used),
         _EFS: "efs" in kinds,
         _LUSTRE: "lustre" in kinds,
         _MOUNTPOINT: "s3" in kinds,
@@ -90,7 +95,7 @@ def charts(plan: AwsPlan, cluster_name: object, vpc_id: object) -> dict[aws.Char
             "image": {"tag": f"v{plan.target.eks.version}.0"},
             "rbac": {"serviceAccount": {"name": AUTOSCALER}},
             "extraArgs": {"expander": "priority,least-waste", "balance-similar-node-groups": True},
-            "expanderPriorities": autoscaler_priorities(plan.node_pools.values()),
+            "expanderPriorities": autoscaler_priorities(plan.node_group_pools.values()),
             **on_system,
             **plan.scale.controller_values,
         },
@@ -109,6 +114,9 @@ def charts(plan: AwsPlan, cluster_name: object, vpc_id: object) -> dict[aws.Char
             **dict.fromkeys(("enableShield", "enableWaf", "enableWafv2"), False),
             **on_system,
         },
+        KARPENTER: _karpenter_values(plan, cluster_name) | on_system,
+        # Deleting the CRDs would end every node of Karpenter's, those of other stacks too.
+        KARPENTER_CRDS: {"additionalAnnotations": {"helm.sh/resource-policy": "keep"}},
         # The volumes are made ahead of time, so neither driver's controller has work.
         _EFS: {"controller": {"create": False}},
         _LUSTRE: {"controller": {"replicaCount": 0}},
@@ -116,7 +124,32 @@ def charts(plan: AwsPlan, cluster_name: object, vpc_id: object) -> dict[aws.Char
     }
     needed = called_for(plan, plan.node_pools, plan.target.filesystems)
     needed += [LOAD_BALANCERS] if plan.network.has_alb and _is_rayforms(LOAD_BALANCERS, plan.target) else []
+    if plan.karpenter_pools and _is_rayforms(KARPENTER, plan.target):
+        needed += [chart for chart in (KARPENTER_CRDS, KARPENTER) if _is_rayforms(chart, plan.target)]
     return {chart: _as_configured(chart, values[chart], plan.target) for chart in needed}
+
+
+def _karpenter_values(plan: AwsPlan, cluster_name: object) -> Json:
+    cpu, mib = plan.scale.controller
+    memory, network = {"memory": f"{mib}Mi"}, plan.target.network
+    return {
+        "serviceAccount": {"name": KARPENTER},
+        "controller": {
+            # Its pods cannot reach the instance metadata, where it would look for the region.
+            "env": [{"name": "AWS_REGION", "value": plan.target.region}],
+            "resources": {"requests": {"cpu": f"{cpu * 1000:.0f}m", **memory}, "limits": memory},
+        },
+        "settings": {
+            "clusterName": cluster_name,
+            "eksControlPlane": True,
+            # An EC2NodeClass is made before its NodePools, so the dry run would be that of an m5.large. An
+            # account that forbids that type would leave the class unready for half an hour.
+            "disableDryRun": True,
+            # IAM and the price list have no VPC endpoint in most regions.
+            "isolatedVPC": network.nat == "none",
+            "featureGates": {"nodeRepair": karpenter_repairs(plan)},
+        },
+    }
 
 
 def _as_configured(chart: aws.ChartName, values: Json, target: aws.AwsTarget) -> ChartPlan:
@@ -126,6 +159,8 @@ def _as_configured(chart: aws.ChartName, values: Json, target: aws.AwsTarget) ->
             setting = {key: setting}
         values = merge(values, setting)
     given, (repository, version) = target.charts.get(chart, aws.Chart()), versions.CHARTS[chart]
+    if chart == KARPENTER_CRDS and (controller := target.charts.get(KARPENTER)):
+        repository, version = controller.repository or repository, controller.version or version
     return ChartPlan(given.repository or repository, given.version or version, merge(values, given.values))
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from rayform import spec
 from rayform.nested import Json
@@ -110,6 +111,8 @@ def servers_beyond(plan: Plan, system: PoolPlan, scale: Scale) -> Size | None:
     pods = [_requests(item) for item in objects if item["kind"] == "Deployment"]
     cpu, mib = scale.system_node
     taken = Size(cpu, mib * MI) if scale.is_large else _CONTROLLERS
+    if any(pool.provisioner == "karpenter" for pool in cast(aws.AwsTarget, plan.target).pools.values()):
+        taken = taken.plus(Size(scale.controller[0], scale.controller[1] * MI))
     spare_cpu, memory = system.machine.free_millicores / 1000 - taken.cpu, sum(pod.memory for pod in pods)
     # The scheduler may put the largest pods together, so one node must have the memory for all.
     has_memory = memory <= system.machine.free_mib * MI - taken.memory

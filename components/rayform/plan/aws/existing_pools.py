@@ -37,16 +37,16 @@ def has_node(pool: PoolPlan, labels: Mapping[str, str]) -> bool:
 def node_capacity(pool: PoolPlan) -> NodeCapacity:
     """What a node of any pool offers, whoever provides it."""
     node = pool.node_capacity
+    if pool.by_karpenter:
+        node = replace(node, by_karpenter=True, pod_template=merge(node.pod_template, UNDISRUPTED))
+    if pool.efas and (pool.by_karpenter or pool.spec.existing):
+        node = replace(node, devices={EFA_RESOURCE: str(pool.efas)}, env=node.env | WITHOUT_HUGE_PAGES)
     if pool.spec.existing is None:
         return node
     return replace(
         node,
         placement=pool.spec.existing,
-        pod_template=merge(node.pod_template, UNDISRUPTED if pool.by_karpenter else {}),
-        devices={EFA_RESOURCE: str(pool.efas)} if pool.efas else {},
-        env=node.env | (WITHOUT_HUGE_PAGES if pool.efas else {}),
         ephemeral_storage=None,
-        by_karpenter=pool.by_karpenter,
         required_labels=_required_labels(pool),
         build=" ".join(sorted(pool.types)),
     )

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from email.message import Message
 from email.mime.multipart import MIMEMultipart
@@ -94,15 +94,15 @@ class Machine:
             nvme=local_storage and any(facts.nvme_gb for facts in types),
         )
 
+    def as_karpenter_expects(self, types: Iterable[InstanceType]) -> "Machine":
+        """Karpenter launches no node for a pod that it expects not to fit."""
+        return replace(self, visible_mib=min([self.visible_mib, *map(_karpenter_mib, types)]))
+
     @classmethod
-    def of_others(cls, named: Mapping[str, InstanceType], efa: bool, by_karpenter: bool) -> "Machine":
+    def of_others(cls, named: Mapping[str, InstanceType], efa: bool) -> "Machine":
         """A machine with the defaults of EKS and Karpenter, which reserve memory for each pod address."""
-        machine, types = cls.of(named, efa, local_storage=False), named.values()
-        return replace(
-            machine,
-            visible_mib=min([machine.visible_mib, *map(_karpenter_mib, types if by_karpenter else ())]),
-            max_pods=max(facts.interfaces * (facts.addresses - 1) + 2 for facts in types),
-        )
+        pods = max(facts.interfaces * (facts.addresses - 1) + 2 for facts in named.values())
+        return replace(cls.of(named, efa, local_storage=False), max_pods=pods)
 
     @property
     def reserved_millicores(self) -> int:
@@ -128,19 +128,21 @@ class Machine:
         taken = 2 * self.huge_pages + self.reserved_mib + EVICTION_MIB + DAEMON_MIB
         return math.floor(self.visible_mib - taken)
 
-    def user_data(
-        self, script: str | None = None, cluster: Mapping[str, str] | None = None, flags: Sequence[str] = ()
-    ) -> str:
-        """Writes the configuration for nodeadm. Without `cluster`, EKS adds the part that joins it.
-
-        The reserves are stated, and not left to the AMI, so that the plan and the kubelet agree.
-        """
-        kubelet = {
+    @property
+    def kubelet(self) -> dict[str, object]:
+        """The reserves are stated, and not left to the AMI, so that the plan and the kubelet agree."""
+        return {
             "maxPods": self.max_pods,
             "kubeReserved": {"cpu": f"{self.reserved_millicores}m", "memory": f"{self.reserved_mib}Mi"},
             "evictionHard": {"memory.available": f"{EVICTION_MIB}Mi"},
         }
-        node: dict[str, object] = {"kubelet": {"config": kubelet} | ({"flags": list(flags)} if flags else {})}
+
+    def user_data(
+        self, script: str | None = None, cluster: Mapping[str, str] | None = None, flags: Sequence[str] = ()
+    ) -> str:
+        """Writes the configuration for nodeadm. Without `cluster`, EKS adds the part that joins it."""
+        kubelet = {"config": self.kubelet} | ({"flags": list(flags)} if flags else {})
+        node: dict[str, object] = {"kubelet": kubelet}
         node |= {"cluster": dict(cluster)} if cluster else {}
         if self.nvme:  # The array then holds the images and the pods' scratch volumes, where Ray spills.
             node["instance"] = {"localStorage": {"strategy": "RAID0"}}

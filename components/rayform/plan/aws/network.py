@@ -36,6 +36,7 @@ class NetworkPlan:
     zones: dict[str, ZonePlan]
     """Empty for an existing VPC."""
     has_alb: bool = False
+    has_karpenter: bool = False
 
     @property
     def nat_zones(self) -> list[str]:
@@ -48,7 +49,8 @@ class NetworkPlan:
             return ()
         closed = ("autoscaling", "ec2", "eks", "eks-auth", "sts") if self.spec.nat == "none" else ()
         balancing = ("elasticloadbalancing",) if closed and self.has_alb else ()
-        return ("ecr.api", "ecr.dkr", *closed, *balancing)
+        interruptions = ("sqs",) if closed and self.has_karpenter else ()
+        return ("ecr.api", "ecr.dkr", *closed, *balancing, *interruptions)
 
     def most_nodes(self, zone: str) -> int | None:
         if self.spec.existing:

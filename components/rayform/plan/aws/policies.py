@@ -17,26 +17,26 @@ NODE_POLICIES = (
 EBS_POLICY = f"{MANAGED}service-role/AmazonEBSCSIDriverPolicy"
 
 
-def _document(*statements: dict[str, Any]) -> Policy:
+def document(*statements: dict[str, Any]) -> Policy:
     return {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", **item} for item in statements]}
 
 
-def _actions(service: str, verb: str, nouns: str) -> list[str]:
+def actions_of(service: str, verb: str, nouns: str) -> list[str]:
     return [f"{service}:{verb}{noun}" for noun in nouns.split()]
 
 
 def trust(service: str) -> Policy:
     actions = ["sts:AssumeRole"] + ["sts:TagSession"] * ("eks" in service)
-    return _document({"Principal": {"Service": f"{service}.amazonaws.com"}, "Action": actions})
+    return document({"Principal": {"Service": f"{service}.amazonaws.com"}, "Action": actions})
 
 
 def autoscaler(cluster_name: str) -> Policy:
     """Cluster Autoscaler may describe any Auto Scaling group, and resize only this cluster's."""
     groups = "AutoScalingGroups AutoScalingInstances LaunchConfigurations ScalingActivities"
-    looks = _actions("autoscaling", "Describe", groups)
-    looks += _actions("ec2", "Describe", "Images InstanceTypes LaunchTemplateVersions")
+    looks = actions_of("autoscaling", "Describe", groups)
+    looks += actions_of("ec2", "Describe", "Images InstanceTypes LaunchTemplateVersions")
     looks += ["ec2:GetInstanceTypesFromInstanceRequirements"]
-    return _document(
+    return document(
         {"Action": looks, "Resource": "*"},
         {"Action": ["eks:DescribeNodegroup"], "Resource": f"arn:aws:eks:*:*:nodegroup/{cluster_name}/*"},
         {
@@ -61,20 +61,20 @@ def load_balancers(cluster_name: str) -> Policy:
         "AccountAttributes Addresses AvailabilityZones Instances InternetGateways NetworkInterfaces "
         "RouteTables SecurityGroups Subnets Tags VpcPeeringConnections Vpcs"
     )
-    looks = [*_actions("ec2", "Describe", network), "ec2:GetSecurityGroupsForVpc", f"{elb}:Describe*"]
+    looks = [*actions_of("ec2", "Describe", network), "ec2:GetSecurityGroupsForVpc", f"{elb}:Describe*"]
     looks += ["acm:DescribeCertificate", "acm:ListCertificates"]
     creations = ["CreateLoadBalancer", "CreateTargetGroup"]
     changes = [
-        *_actions(elb, "Delete", "LoadBalancer TargetGroup"),
-        *_actions(elb, "Modify", "LoadBalancerAttributes TargetGroup TargetGroupAttributes"),
-        *_actions(elb, "Set", "IpAddressType SecurityGroups Subnets"),
-        *_actions(elb, "", "AddTags RemoveTags RegisterTargets DeregisterTargets CreateListener"),
-        *_actions("ec2", "", "CreateTags DeleteTags DeleteSecurityGroup"),
+        *actions_of(elb, "Delete", "LoadBalancer TargetGroup"),
+        *actions_of(elb, "Modify", "LoadBalancerAttributes TargetGroup TargetGroupAttributes"),
+        *actions_of(elb, "Set", "IpAddressType SecurityGroups Subnets"),
+        *actions_of(elb, "", "AddTags RemoveTags RegisterTargets DeregisterTargets CreateListener"),
+        *actions_of("ec2", "", "CreateTags DeleteTags DeleteSecurityGroup"),
     ]
     routing = [
-        *_actions(elb, "Modify", "Listener ListenerAttributes Rule"),
-        *_actions(elb, "", "CreateRule DeleteRule DeleteListener SetRulePriorities AddTags RemoveTags"),
-        *_actions(elb, "", "AddListenerCertificates RemoveListenerCertificates"),
+        *actions_of(elb, "Modify", "Listener ListenerAttributes Rule"),
+        *actions_of(elb, "", "CreateRule DeleteRule DeleteListener SetRulePriorities AddTags RemoveTags"),
+        *actions_of(elb, "", "AddListenerCertificates RemoveListenerCertificates"),
     ]
     listeners = [f"arn:aws:{elb}:*:*:{kind}/app/*" for kind in ("listener", "listener-rule")]
     linked_role = {"Condition": {"StringEquals": {"iam:AWSServiceName": f"{elb}.amazonaws.com"}}}
@@ -83,22 +83,22 @@ def load_balancers(cluster_name: str) -> Policy:
         {"Action": looks},
         {"Action": ["iam:CreateServiceLinkedRole"], **linked_role},
         # It opens the nodes' security group to its load balancers, and that group has no tag of its own.
-        {"Action": _actions("ec2", "", f"CreateSecurityGroup {ingress}")},
+        {"Action": actions_of("ec2", "", f"CreateSecurityGroup {ingress}")},
         {"Action": ["ec2:CreateTags"], **while_creating("ec2", "CreateSecurityGroup")},
         {"Action": [f"{elb}:{creation}" for creation in creations], **tagged("Request")},
         {"Action": [f"{elb}:AddTags"], **while_creating(elb, *creations)},
         {"Action": changes, **tagged("Resource")},
         {"Action": routing, "Resource": listeners},
     )
-    return _document(*({"Resource": "*", **statement} for statement in statements))
+    return document(*({"Resource": "*", **statement} for statement in statements))
 
 
 def volume_key(key: str) -> Policy:
     """Lets the EBS driver make and attach volumes with a KMS key of the customer's."""
-    uses = _actions("kms", "", "Decrypt DescribeKey Encrypt GenerateDataKey* ReEncrypt*")
+    uses = actions_of("kms", "", "Decrypt DescribeKey Encrypt GenerateDataKey* ReEncrypt*")
     for_ebs = {"Bool": {"kms:GrantIsForAWSResource": "true"}}
-    grants = _actions("kms", "", "CreateGrant ListGrants RevokeGrant")
-    return _document(
+    grants = actions_of("kms", "", "CreateGrant ListGrants RevokeGrant")
+    return document(
         {"Action": uses, "Resource": key}, {"Action": grants, "Resource": key, "Condition": for_ebs}
     )
 
@@ -144,4 +144,4 @@ def buckets(target: aws.AwsTarget, cluster: str) -> Policy | None:
         for actions, resources, condition in grants
         if resources
     ]
-    return _document(*statements) if statements else None
+    return document(*statements) if statements else None

@@ -98,8 +98,10 @@ class PoolPlan:
     @cached_property
     def machine(self) -> Machine:
         if self.spec.existing:
-            return Machine.of_others(self.types, bool(self.efas), self.by_karpenter)
-        return Machine.of(self.types, bool(self.efas), self.spec.local_storage)
+            machine = Machine.of_others(self.types, bool(self.efas))
+        else:
+            machine = Machine.of(self.types, bool(self.efas), self.spec.local_storage)
+        return machine.as_karpenter_expects(self.types.values()) if self.by_karpenter else machine
 
     @property
     def efas(self) -> int:

@@ -80,7 +80,7 @@ def _others(plan: AwsPlan) -> Iterator[Quota]:
     def interfaces(pool: PoolPlan, zone: str) -> int:
         return 1 + efas(pool) + (zone in for_pods)
 
-    groups = sum(len(node_groups(pool)) for pool in pools)
+    groups = sum(len(node_groups(pool)) for pool in plan.node_group_pools.values())
     yield Quota("eks", "L-6D54EA21", "node groups", groups, groups, path, 30)
     disks = taken(lambda pool, _: pool.disk_gib / 1024)
     yield Quota("ebs", "L-7A658B76", "TiB of gp3", *disks, path, 50)

@@ -17,6 +17,13 @@ def monitored_pools(plan: AwsPlan) -> list[str]:
     ]
 
 
+def karpenter_repairs(plan: AwsPlan) -> bool:
+    """Karpenter has one switch for all of its nodes."""
+    settings = {pool.spec.repair for pool in plan.karpenter_pools.values()}
+    by_default = plan.karpenter_pools.keys() & monitored_pools(plan)
+    return False not in settings and (True in settings or bool(by_default))
+
+
 def _on_pools(pools: list[str], *more: Json) -> Json:
     term = {"matchExpressions": [{"key": POOL_LABEL, "operator": "In", "values": pools}, *more]}
     affinity = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}

@@ -45,6 +45,15 @@ class AwsPlan(Plan):
     def all_pools(self) -> dict[str, PoolPlan]:
         return self.node_pools | self.existing_pools
 
+    @property
+    def karpenter_pools(self) -> dict[str, PoolPlan]:
+        """The pools that rayform creates as NodePools of Karpenter's."""
+        return {name: pool for name, pool in self.node_pools.items() if pool.by_karpenter}
+
+    @property
+    def node_group_pools(self) -> dict[str, PoolPlan]:
+        return {name: pool for name, pool in self.node_pools.items() if not pool.by_karpenter}
+
 
 def resolve_aws(
     stack: spec.Stack, target: aws.AwsTarget, catalog: Catalog, deployed: Sequence[DeployedGroup] = ()
@@ -77,6 +86,7 @@ def resolve_aws(
     every = dict(sorted(planner.pools.items()))
     pools = {name: pool for name, pool in every.items() if not pool.spec.existing}
     network = plan_network(target.network, target.region, control, nodes_by_zone(target, pools.values()))
+    network = replace(network, has_karpenter=any(pool.by_karpenter for pool in pools.values()))
     return AwsPlan(
         **vars(replace(plan, pools={name: node_capacity(pool) for name, pool in every.items()})),
         stack=stack,
@@ -110,7 +120,7 @@ class _Planner:
             if pool := plan_pool(
                 name, ("target", "pools", name), given, self.region, self._usual, target.tags
             ):
-                pool, kept = pool_as_deployed(pool, () if given.existing else deployed)
+                pool, kept = pool_as_deployed(pool, () if given.existing or pool.by_karpenter else deployed)
                 self.add(pool)
                 self.kept += kept
 

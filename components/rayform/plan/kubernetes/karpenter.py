@@ -1,7 +1,7 @@
 """Reads the NodePools of someone else's Karpenter: which pods they can run, and whether they end them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from rayform.findings import Finding
 from rayform.nested import Json, dig
@@ -88,10 +88,13 @@ def _eviction(template: Json) -> tuple[str, str] | None:
     return (message, fix) if grace else None
 
 
-def node_pool_findings(plan: Plan, node_pools: Sequence[Json]) -> Iterator[Finding]:
+def node_pool_findings(
+    plan: Plan, node_pools: Sequence[Json], own: Collection[str] = ()
+) -> Iterator[Finding]:
+    """`own` names the pools whose NodePools the stack writes itself."""
     templates = list(map(template_of, node_pools))
     for cluster in plan.all_clusters:
-        for group in (group for group in cluster.members if group.is_on_karpenter):
+        for group in (each for each in cluster.members if each.is_on_karpenter and each.spec.pool not in own):
             pod = pod_template(cluster, group)["spec"]
             fitting = [template for template in templates if can_hold(template, pod)]
             if group.capacity and not fitting:

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 import pulumi
-from pulumi import Output, Resource
+from pulumi import Output, Resource, ResourceOptions
 from pulumi_kubernetes.helm import v3 as helm
 
 from rayform.findings import Finding, InvalidStack
 from rayform.nested import dig
 from rayform.plan.aws import policies, volumes
-from rayform.plan.aws.charts import AUTOSCALER, LOAD_BALANCERS, charts
+from rayform.plan.aws.charts import AUTOSCALER, KARPENTER, KARPENTER_CRDS, LOAD_BALANCERS, ChartPlan, charts
 from rayform.plan.aws.load_balancers import ALB_CLASS
 from rayform.plan.aws.resolve import AwsPlan
 from rayform.targets.aws.eks import EksCluster
@@ -22,15 +22,18 @@ from rayform.targets.kubernetes.stack import KubernetesStack
 # The charts that run a Deployment with a role. The others are DaemonSets, which wait for no node.
 _POLICIES = {AUTOSCALER: policies.autoscaler, LOAD_BALANCERS: policies.load_balancers}
 # This name differs from the usual one, so that a later update can tell who installed the controller.
-_RELEASE_NAMES = {LOAD_BALANCERS: "rayform-ingress"}
+_RELEASE_NAMES: dict[str, str] = {LOAD_BALANCERS: "rayform-ingress"}
 
 
 def releases(
     name: str, plan: AwsPlan, eks: EksCluster, kubernetes: KubernetesStack, scope: Resource
 ) -> dict[str, Resource]:
+    """Declares every chart but Karpenter's."""
     made: dict[str, Resource] = {}
     for chart, wanted in charts(plan, eks.cluster.name, eks.cluster.vpc_id).items():
-        if chart == LOAD_BALANCERS and _is_there(eks, "an Ingress controller", _has_ingress_controller):
+        if chart in (KARPENTER, KARPENTER_CRDS):
+            continue
+        if chart == LOAD_BALANCERS and is_there(eks, "an Ingress controller", _has_ingress_controller):
             continue
         needs = list(eks.api)
         if chart in _POLICIES:
@@ -40,25 +43,29 @@ def releases(
                 eks,
                 pod_identity(f"{name}.{chart}", eks.cluster.name, ("kube-system", chart), role, scope),
             ]
-        is_oci = wanted.repository.startswith("oci://")
-        made[chart] = helm.Release(
-            f"{name}.{chart}",
-            name=_RELEASE_NAMES.get(chart, chart),
-            namespace="kube-system",
-            chart=f"{wanted.repository.rstrip('/')}/{chart}" if is_oci else chart,
-            version=wanted.version,
-            repository_opts=None if is_oci else helm.RepositoryOptsArgs(repo=wanted.repository),
-            values=wanted.values,
-            opts=kubernetes.options(*needs),
-        )
+        made[chart] = release(name, chart, wanted, kubernetes.options(*needs))
     return made
+
+
+def release(name: str, chart: str, wanted: ChartPlan, opts: ResourceOptions) -> Resource:
+    is_oci = wanted.repository.startswith("oci://")
+    return helm.Release(
+        f"{name}.{chart}",
+        name=_RELEASE_NAMES.get(chart, chart),
+        namespace="kube-system",
+        chart=f"{wanted.repository.rstrip('/')}/{chart}" if is_oci else chart,
+        version=wanted.version,
+        repository_opts=None if is_oci else helm.RepositoryOptsArgs(repo=wanted.repository),
+        values=wanted.values,
+        opts=opts,
+    )
 
 
 def ebs(
     name: str, plan: AwsPlan, eks: EksCluster, kubernetes: KubernetesStack, scope: Resource
 ) -> list[Resource]:
     """Declares the EBS driver and the default StorageClass, unless the cluster has someone else's."""
-    if _is_there(eks, "a StorageClass or an EBS driver", _has_storage):
+    if is_there(eks, "a StorageClass or an EBS driver", _has_storage):
         return []
     own, key = f"{name}.ebs", plan.target.machines.disk_key
     # The class comes first, because it is what marks the driver as rayform's.
@@ -71,11 +78,11 @@ def ebs(
     return [default, eks.addon(eks.cluster.name, "aws-ebs-csi-driver", values, [default, role, *eks.system])]
 
 
-def _is_there(eks: EksCluster, what: str, look: Callable[[Api], bool]) -> bool:
+def is_there(eks: EksCluster, what: str, look: Callable[[Api], bool]) -> bool:
     """Whether someone else has installed `what`, in which case a second one would conflict with theirs."""
-    if is_there := bool(seen_in(eks, look)):
+    if found := bool(seen_in(eks, look)):
         pulumi.log.info(f"The cluster has {what} that is not rayform's, so rayform installs none.", eks)
-    return is_there
+    return found
 
 
 def refuse_other_key(key: str | None, eks: EksCluster) -> None:

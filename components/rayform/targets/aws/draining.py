@@ -1,11 +1,13 @@
-"""Moves a cluster's pods off the node groups that an update removes."""
+"""Moves a cluster's pods off the nodes that an update removes."""
 
+import json
 import time
 from collections.abc import Collection
 
 from rayform.dynamic import Props, log
+from rayform.targets.aws.karpenter import claims
 from rayform.targets.kubernetes.access import KubernetesAccess
-from rayform.targets.kubernetes.api import Api
+from rayform.targets.kubernetes.api import Api, Refused
 from rayform.targets.kubernetes.diagnosis import is_head
 from rayform.targets.kubernetes.rolling import restart_with_workers
 
@@ -26,7 +28,11 @@ def _cordon(api: Api, node: str, cordoned: bool) -> None:
         "metadata": {"labels": {_LEAVING_LABEL: "true" if cordoned else None}},
         "spec": {"unschedulable": cordoned},
     }
-    api.call("PATCH", f"/api/v1/nodes/{node}", changes, "merge-patch+json")
+    try:
+        api.call("PATCH", f"/api/v1/nodes/{node}", changes, "merge-patch+json")
+    except Refused as error:
+        if error.status != 404:  # Karpenter removes an empty node within seconds.
+            raise
 
 
 def drain(props: Props) -> None:
@@ -34,9 +40,14 @@ def drain(props: Props) -> None:
     api, deadline = access.api, time.monotonic() + props["timeout"]
     for node in nodes_of(api, props["staying"], _LEAVING_LABEL):
         _cordon(api, node, False)
-    for node in (leaving := nodes_of(api, props["leaving"])):
+    leaving = nodes_of(api, props["leaving"])
+    if props.get("claims"):
+        leaving |= claims.end_outdated(api, **json.loads(props["claims"]))
+    for node in leaving:
         _cordon(api, node, True)
-    if leaving and (moving := [pod for pod in access.all_pods() if pod["spec"].get("nodeName") in leaving]):
+    if not leaving or props.get("keeps_pods"):
+        return
+    if moving := [pod for pod in access.all_pods() if pod["spec"].get("nodeName") in leaving]:
         log(f"{access.name}: moving {len(moving)} pod(s) off the nodes that are removed")
         for pod in (pod for pod in moving if not is_head(pod)):
             api.delete_pod(pod)

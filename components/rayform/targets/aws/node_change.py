@@ -1,7 +1,8 @@
 """The step between a change to a cluster's node groups and its gate.
 
-Pulumi deletes a removed node group only after the whole update, and so after the gate. This step first moves
-the cluster's pods off such a group, so that the gate proves the nodes that stay.
+Pulumi deletes a removed node group only after the whole update, and so after the gate, and Karpenter keeps
+outdated nodes. This step first moves the cluster's pods off both, so that the gate proves the nodes that
+stay.
 """
 
 from collections.abc import Sequence
@@ -34,13 +35,18 @@ class NodeChange(Step, module="rayform", name="NodeChange"):
         timeout: float,
         needs: Sequence[Resource],
         parent: Resource,
+        claims: Input[Json] | None,
+        moves_pods: bool,
     ) -> None:
-        """`machines` has a revision of each node group that stays, by its name in EKS."""
+        """`machines` has a revision of each node group that stays, by its name in EKS. `claims` says which of
+        Karpenter's nodes stay."""
         props = {
             "access": access.apply(encode),
             "machines": Output.from_input(machines).apply(encode),
             "staying": sorted(machines),
             "leaving": list(leaving),
             "timeout": timeout,
+            **({} if claims is None else {"claims": Output.from_input(claims).apply(encode)}),
+            **({} if moves_pods else {"keeps_pods": True}),
         }
         super().__init__(NodeChangeProvider(), name, props, ResourceOptions(parent=parent, depends_on=needs))

@@ -21,6 +21,7 @@ from rayform.plan.aws.node_groups.updates import DeployedGroup, GroupUpdate, Ide
 from rayform.plan.aws.pools import RESERVED, PoolPlan, Region, plan_pool
 from rayform.plan.aws.rules.pool import pool_findings
 from rayform.plan.capacity import NodeCapacity
+from rayform.targets.aws import pool_network
 from rayform.targets.aws.launch_template import Template
 from rayform.targets.aws.lookup import STACK_TAG, deployed_groups, desired_size, read_group
 from rayform.targets.aws.own_ami import boot
@@ -94,9 +95,9 @@ class NodePool(pulumi.ComponentResource):
         self._deployed = {key: group for key, group in deployed.items() if group.pool == plan.name}
         self._child = ResourceOptions(parent=self)
         self._repair = monitored if plan.spec.repair is None else plan.spec.repair
-        # EKS adds the cluster's group only to a launch template that lists none.
-        security_groups = [cluster.security_group_id, *([self._efa_group(name)] if plan.efas else [])]
-        security_groups += plan.spec.security_groups
+        security_groups = pool_network.security_groups(
+            name, plan, cluster.vpc_id, cluster.security_group_id, self._child
+        )
         # The version of an own AMI is that of its kubelet, and EKS refuses to be told another.
         self._eks_version = None if plan.spec.ami else cluster.version
         booting = boot(plan, cluster.name, cluster.details, self)
@@ -140,29 +141,10 @@ class NodePool(pulumi.ComponentResource):
             self._node_group(f"{name}.{key}", template, changes[key])
         self.register_outputs({})
 
-    def _efa_group(self, name: str) -> Input[str]:
-        """Declares a security group for EFA, whose packets have no IP address and match only a rule
-        by group."""
-        everything: Any = {"protocol": "-1", "from_port": 0, "to_port": 0, "self": True}
-        return aws.ec2.SecurityGroup(
-            f"{name}.efa",
-            vpc_id=self._cluster.vpc_id,
-            description="EFA between the nodes of a pool",
-            ingress=[everything | {"description": "From itself"}],
-            egress=[everything | {"description": "To itself"}],
-            opts=self._child,
-        ).id
-
     def _placement_group(self, name: str) -> Input[str] | None:
-        group = self._plan.placement_group
-        if group is None or group.existing:
-            return self._deferred(
-                lambda real: real.placement_group.existing if real.placement_group else None
-            )
-        partitions = group.partitions if group.strategy == "partition" else None
-        return aws.ec2.PlacementGroup(
-            name, strategy=group.strategy, partition_count=partitions, opts=self._child
-        ).name
+        if (group := self._plan.placement_group) and not group.existing:
+            return pool_network.placement_group(name, self._plan, self._child)
+        return self._deferred(lambda real: real.placement_group.existing if real.placement_group else None)
 
     def _update(self, template: Template) -> GroupUpdate:
         group, cluster = template.group, self._cluster

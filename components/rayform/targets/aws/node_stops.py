@@ -1,6 +1,6 @@
 """Holds back a change that stops nodes, for the Ray clusters that run jobs on them."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 
@@ -22,25 +22,26 @@ class JobGuard:
     kubeconfig: pulumi.Output[str]
     owner: pulumi.Resource
 
-    def before_stopping(self, pool: str, node_groups: Collection[str]) -> None:
-        """Returns once each cluster's `whenBusy` lets the nodes of these groups stop, or raises."""
+    def before_stopping(self, pool: str, node_groups: Collection[str], nodes: Collection[str] = ()) -> None:
+        """Returns once each cluster's `whenBusy` lets these groups and further `nodes` stop, or raises."""
+        effects = partial(_effects, pool, node_groups, nodes)
         # While one cluster is waited for, another can start a job, so all are asked again after a wait.
-        while any(self._waited_for(cluster, pool, node_groups) for cluster in self.plan.clusters):
+        while any(self._waited_for(cluster, effects) for cluster in self.plan.clusters):
             pass
 
-    def _waited_for(self, cluster: ClusterPlan, pool: str, node_groups: Collection[str]) -> bool:
+    def _waited_for(self, cluster: ClusterPlan, effects: Callable[[LiveCluster], list[str]]) -> bool:
         access = known(access_to(cluster, self.plan.target.namespace, {"kubeconfig": self.kubeconfig}, True))
         if not access:
             return False
         live = LiveCluster.model_validate(access)
-        return bool(
-            known(wait_until_idle(self.owner, cluster, live, partial(_effects, live, pool, node_groups)))
-        )
+        return bool(known(wait_until_idle(self.owner, cluster, live, partial(effects, live))))
 
 
-def _effects(live: LiveCluster, pool: str, node_groups: Collection[str]) -> list[str]:
+def _effects(
+    pool: str, node_groups: Collection[str], further: Collection[str], live: LiveCluster
+) -> list[str]:
     """Looks at the nodes and pods of this moment, since the autoscalers go on working during an update."""
-    nodes, pods = nodes_of(live.api, node_groups), live.api.pods(live.name)
+    nodes, pods = nodes_of(live.api, node_groups).union(further), live.api.pods(live.name)
     if nodes and pods and pool in SHARED_POOLS:
         return [f"Nodes of pool {pool} stop, and with them its DNS servers, operator or Valkey."]
     is_affected = any(pod["spec"].get("nodeName") in nodes for pod in pods)

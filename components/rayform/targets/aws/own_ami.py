@@ -34,10 +34,10 @@ def boot(
             "certificateAuthority": found.certificate_authorities[0].data,
             "cidr": found.kubernetes_network_configs[0].service_ipv4_cidr,
         }
-    return Boot(Output.all(**details).apply(pool.user_data), _root_device(pool, pool.spec.ami, parent))
+    return Boot(Output.all(**details).apply(pool.user_data), root_device(pool, pool.spec.ami, parent))
 
 
-def _root_device(pool: PoolPlan, ami: str, parent: pulumi.Resource) -> str:
+def root_device(pool: PoolPlan, ami: str, parent: pulumi.Resource) -> str:
     """A disk under another name would be a second volume, and leave the root small and unencrypted."""
 
     def refused(message: str, fix: str) -> InvalidStack:

@@ -1,4 +1,4 @@
-"""Has Auto Scaling replace the instances of faulty nodes."""
+"""Has Auto Scaling or Karpenter replace the instances of faulty nodes."""
 
 import subprocess
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from rayform import spec
 from rayform.findings import RayformError
 from rayform.masking import log_tail
 from rayform.plan.aws.pools import POOL_LABEL, SHARED_POOLS
+from rayform.plan.kubernetes.karpenter import NODE_POOL_LABEL
 from rayform.polling import poll
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.diagnosis import is_leaving
@@ -57,9 +58,13 @@ def replace_instances(
                 f"Instance {instance} keeps running: it holds other Ray pods, or is not in a worker's pool."
             )
             continue
-        _terminate(target, instance)
+        if by_karpenter := NODE_POOL_LABEL in labels:  # Its finalizer on the node ends the instance.
+            api.remove(f"/api/v1/nodes/{name}")
+        else:
+            _terminate(target, instance)
         terminated += 1
-        progress(f"Terminated instance {instance}. Auto Scaling launches another.")
+        launcher = "Karpenter" if by_karpenter else "Auto Scaling"
+        progress(f"Terminated instance {instance}. {launcher} launches another.")
     for _ in poll(_POLL_SECONDS, timeout=timeout):
         if len(_usable(api) - before) >= terminated:
             return

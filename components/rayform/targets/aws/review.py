@@ -20,6 +20,7 @@ from rayform.targets.aws.stack import declare_stack
 _SHOWN = (
     *("Role", "RolePolicy", "RolePolicyAttachment", "PodIdentityAssociation", "Addon", "AccessEntry"),
     *("AccessPolicyAssociation", "DefaultSecurityGroup", "SecurityGroup", "LaunchTemplate"),
+    *("InstanceProfile", "QueuePolicy", "EC2NodeClass"),
 )
 
 
@@ -44,14 +45,18 @@ class _Recorder(pulumi.runtime.Mocks):
         kind = args.typ.rpartition(":")[2]
         if args.typ.startswith("aws:") and kind in _SHOWN:
             self.shown.append({"kind": kind, "name": args.name, "properties": _readable(args.inputs)})
+        elif kind == "EC2NodeClass":  # Karpenter makes its launch templates from this.
+            self.shown.append({"kind": kind, "name": args.name, "properties": args.inputs["spec"]})
         own = f"{kind} {args.name}"
-        made: Json = {key: f"<{key} of {own}>" for key in ("arn", "name", "latestVersion", "value", "run")}
+        made: Json = {
+            key: f"<{key} of {own}>" for key in ("arn", "name", "url", "latestVersion", "value", "run")
+        }
         made["resources"] = [{"autoscalingGroups": [{"name": own}]}]
         return f"<id of {own}>", made | args.inputs | (_cluster(own) if kind == "Cluster" else {})
 
     def call(self, args: MockCallArgs) -> tuple[Json, list[tuple[str, str]]]:
         of = args.args.get("name") or args.args.get("id") or ""
-        network = {"vpcId": "<the VPC>", "cidrBlock": f"<range of {of}>"}
+        network = {"vpcId": "<the VPC>", "cidrBlock": f"<range of {of}>", "insecureValue": f"<value of {of}>"}
         return args.args | _cluster(of) | network | {
             "cidrBlockAssociations": [{"cidrBlock": "<ranges of the VPC>"}]
         }, []

@@ -11,12 +11,11 @@ from pulumi import Input, InvokeOutputOptions, Output, Resource, ResourceOptions
 
 from rayform import spec
 from rayform.findings import InvalidStack, errors
-from rayform.inputs.deferred import known
 from rayform.plan import ClusterPlan
-from rayform.plan.aws import objects, policies, repair, volumes
+from rayform.plan.aws import objects, policies, volumes
 from rayform.plan.aws.charts import LOAD_BALANCERS, called_for
 from rayform.plan.aws.load_balancers import has_alb
-from rayform.plan.aws.node_groups.updates import DeployedGroup, removal
+from rayform.plan.aws.node_groups.updates import DeployedGroup
 from rayform.plan.aws.pools import SERVERS, SYSTEM
 from rayform.plan.aws.quotas import Quota, account_findings
 from rayform.plan.aws.resolve import AwsPlan, resolve_aws
@@ -33,9 +32,8 @@ from rayform.targets.aws.iam import Role, new_role, pod_identity
 from rayform.targets.aws.lookup import STACK_TAG, deployed_groups
 from rayform.targets.aws.network import Network
 from rayform.targets.aws.node_change import NodeChange
-from rayform.targets.aws.node_pool import NodePool
-from rayform.targets.aws.node_stops import JobGuard
 from rayform.targets.aws.peering import peer, side_of
+from rayform.targets.aws.pools import Pools
 from rayform.targets.aws.target import on_kubernetes
 from rayform.targets.common.deployed import Deployment
 from rayform.targets.kubernetes.base import access_to
@@ -90,16 +88,18 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
     )
     deployed = deployed_groups(eks.cluster.name, scope)
     refuse_other_sources(target, eks)
-    check_node_pools(plan, eks.kubeconfig, None)
+    check_node_pools(plan, eks.kubeconfig, None, plan.karpenter_pools)
     on_ebs = {cluster.name for cluster in plan.all_clusters if volumes.needs_ebs(cluster, target)}
     if on_ebs:
         controllers.refuse_other_key(target.machines.disk_key, eks)
     plan = _as_deployed(plan, deployed, root)
-    pools = _pools(name, plan, deployed, network, eks, scope)
+    nodes = Pools(name, plan, deployed, network, eks, scope)
     addons = eks.add_extra_addons()
     kubernetes = KubernetesStack(
         name, cast(spec.KubernetesTarget, on_kubernetes(plan).target), eks.kubeconfig, root, scope, eks.api
     )
+    nodes.add_karpenters(kubernetes)
+    pools = nodes.made
     releases = controllers.releases(name, plan, eks, kubernetes, scope)
     ebs = controllers.ebs(name, plan, eks, kubernetes, scope) if on_ebs else []
     filesystems = claims(name, target, sources, network, eks, kubernetes, scope)
@@ -123,7 +123,9 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
         needs: list[Resource] = [*(pools[key] for key in used), *addons]
         needs += [made for key, made in filesystems.items() if key in mounted]
         needs += [releases[chart] for chart in called_for(plan, used, mounted)]
-        if cluster.owner != "job":
+        # A job's own cluster is not moved, but the next one must not start on Karpenter's outdated nodes.
+        of_karpenter, stands = nodes.wanted_claims(used), cluster.owner != "job"
+        if stands or of_karpenter is not None:
             changes[cluster.name] = NodeChange(
                 f"{name}-{cluster.name}.nodes",
                 access_to(cluster, target.namespace, {"kubeconfig": eks.kubeconfig}, True),
@@ -132,6 +134,8 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
                 plan.verify.timeout,
                 [*eks.api, *(pools[key] for key in used)],
                 scope,
+                of_karpenter,
+                moves_pods=stands,
             )
             needs.append(changes[cluster.name])
         needs += ebs if cluster.name in on_ebs else []
@@ -176,41 +180,6 @@ def _as_deployed(plan: AwsPlan, deployed: Mapping[str, DeployedGroup], root: Pat
         with_remote_head(each, host) if (host := hosts[each.name]) else each for each in again.clusters
     )
     return cast(AwsPlan, with_code(replace(again, clusters=tuple(clusters)), root)[0])
-
-
-def _pools(
-    name: str,
-    plan: AwsPlan,
-    deployed: Mapping[str, DeployedGroup],
-    network: Network,
-    eks: EksCluster,
-    scope: Resource,
-) -> dict[str, NodePool]:
-    guard = JobGuard(plan, eks.kubeconfig, scope)
-    stack_tag = plan.target.tags.get(STACK_TAG, pulumi.get_stack())
-    for old in deployed.values():
-        if old.pool not in plan.node_pools and old.belongs_to(known(eks.cluster.node_role_arn), stack_tag):
-            if old.desired:
-                pulumi.log.warn(f"Pool {old.pool}: {removal(old)}", scope)
-            guard.before_stopping(old.pool, [old.eks_name])
-    if SYSTEM in plan.node_pools:
-        eks.add_system_pool(plan.node_pools[SYSTEM], deployed=deployed, before_stopping=guard.before_stopping)
-    if monitored := repair.monitored_pools(plan):
-        eks.addon(eks.cluster.name, repair.AGENT, repair.agent_values(monitored), eks.system)
-    return {
-        key: NodePool(
-            f"{name}-{key}",
-            pool,
-            cluster=eks.cluster,
-            subnets=network.subnets,
-            deployed=deployed,
-            before_stopping=guard.before_stopping,
-            monitored=key in monitored,
-            opts=ResourceOptions(parent=scope),
-        )
-        for key, pool in plan.node_pools.items()
-        if key != SYSTEM
-    }
 
 
 def _node_ranges(plan: AwsPlan, scope: Resource) -> Input[Sequence[str]]:

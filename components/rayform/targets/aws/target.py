@@ -18,6 +18,7 @@ from rayform.plan.aws import objects, volumes
 from rayform.plan.aws.charts import OPERATOR_IMAGE
 from rayform.plan.aws.cost import cost as aws_cost
 from rayform.plan.aws.cost import running_prices
+from rayform.plan.aws.karpenter import objects as karpenter
 from rayform.plan.aws.pools import POOL_LABEL
 from rayform.plan.aws.resolve import AwsPlan, resolve_aws
 from rayform.plan.aws.rules import stack as rules
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
 
 # These functions of the protocol are defined elsewhere.
 __all__ = ["access", "expectation", "fit", "pending", "revisions", "runs", "write_node_log"]
+
+_LATER = "known-after-deploy"
 
 
 def resolve(stack: spec.Stack, root: Path) -> Plan:
@@ -95,7 +98,7 @@ def render(plan: Plan) -> list[dict[str, Any]]:
         item
         for name in sorted(target.filesystems)
         for item in objects.filesystem_objects(
-            name, target, objects.given_source(name, target) or {"volumeHandle": "known-after-deploy"}
+            name, target, objects.given_source(name, target) or {"volumeHandle": _LATER}
         )
     ]
     ebs = (
@@ -103,7 +106,20 @@ def render(plan: Plan) -> list[dict[str, Any]]:
         if any(volumes.needs_ebs(c, target) for c in plan.all_clusters)
         else []
     )
-    return [namespace, *ebs, *accounts, *storage, *clusters]
+    return [namespace, *_karpenters(cast(AwsPlan, plan)), *ebs, *accounts, *storage, *clusters]
+
+
+def _karpenters(plan: AwsPlan) -> Iterator[dict[str, Any]]:
+    for pool in plan.karpenter_pools.values():
+        made, group = (
+            karpenter.Objects(pool, _LATER, plan.target.eks.version),
+            pool.placement_group,
+        )
+        groups = [f"sg-{_LATER}", *pool.spec.security_groups]
+        placement = (group and group.existing) or _LATER
+        ami = pool.spec.ami or f"ami-{_LATER}"
+        yield made.node_class(karpenter.Resources(ami, _LATER, [f"subnet-{_LATER}"], groups, placement))
+        yield from made.node_pools()
 
 
 def _need_sdk() -> None:

@@ -1,5 +1,7 @@
 """Checks in the preview that someone else's Karpenter can run the stack's pods, and would not end them."""
 
+from collections.abc import Collection
+
 import pulumi
 
 from rayform.findings import InvalidStack, RayformError
@@ -11,8 +13,10 @@ from rayform.targets.kubernetes.api import Api, Refused
 from rayform.targets.kubernetes.node_supply import KARPENTER
 
 
-def check_node_pools(plan: Plan, kubeconfig: pulumi.Input[str], context: str | None) -> None:
-    if is_mocked() or not any(pool.by_karpenter for pool in plan.pools.values()):
+def check_node_pools(
+    plan: Plan, kubeconfig: pulumi.Input[str], context: str | None, own: Collection[str] = ()
+) -> None:
+    if is_mocked() or not any(pool.by_karpenter for name, pool in plan.pools.items() if name not in own):
         return
     if (location := known(kubeconfig)) is None:
         return
@@ -23,5 +27,5 @@ def check_node_pools(plan: Plan, kubeconfig: pulumi.Input[str], context: str | N
             pulumi.log.warn(f"rayform could not check Karpenter's NodePools. {error}")
             return
         node_pools = []
-    if found := plan.unaccepted(node_pool_findings(plan, node_pools)):
+    if found := plan.unaccepted(node_pool_findings(plan, node_pools, own)):
         raise InvalidStack(found)

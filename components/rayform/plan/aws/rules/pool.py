@@ -32,10 +32,6 @@ def pool_findings(pool: PoolPlan, region: Region) -> Iterator[Finding]:
 def provider_findings(pool: PoolPlan, has_existing_cluster: bool) -> Iterator[Finding]:
     given = pool.spec
     if not given.existing:
-        if pool.by_karpenter:
-            message = "rayform does not install Karpenter or write its NodePools."
-            fix = "Describe the nodes of a NodePool under `existing`, or remove `provisioner`."
-            yield Finding("existing-pool", (*pool.path, "provisioner"), message, fix)
         return
     if not has_existing_cluster:
         message = "Nobody else provides nodes in an EKS cluster that this stack creates."

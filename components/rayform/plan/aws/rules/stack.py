@@ -10,7 +10,7 @@ from rayform.plan.aws.network import PREFIXES
 from rayform.plan.aws.pools import SERVERS
 from rayform.plan.aws.quotas import default_findings
 from rayform.plan.aws.resolve import AwsPlan
-from rayform.plan.aws.rules import identity, network, storage
+from rayform.plan.aws.rules import identity, karpenter, network, storage
 from rayform.plan.aws.rules.pool import pool_findings, provider_findings
 from rayform.plan.cost import HOURS_A_MONTH
 from rayform.spec.values import show_bytes
@@ -27,7 +27,15 @@ def findings(plan: AwsPlan, overrides_are_valid: bool) -> Iterator[Finding]:
         if pool.name in plan.target.pools:
             yield from pool_findings(pool, plan.region)
             yield from provider_findings(pool, bool(plan.target.eks.existing))
-    for rule in (_groups, network.findings, identity.findings, _eks, _budget, default_findings):
+    for rule in (
+        _groups,
+        network.findings,
+        identity.findings,
+        karpenter.findings,
+        _eks,
+        _budget,
+        default_findings,
+    ):
         yield from rule(plan)
     if overrides_are_valid:
         yield from storage.findings(plan)
@@ -86,7 +94,7 @@ def _groups(plan: AwsPlan) -> Iterator[Finding]:
             path = (*cluster.path, "gracefulStop")
             yield Finding("slow-stop-on-spot", path, message, "Keep it under 2m.", "warning")
     for cluster in (cluster for cluster in plan.standing if cluster.spec.suspend):
-        pools = {group.spec.pool for group in cluster.groups} - plan.existing_pools.keys()
+        pools = {group.spec.pool for group in cluster.groups} & plan.node_group_pools.keys()
         if billed := [name for name, pool in plan.pools.items() if name in pools and pool.nodes.min]:
             message = f"The pods stop, but the minimum of nodes is still billed in {', '.join(billed)}."
             fix = "Put the groups on pools with `nodes: {min: 0}`, or destroy the stack."

@@ -1,0 +1,1 @@
+"""Provisions a pool's machines with Karpenter."""

@@ -1,0 +1,1 @@
+"""Declares Karpenter, and the pools that it provisions."""

@@ -1,0 +1,97 @@
+"""Karpenter's controller with its role and its queue, and the identity of the nodes that it launches."""
+
+import json
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pulumi_aws as aws
+from pulumi import Input, Output, Resource, ResourceOptions
+
+from rayform.inputs.deferred import known
+from rayform.nested import dig
+from rayform.plan.aws import policies
+from rayform.plan.aws.charts import KARPENTER, KARPENTER_CRDS, charts
+from rayform.plan.aws.karpenter import rights
+from rayform.plan.aws.karpenter.objects import OWNER_LABEL
+from rayform.plan.aws.resolve import AwsPlan
+from rayform.plan.merge import merge
+from rayform.targets.aws.controllers import is_there, release
+from rayform.targets.aws.eks import EksCluster
+from rayform.targets.aws.iam import Role, new_role, pod_identity
+from rayform.targets.kubernetes.api import Api
+from rayform.targets.kubernetes.stack import KubernetesStack
+
+
+@dataclass(frozen=True)
+class Karpenter:
+    instance_profile: Input[str]
+    needs: list[Resource]
+    """Karpenter needs these to launch a node, and also to end one."""
+
+
+def declare(
+    name: str, plan: AwsPlan, owner: Input[str], eks: EksCluster, kubernetes: KubernetesStack, scope: Resource
+) -> Karpenter:
+    own, iam = f"{name}.karpenter", plan.target.iam
+    nodes = Role.existing(iam.nodes.role) if iam.nodes.role else _node_role(f"{own}.node", plan, eks, scope)
+    profile = aws.iam.InstanceProfile(
+        own,
+        name_prefix="rayform-",
+        path=iam.path,
+        role=nodes.arn.apply(lambda arn: arn.rpartition("/")[2]),
+        opts=ResourceOptions(parent=scope),
+    )
+    needs = [eks, *eks.cluster.needs, *nodes.grants]
+    wanted = charts(plan, eks.cluster.name, eks.cluster.vpc_id)
+    if KARPENTER not in wanted or (
+        plan.target.eks.existing and is_there(eks, "a Karpenter", partial(_has_another, known(owner)))
+    ):
+        return Karpenter(profile.name, needs)
+
+    queue = _interruption_queue(own, scope)
+    policy = Output.all(eks.cluster.name, nodes.arn, queue.arn).apply(
+        lambda names: rights.controller_policy(plan.karpenter_pools.values(), plan.target.region, *names)
+    )
+    role = new_role(own, "pods.eks", iam, scope, inline=policy)
+    needs.append(pod_identity(own, eks.cluster.name, ("kube-system", KARPENTER), role, scope))
+    if KARPENTER_CRDS in wanted:
+        needs.append(release(name, KARPENTER_CRDS, wanted[KARPENTER_CRDS], kubernetes.options(*eks.api)))
+    made = {"additionalLabels": {OWNER_LABEL: owner}, "settings": {"interruptionQueue": queue.name}}
+    values = merge(made, wanted[KARPENTER].values)
+    controller = release(
+        name, KARPENTER, replace(wanted[KARPENTER], values=values), kubernetes.options(*needs)
+    )
+    return Karpenter(profile.name, [*needs, controller])
+
+
+def _node_role(name: str, plan: AwsPlan, eks: EksCluster, scope: Resource) -> Role:
+    """The node groups' role will not do, because EKS makes its access entry with them and removes it too."""
+    iam = plan.target.iam
+    role = new_role(name, "ec2", iam, scope, (*policies.NODE_POLICIES, *iam.nodes.policies))
+    entry = aws.eks.AccessEntry(
+        name,
+        cluster_name=eks.cluster.name,
+        principal_arn=role.arn,
+        type="EC2_LINUX",
+        opts=ResourceOptions(parent=scope),
+    )
+    return Role(role.arn, [*role.grants, entry])
+
+
+def _interruption_queue(name: str, scope: Resource) -> aws.sqs.Queue:
+    child = ResourceOptions(parent=scope)
+    queue = aws.sqs.Queue(
+        name, name_prefix="rayform-", message_retention_seconds=300, sqs_managed_sse_enabled=True, opts=child
+    )
+    pattern = json.dumps(rights.INTERRUPTIONS)
+    rule = aws.cloudwatch.EventRule(name, name_prefix="rayform-", event_pattern=pattern, opts=child)
+    policy = Output.all(queue.arn, rule.arn).apply(lambda arns: json.dumps(rights.queue_policy(*arns)))
+    aws.sqs.QueuePolicy(name, queue_url=queue.url, policy=policy, opts=child)
+    aws.cloudwatch.EventTarget(name, target_id="karpenter", rule=rule.name, arn=queue.arn, opts=child)
+    return queue
+
+
+def _has_another(owner: str | None, api: Api) -> bool:
+    found = api.items("/apis/apps/v1/deployments", labelSelector="app.kubernetes.io/name=karpenter")
+    owners = {dig(each, "metadata", "labels", OWNER_LABEL) for each in found}
+    return bool(found) and owner not in owners - {None}
