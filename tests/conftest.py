@@ -75,8 +75,9 @@ def new_project(tmp_path_factory, pulumi_programs):
     """
     to_destroy = []
 
-    def make(cli="oldest", programs=(), stack="test", example=None, destroy=True):
-        project = Project(tmp_path_factory.mktemp("project"), pulumi_programs(cli), programs, stack, example)
+    def make(cli="oldest", programs=(), stack="test", example=None, destroy=True, env=None):
+        folder = tmp_path_factory.mktemp("project")
+        project = Project(folder, pulumi_programs(cli), programs, stack, example, env)
         if destroy:
             to_destroy.append(project)
         return project

@@ -136,7 +136,7 @@ class Update:
 
 
 class Project:
-    def __init__(self, folder, cli, programs, stack, example=None):
+    def __init__(self, folder, cli, programs, stack, example=None, env=None):
         self.folder = Path(folder)
         self.enter = []
         """A prefix for every command, which runs it on another machine."""
@@ -158,6 +158,7 @@ class Project:
         self.env["PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION"] = "true"
         if not os.environ.get("RAYFORM_TEST_KUBECONFIG"):  # Another cluster needs the user's plugins.
             self.env["PULUMI_HOME"] = str(self.folder / ".home")
+        self.env |= env or {}
         self._start(self.folder / ("" if example else "stacks"), stack)
 
     def _start(self, stacks, stack):

@@ -40,7 +40,9 @@ def test_a_stack_file_or_a_batch_is_clean(text, tmp_path):
         return
     (tmp_path / "stack.yaml").write_text(text)
     findings = checking.review(stackfile.load(str(tmp_path / "stack.yaml")))[1]
-    assert [finding for finding in findings if finding.rule != "open-endpoint"] == []
+    assert [
+        finding for finding in findings if finding.rule not in ("open-endpoint", "no-platform-file")
+    ] == []
 
 
 @pytest.mark.parametrize("text", snippets("python"))

@@ -79,6 +79,10 @@ def install_test_tools(shard: str) -> None:
         "kubernetes-shared": [testbed_files, toolchain.pulumi_yaml],
         "kubernetes-day-two": [testbed_files],
         "karpenter": [testbed_files, toolchain.karpenter, toolchain.kwok, toolchain.karpenter_crds],
+        "teams": [
+            *(testbed_files, toolchain.kueue, toolchain.kueue_chart),
+            *(toolchain.karpenter_for_aws, toolchain.karpenter_charts),
+        ],
         "eks": [testbed_files],
         "eks-karpenter": [testbed_files, toolchain.karpenter_for_aws, toolchain.karpenter_charts],
     }

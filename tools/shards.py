@@ -18,6 +18,7 @@ SHARDS = (
     "kubernetes-shared",
     "kubernetes-day-two",
     "karpenter",
+    "teams",
     "eks",
     "eks-karpenter",
 )
@@ -29,6 +30,8 @@ def shard_of(markers: Collection[str], fixtures: Collection[str], file: Path) ->
         return "quick"
     if "testbed" in markers and file.stem in ("test_day_two", "test_services"):
         return "kubernetes-day-two"
+    if file.stem == "test_teams":
+        return "teams"
     if "karpenter" in fixtures:
         return "karpenter"
     if "testbed" in markers:

@@ -50,6 +50,7 @@ CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KUBERAY_OLDEST = "1.6.0"
 KARPENTER_MODULE = "sigs.k8s.io/karpenter"
 KARPENTER_AWS_MODULE = "github.com/aws/karpenter-provider-aws"
+KUEUE_MODULE = "sigs.k8s.io/kueue"
 KUBERAY_MODULE = "github.com/ray-project/kuberay/ray-operator"
 
 
@@ -230,6 +231,12 @@ def _go_module(name: str, cwd: Path) -> Path:
     return Path(json.loads(subprocess.check_output(("go", "mod", "download", "-json", name), cwd=cwd))["Dir"])
 
 
+def go_version(folder: str, module: str) -> str:
+    """The version of a module that tools/go pins."""
+    words = (ROOT / "tools/go" / folder / "go.mod").read_text().split()
+    return words[words.index(module) + 1].removeprefix("v")
+
+
 def current_pulumi() -> Path:
     """The folder that holds the current CLI. It uses the language host of `oldest_pulumi`."""
     stamp = f"-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v{PULUMI_CURRENT}"
@@ -293,6 +300,20 @@ def karpenter_charts() -> Path:
         shutil.copytree(module / "pkg/apis/crds", folder / "karpenter/crds", copy_function=shutil.copyfile)
 
     return cached(f"karpenter-charts-{digest(source / 'go.mod')}", build)
+
+
+def kueue() -> Path:
+    return _go("kueue", f"{KUEUE_MODULE}/cmd/kueue", "manager") / "manager"
+
+
+def kueue_chart() -> Path:
+    source = ROOT / "tools/go/kueue"
+
+    def build(folder: Path) -> None:
+        chart = _go_module(KUEUE_MODULE, source) / "charts/kueue"
+        shutil.copytree(chart, folder / "kueue", copy_function=shutil.copyfile)
+
+    return cached(f"kueue-chart-{digest(source / 'go.mod')}", build) / "kueue"
 
 
 def kuberay_config(version: str = "") -> Path:

@@ -44,7 +44,16 @@ jobs:
       fail-fast: false
       matrix:
         shard:
-          [quick, slurm, links, kubernetes-install, kubernetes-shared, kubernetes-day-two, karpenter, eks, eks-karpenter]
+          - quick
+          - slurm
+          - links
+          - kubernetes-install
+          - kubernetes-shared
+          - kubernetes-day-two
+          - karpenter
+          - teams
+          - eks
+          - eks-karpenter
     runs-on: ${{ vars.RAYFORM_TESTBED_RUNNER || 'ubuntu-24.04' }}
     timeout-minutes: 90
     env:

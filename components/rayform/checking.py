@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 
-from rayform import targets
+from rayform import platforms, targets
 from rayform.findings import Finding, InvalidStack, Path, errors
 from rayform.plan import Plan
 from rayform.plan.rules import stack as rules
-from rayform.spec import Stack
+from rayform.plan.teams.member import resolve_member
+from rayform.spec import KubernetesTarget, Stack
 from rayform.spec.parse import parse
 from rayform.stackfile.code import with_code
 from rayform.stackfile.misplaced import misplaced
@@ -14,15 +15,19 @@ from rayform.stackfile.project import StackSource
 
 
 def review(
-    source: StackSource, tolerate: Collection[str] = (), own_rules: bool = True
+    source: StackSource,
+    tolerate: Collection[str] = (),
+    own_rules: bool = True,
+    of_platform: platforms.Outputs | None = None,
 ) -> tuple[Plan | None, list[Finding]]:
     """Returns the plan and every finding.
 
-    The plan is None if there is an error whose rule is not in `tolerate`.
+    The plan is None if there is an error whose rule is not in `tolerate`. Without `of_platform`, a team's
+    stack learns its share from the platform's file.
     """
     stack, mistakes = parse(source.values)
     try:
-        plan = targets.of(stack.target.kind).resolve(stack, source.root) if stack else None
+        plan = _resolve(stack, source, of_platform) if stack else None
     except InvalidStack as error:
         plan, mistakes = None, [*mistakes, *error.findings]
     broken_rules: list[Finding] = []
@@ -41,6 +46,12 @@ def review(
     return (None if errors(f for f in findings if f.rule not in tolerate) else plan), located
 
 
+def _resolve(stack: Stack, source: StackSource, of_platform: platforms.Outputs | None) -> Plan:
+    if isinstance(target := stack.target, KubernetesTarget) and target.platform:
+        return resolve_member(stack, target, platforms.share_of(target.platform, source.root, of_platform))
+    return targets.of(target.kind).resolve(stack, source.root)
+
+
 def _own_rules(source: StackSource, stack: Stack) -> tuple[set[str], list[Finding]]:
     if not source.rule_files:
         return set(), []
@@ -49,8 +60,8 @@ def _own_rules(source: StackSource, stack: Stack) -> tuple[set[str], list[Findin
     return run_rules(source, stack)
 
 
-def valid_plan(source: StackSource) -> Plan:
-    plan, findings = review(source)
+def valid_plan(source: StackSource, of_platform: platforms.Outputs | None = None) -> Plan:
+    plan, findings = review(source, of_platform=of_platform)
     if plan is None:
         raise InvalidStack(findings)
     return plan

@@ -5,13 +5,14 @@ from typing import Any, cast
 
 import pulumi
 
-from rayform import checking, spec, summary, targets
+from rayform import checking, platforms, spec, summary, targets
 from rayform.findings import InvalidStack, RayformError, errors
 from rayform.gate_component import Verification
 from rayform.inputs.arguments import arguments
 from rayform.inputs.deferred import DeferredPlan
 from rayform.plan.offer import Offer
-from rayform.remote_heads import with_remote_heads
+from rayform.plan.teams.platform import shares
+from rayform.remote_heads import stack_output, with_remote_heads
 from rayform.spec.parse import parse
 from rayform.stackfile.engine import from_engine
 from rayform.stackfile.project import from_values
@@ -38,7 +39,9 @@ class Environment(pulumi.ComponentResource):
     ) -> None:
         try:
             source = from_engine() if stack is None else DeferredPlan(dict(stack), from_values, only=()).draft
-            plan, findings = checking.review(source)
+            plan, findings = checking.review(
+                source, of_platform=lambda of: stack_output(f"{name}.platform", of.stack, platforms.OUTPUT)
+            )
             if plan is None:
                 raise RayformError(
                     f"The stack has {len(errors(findings))} error(s).\n\n" + "\n\n".join(map(str, findings))
@@ -59,7 +62,7 @@ class Environment(pulumi.ComponentResource):
             after = pulumi.ResourceOptions(parent=self, depends_on=deployed.others)
             self.verification = Verification(name, self.clusters | self.services, plan.verify, after)
             self.jobs = {job.name: deployed.job(job, self.verification) for job in plan.jobs}
-            self._offer = Offer.of(plan, target.cost(plan))
+            self._offer, self._shares = Offer.of(plan, cost := target.cost(plan)), shares(plan, cost)
             brief = {"summary": summary.Summary.of(plan, source.root).model_dump_json(exclude_defaults=True)}
             last = pulumi.ResourceOptions(parent=self, depends_on=[self.verification, *self.jobs.values()])
             pulumi.ComponentResource(summary.TYPE, name, brief, last).register_outputs({})
@@ -67,8 +70,15 @@ class Environment(pulumi.ComponentResource):
             raise pulumi.RunError(str(error)) from None
         self.register_outputs({})
 
+    def _stored_shares(self, kubeconfig: str | None) -> dict[str, str]:
+        """Each share is JSON text, because the engine would turn every number into a float."""
+        return {
+            team: share.model_copy(update={"kubeconfig": kubeconfig}).model_dump_json(exclude_defaults=True)
+            for team, share in self._shares.items()
+        }
+
     def export(self) -> None:
-        """Exports `clusters`, `services`, `jobs`, `verification`, `fleet` and, on AWS, `kubeconfig`."""
+        """Exports `clusters`, `services`, `jobs`, `teams`, `verification`, `fleet` and AWS's `kubeconfig`."""
         pulumi.export("clusters", {name: cluster.outputs() for name, cluster in self.clusters.items()})
         if self.services:
             pulumi.export("services", {name: service.outputs() for name, service in self.services.items()})
@@ -76,6 +86,9 @@ class Environment(pulumi.ComponentResource):
             pulumi.export("jobs", {name: {"status": job.status} for name, job in self.jobs.items()})
         if (kubeconfig := self._deployment.kubeconfig) is not None:
             pulumi.export("kubeconfig", kubeconfig)
+        if self._shares:
+            way_in = pulumi.Output.from_input(self._deployment.teams_kubeconfig)
+            pulumi.export(platforms.OUTPUT, way_in.apply(self._stored_shares))
         pulumi.export("verification", self.verification.report)
         offer: dict[str, Any] = self._offer.model_dump() | {"network": self._deployment.network}
         for name, cluster in self.clusters.items():

@@ -21,7 +21,7 @@ from rayform.text import digest
 def with_remote_heads(name: str, plan: Plan, parent: pulumi.Resource) -> Plan:
     """Waits for those outputs, because they decide which resources there are, such as a peering's routes."""
     stacks = sorted({cluster.spec.join.stack for cluster in plan.clusters if cluster.spec.join})
-    outputs = {stack: _output(name, stack, parent) for stack in stacks}
+    outputs = {stack: stack_output(f"{name}.{stack}", stack, "fleet", parent) for stack in stacks}
     clusters = (
         with_remote_head(cluster, _host(cluster, join, outputs[join.stack]))
         if (join := cluster.spec.join)
@@ -31,10 +31,10 @@ def with_remote_heads(name: str, plan: Plan, parent: pulumi.Resource) -> Plan:
     return replace(plan, clusters=tuple(clusters))
 
 
-def _output(name: str, stack: str, parent: pulumi.Resource) -> Any:
+def stack_output(name: str, stack: str, key: str, parent: pulumi.Resource | None = None) -> Any:
     whole = stack if "/" in stack else f"{pulumi.get_organization()}/{pulumi.get_project()}/{stack}"
-    reference = pulumi.StackReference(f"{name}.{stack}", whole, pulumi.ResourceOptions(parent=parent))
-    details = known(reference.get_output_details("fleet"))
+    reference = pulumi.StackReference(name, whole, pulumi.ResourceOptions(parent=parent))
+    details = known(reference.get_output_details(key))
     return details and (details.secret_value or details.value)
 
 

@@ -17,10 +17,11 @@ from pathlib import Path
 
 from cryptography import x509
 
-from tests.aws_rig import karpenter
+from tests.aws_rig import karpenter, registry
 from tests.aws_rig.workloads import DAEMON_SETS, EVERY_TAINT, Workload
 from tests.testbed.chart import make_chart
 from tests.testbed.node import self_signed, write
+from tools import toolchain
 from tools.images import OPERATOR_IMAGE
 
 # By chart: its repository, and the versions that upstream has published there.
@@ -130,7 +131,7 @@ class _Proxy(http.server.SimpleHTTPRequestHandler):
         self.handle_one_request()
 
     def guess_type(self, path):
-        return karpenter.MANIFEST if "/manifests/" in path else super().guess_type(path)
+        return registry.MANIFEST if "/manifests/" in path else super().guess_type(path)
 
     def end_headers(self):
         if "/manifests/" in self.path:
@@ -143,11 +144,13 @@ class _Proxy(http.server.SimpleHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def serving(folder, with_karpenter):
+def serving(folder, upstream):
     """Yields the environment under which Helm finds the charts."""
     _write_repositories(folder / "sources", folder / "site")
-    if with_karpenter:
+    if "karpenter" in upstream:
         karpenter.publish_charts(folder / "upstream", folder / "site")
+    if "kueue" in upstream:
+        registry.push(toolchain.kueue_chart(), folder / "site/registry.k8s.io/v2/kueue/charts/kueue")
     self_signed(folder, [x509.DNSName(host.name) for host in (folder / "site").iterdir()])
     handler = partial(_Proxy, directory=str(folder / "site"))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:

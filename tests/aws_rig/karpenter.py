@@ -1,14 +1,10 @@
 """Upstream's Karpenter for AWS: its program as an image, and its two charts in an OCI registry's layout."""
 
-import hashlib
-import io
-import json
-import re
 import shutil
-import tarfile
 
 import yaml
 
+from tests.aws_rig import registry
 from tests.testbed.node import ADDRESS, write
 from tools import images, toolchain
 
@@ -19,7 +15,6 @@ _ENV = {
     "AWS_SECRET_ACCESS_KEY": "stand-in",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
-MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 
 
 def _values(charts):
@@ -44,8 +39,7 @@ def publish_charts(sources, site):
 
     The image is named by its tag alone, since it is built here.
     """
-    module = (toolchain.ROOT / "tools/go/karpenter-aws/go.mod").read_text()
-    version = re.search(rf"{toolchain.KARPENTER_AWS_MODULE} v(\S+)", module)[1]
+    version = toolchain.go_version("karpenter-aws", toolchain.KARPENTER_AWS_MODULE)
     shutil.copytree(toolchain.karpenter_charts(), sources, dirs_exist_ok=True)
     values = _values(sources)
     values["controller"]["image"]["digest"] = ""
@@ -53,22 +47,4 @@ def publish_charts(sources, site):
     for chart in ("karpenter", "karpenter-crd"):
         about = yaml.safe_load((sources / chart / "Chart.yaml").read_text())
         write(sources / chart / "Chart.yaml", about | {"version": version, "appVersion": version})
-        _push(sources / chart, site / "public.ecr.aws/v2/karpenter" / chart)
-
-
-def _push(chart, repository):
-    def store(folder, kind, content):
-        digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
-        (repository / folder).mkdir(parents=True, exist_ok=True)
-        (repository / folder / digest).write_bytes(content)
-        return {"mediaType": kind, "digest": digest, "size": len(content)}
-
-    about, packed = yaml.safe_load((chart / "Chart.yaml").read_text()), io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
-        archive.add(chart, chart.name)
-    config = store("blobs", "application/vnd.cncf.helm.config.v1+json", json.dumps(about).encode())
-    layer = store("blobs", "application/vnd.cncf.helm.chart.content.v1.tar+gzip", packed.getvalue())
-    manifest = json.dumps({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": [layer]})
-    store("manifests", MANIFEST, manifest.encode())
-    write(repository / "manifests" / about["version"], manifest)
-    write(repository / "tags/list", {"name": f"karpenter/{chart.name}", "tags": [about["version"]]})
+        registry.push(sources / chart, site / "public.ecr.aws/v2/karpenter" / chart)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tests.aws_rig import charts, karpenter
 from tests.aws_rig.account import Account, write_program
 from tests.aws_rig.images import efa_images
-from tests.testbed import image_store
+from tests.testbed import image_store, kueue
 from tests.testbed.rig import Testbed, start_cluster
 from tools import install, toolchain
 
@@ -27,13 +27,13 @@ class AwsRig:
 
 
 @contextlib.contextmanager
-def running(folder, with_karpenter=False):
-    images = image_store.unpacked(
-        [*install.testbed_files(), efa_images(), *([karpenter.image()] if with_karpenter else [])]
-    )
+def running(folder, upstream=()):
+    """`upstream` names the real controllers whose charts and images can be installed."""
+    real = [{"karpenter": karpenter, "kueue": kueue}[name].image() for name in upstream]
+    images = image_store.unpacked([*install.testbed_files(), efa_images(), *real])
     account = Account.new(folder)
     with contextlib.ExitStack() as stack:
-        helm_env = stack.enter_context(charts.serving(folder / "charts", with_karpenter))
+        helm_env = stack.enter_context(charts.serving(folder / "charts", upstream))
         provider = "pulumi-resource-kubernetes"
         write_program(folder / provider, toolchain.kubernetes_provider() / provider, **helm_env)
         module, arguments = "tests.aws_rig.control_plane", [folder, images]

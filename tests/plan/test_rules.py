@@ -12,6 +12,7 @@ from tests.harness import ROOT
 from tests.plan.aws.test_aws_rules import CASES as AWS_CASES
 from tests.plan.aws.test_aws_rules import INGRESS_CASES
 from tests.plan.kubernetes.test_workloads import CASES as WORKLOAD_CASES
+from tests.plan.teams.test_team_rules import MEMBER_CASES, PLATFORM_CASES
 from tests.plan.test_machine_rules import CASES as MACHINE_CASES
 from tests.stacks import findings_of
 
@@ -306,11 +307,13 @@ def test_every_rule_has_a_case_and_an_entry_in_the_manual():
     source = "".join(file.read_text() for file in (ROOT / "components").rglob("*.py"))
     rules = set(re.findall(r'[Ff]inding\(\s*"([-a-z]+)"', source))
     of_parsing = {"invalid-value", "missing-key", "unknown-key", "unreadable", "wrong-type"}
-    tested_apart = {"earlier-default", "model-does-not-fit", "account-quota", "folder-too-large", "no-host"}
+    tested_apart = {"earlier-default", "model-does-not-fit", "account-quota", "folder-too-large"}
     tested_apart |= {"extends", "hidden-key", "ignored-in-base", "misplaced-key", "rule-raised"}
     tested_apart |= {"linked-folder", "llm-image", "no-log-mount", "logs-on-mounted-bucket"}
-    tested_apart |= {"karpenter-evicts", "no-node-pool"}
+    tested_apart |= {"karpenter-evicts", "no-node-pool", "no-platform-file", "second-platform", "stops-teams"}
+    tested_apart |= {"team-has-work"}
     cases = CASES + PIPELINE_CASES + GATE_CASES + MACHINE_CASES + AWS_CASES + INGRESS_CASES + WORKLOAD_CASES
+    cases += PLATFORM_CASES + MEMBER_CASES
     assert rules - of_parsing - tested_apart == {case[0] for case in cases} - of_parsing
     open_, _, fixed = (ROOT / "docs/rules.md").read_text().partition("## Rules that cannot be accepted")
     listed = [set(re.findall(r"^\| `([-a-z]+)` \|", part, re.MULTILINE)) for part in (open_, fixed)]

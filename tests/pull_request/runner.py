@@ -10,6 +10,7 @@ from pathlib import Path
 
 import yaml
 
+from tests.aws_rig import empty_api
 from tests.harness import BIN, ROOT, run
 
 JOBS = yaml.safe_load((ROOT / ".github/workflows/rayform.yml").read_text())["jobs"]
@@ -59,9 +60,6 @@ def github(comments):
             return json.loads(self.rfile.read(int(self.headers["Content-Length"])))["body"]
 
         def do_GET(self):
-            if self.path.startswith("/api/"):  # It also stands in for a Kubernetes without pods.
-                self.headers["Authorization"] = "Bearer the-token"
-                return self.answer({"items": []})
             page = int(self.path.partition("?page=")[2] or 0)
             more = {"Link": f'<{url}/comments?page={page + 1}>; rel="next"'} if comments[page + 1 :] else {}
             return self.answer([{"id": page, **each} for each in comments[page : page + 1]], **more)
@@ -82,5 +80,5 @@ def github(comments):
         url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, daemon=True).start()
         run_page = {"GITHUB_SERVER_URL": "https://github.com", "GITHUB_RUN_ID": "1", "no_proxy": "127.0.0.1"}
-        yield {"GITHUB_API_URL": url, "GITHUB_REPOSITORY": "team/infra", "STAND_IN_ENDPOINT": url, **run_page}
+        yield {"GITHUB_API_URL": url, "GITHUB_REPOSITORY": "team/infra", **empty_api.env(), **run_page}
         server.shutdown()

@@ -162,6 +162,12 @@ def start_control_plane(home, programs):
         f"--service-account-signing-key-file={key}",
         "--kubelet-preferred-address-types=InternalIP",
         "--allow-privileged",
+        # Kueue serves an API of its own behind this server.
+        f"--requestheader-client-ca-file={certificate}",
+        "--requestheader-username-headers=X-Remote-User",
+        "--requestheader-group-headers=X-Remote-Group",
+        f"--proxy-client-cert-file={certificate}",
+        f"--proxy-client-key-file={key}",
         # This feature needs a newer etcd, without which the API server ends kwok's watches.
         "--feature-gates=WatchList=false",
     )

@@ -135,7 +135,7 @@ def _node_is_ready(testbed):
 
 
 @contextlib.contextmanager
-def running():
+def running(more_images=()):
     """The cluster in RAYFORM_TEST_KUBECONFIG, or else a new testbed that ends with the block."""
     if kubeconfig := os.environ.get("RAYFORM_TEST_KUBECONFIG"):
         toolchain.need("kubectl")
@@ -143,7 +143,7 @@ def running():
         yield Testbed({"kind": "kubernetes", "kubeconfig": str(Path(kubeconfig).resolve()), **extra}, [])
         return
 
-    store = image_store.unpacked(install.testbed_files())
+    store = image_store.unpacked([*install.testbed_files(), *more_images])
     with contextlib.ExitStack() as stack:
         home, testbed = start_cluster(stack, "tests.testbed.node", [store], _node_is_ready, weight=3)
         operator = {"chart": str(make_chart(home / "chart")), "image": images.OPERATOR_IMAGE}

@@ -11,6 +11,10 @@ KUBERAY = "1.7.0"
 KUBERAY_CHART = "kuberay-operator"
 KUBERAY_CHART_REPOSITORY = "https://ray-project.github.io/kuberay-helm/"
 
+KUEUE = "0.17.8"
+KUEUE_CHART = "oci://registry.k8s.io/kueue/charts/kueue"
+KUEUE_IMAGE = "registry.k8s.io/kueue/kueue"
+
 VALKEY_IMAGE = "valkey/valkey:9.1.0"
 PROMETHEUS_IMAGE = "prom/prometheus:v3.15.0"
 GRAFANA_IMAGE = "grafana/grafana:13.2.4"

@@ -31,7 +31,10 @@ def _open(name: str) -> tuple["DeployedStack", State]:
 
         # What runs can be looked at although the files now break a rule.
         plan, findings = checking.review(
-            source, own_rules=False, tolerate=(*get_args(Rule), "missing-folder")
+            source,
+            own_rules=False,
+            tolerate=(*get_args(Rule), "missing-folder"),
+            of_platform=lambda platform: state.result().of_platform(platform),
         )
     if plan is None:
         raise InvalidStack(findings)
@@ -43,7 +46,8 @@ def _open(name: str) -> tuple["DeployedStack", State]:
             *(cluster.get("token") for cluster in clusters.values()),
         ]
     )
-    return DeployedStack(source.stack, plan, clusters, state.result().jobs), state.result()
+    stored = state.result()
+    return DeployedStack(source.stack, plan, clusters, stored.jobs, stored.queues), stored
 
 
 @click.command()
@@ -51,7 +55,7 @@ def _open(name: str) -> tuple["DeployedStack", State]:
 @click.option("--watch", is_flag=True, help=f"Look again every {_WATCH_SECONDS} seconds, until Ctrl-C.")
 @json_option
 def status(stack: str, watch: bool, as_json: bool) -> None:
-    """Show a stack's nodes, jobs, services and cost.
+    """Show a stack's nodes, jobs, services, teams and cost.
 
     The command exits with 1 if one of them is in trouble, or cannot be reached.
     """

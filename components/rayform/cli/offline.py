@@ -8,7 +8,9 @@ import click
 
 from rayform import checking, stackfile, targets
 from rayform.findings import Finding, InvalidStack, errors
+from rayform.nested import compact
 from rayform.plan.cost import HOURS_A_MONTH, Line
+from rayform.plan.teams.platform import cost_by_team
 from rayform.stackfile.schema import stack_file_schema
 from rayform.text import to_yaml
 
@@ -93,10 +95,13 @@ def cost(stack: str, as_json: bool) -> None:
     if plan is None:
         raise InvalidStack(findings)
     total = targets.of(plan.target.kind).cost(plan)
-    lines = [*total.lines, Line("total", "", total.floor, total.ceiling)]
+    lines, teams = [*total.lines, Line("total", "", total.floor, total.ceiling)], cost_by_team(plan, total)
     if as_json:
         listed = [{"item": line.item, "detail": line.detail, **_spans(line)} for line in total.lines]
-        click.echo(json.dumps({**_spans(lines[-1]), "lines": listed, "notes": total.notes}, indent=2))
+        by_team = compact(teams={line.item: {"detail": line.detail, **_spans(line)} for line in teams})
+        click.echo(
+            json.dumps({**_spans(lines[-1]), "lines": listed, **by_team, "notes": total.notes}, indent=2)
+        )
     else:
         from rich.box import SIMPLE_HEAD
         from rich.console import Console
@@ -104,7 +109,10 @@ def cost(stack: str, as_json: bool) -> None:
 
         amounts = (Column(title, justify="right") for title in ("$ an hour", "$ a month"))
         table = Table("", "", *amounts, box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for line in lines:
+        for line in (
+            *lines,
+            *(dataclasses.replace(line, item=f"of which team {line.item}") for line in teams),
+        ):
             table.add_row(line.item, line.detail, _span(line, 1, ".2f"), _span(line, HOURS_A_MONTH, ".0f"))
         console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 120)
         console.print(table)

@@ -123,8 +123,13 @@ def _choose_one(names: Iterable[str], chosen: str | None) -> str:
     return first
 
 
+def _state_to_verify(source: stackfile.StackSource) -> State:
+    """A stack of only teams or jobs is deployed although it has no cluster."""
+    return State(source, needs_cluster=any(source.values.get(key) for key in ("clusters", "services")))
+
+
 def _stored_report(stack: str, cluster: str | None) -> Report:
-    state = State(stackfile.load(stack))
+    state = _state_to_verify(stackfile.load(stack))
     return Report.joined(map(state.report, _choose(state.clusters, cluster)))
 
 
@@ -145,7 +150,7 @@ def _checks(
         ).run()
         return
     source = stackfile.load(stack)
-    plan = checking.valid_plan(source)
+    plan = checking.valid_plan(source, lambda platform: _state_to_verify(source).of_platform(platform))
     target, clusters = targets.of(plan.target.kind), {item.name: item for item in plan.standing}
     if address:
         name = _choose_one(clusters, cluster)
@@ -156,7 +161,7 @@ def _checks(
             name, UrlAccess(address), _token_from_environment(), config, source.root, progress
         ).run()
         return
-    names, state = _choose(clusters, cluster), State(source)
+    names, state = _choose(clusters, cluster), _state_to_verify(source)
     secrets = secret_values(source)
     for name in names:
         deployed = state.cluster(name)

@@ -13,8 +13,10 @@ from collections.abc import Iterator
 from pathlib import Path as FilePath
 from typing import Any
 
+from rayform import platforms
 from rayform.findings import RayformError
 from rayform.nested import dig
+from rayform.spec import Platform
 from rayform.stackfile import StackSource
 from rayform.stackfile.bases import secret_paths
 from rayform.verify.report import Report
@@ -61,13 +63,23 @@ class State:
         components = self._outputs("rayform:index:")
         self.clusters = {outputs["cluster"]: outputs for outputs in components if outputs.get("access")}
         self.jobs = {outputs["job"]: outputs["runs"] for outputs in components if outputs.get("runs")}
-        if not (self.clusters or (self.jobs and not needs_cluster)):
+        self.queues = next((outputs["queues"] for outputs in components if outputs.get("queues")), None)
+        """The way into a platform's Kubernetes cluster, if the stack has teams."""
+        if not (self.clusters or self.jobs or self.queues):
             raise RayformError(
                 f"Stack {source.stack} is not deployed. Run `pulumi up --stack {source.stack}`."
             )
+        if needs_cluster and not self.clusters:
+            raise RayformError(f"Stack {source.stack} has no cluster or service that is deployed.")
 
     def _outputs(self, type_prefix: str) -> list[dict[str, Any]]:
         return [item.get("outputs", {}) for item in self._resources if item["type"].startswith(type_prefix)]
+
+    def of_platform(self, platform: Platform) -> dict[str, str] | None:
+        """The platform's output `teams` as the last update read it."""
+        references = (each.get("outputs") or {} for each in self._outputs("pulumi:pulumi:StackReference"))
+        offers = (each.get(platforms.OUTPUT) or {} for each in references)
+        return next((dict(each) for each in offers if platform.team in each), None)
 
     def cluster(self, name: str) -> dict[str, Any]:
         if name not in self.clusters:

@@ -35,5 +35,6 @@ def runtime_env(job: JobPlan, folder: str) -> Json:
 
 def revision(job: JobPlan) -> str:
     """Hashes only what the user wrote, because a new revision runs the job again."""
-    own = job.spec.model_dump(exclude_defaults=True, exclude={"wait"} | (set() if job.owns else {"cluster"}))
+    left_out = {"wait", "priority"} | (set() if job.owns else {"cluster"})
+    own = job.spec.model_dump(exclude_defaults=True, exclude=left_out)
     return digest([own, job.cluster.name, digest(job.archive)])

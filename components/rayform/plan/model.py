@@ -13,6 +13,7 @@ from rayform.plan import ports
 from rayform.plan.capacity import DO_NOT_DISRUPT, NodeCapacity
 from rayform.plan.devices import Devices
 from rayform.plan.kubernetes.patches import PodPatch
+from rayform.plan.teams.share import Queueing, Share
 from rayform.spec import Logs, Monitoring, SecretKey, Service
 from rayform.spec.accept import Accepted
 from rayform.spec.group import GpuVendor, Placement, Replicas
@@ -153,6 +154,8 @@ class ClusterPlan:
     """The head that the cluster joins. It is set only once Pulumi has read the other stack."""
     smaller_head: GroupPlan | None = None
     """The head at its usual size, if the cluster's accelerators have made the default larger."""
+    queueing: Queueing | None = None
+    """It is set in a team's stack."""
 
     def with_smaller_head(self) -> "ClusterPlan":
         """Returns the plan for a cluster whose head already runs at the usual size, and would restart to
@@ -246,6 +249,9 @@ class Plan:
     pools: dict[str, NodeCapacity]
     accept: Accepted
     site: spec.Site
+    teams: dict[str, spec.Team] = field(default_factory=dict, kw_only=True)
+    share: Share | None = field(default=None, kw_only=True)
+    """What the platform gives this stack, if it is a team's."""
 
     @property
     def standing(self) -> tuple[ClusterPlan, ...]:

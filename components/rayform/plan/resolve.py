@@ -82,7 +82,7 @@ def assemble(stack: spec.Stack, clusters: Iterable[ClusterPlan], pools: dict[str
     settings = (stack.monitoring, stack.verify, pools, stack.accept, stack.site)
     # A service's cluster also gets the applications that were derived, since the gate runs their probes.
     served = (replace(each, cluster=replace(each.cluster, service=each.spec)) for each in services)
-    return Plan(stack.target, named, tuple(served), tuple(jobs), *settings)
+    return Plan(stack.target, named, tuple(served), tuple(jobs), *settings, teams=stack.teams)
 
 
 def head_size(nodes: int) -> tuple[int, int]:

@@ -18,6 +18,7 @@ from rayform.spec.service import Application, Deployment, Probe, Service
 from rayform.spec.slurm import SlurmPool, SlurmTarget
 from rayform.spec.stack import Stack
 from rayform.spec.target import KubernetesTarget, LocalTarget, Operator, Pool
+from rayform.spec.teams import Kueue, Platform, Team
 from rayform.spec.verify import Pipeline, Thresholds, Verify
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "Job",
     "Join",
     "KubernetesTarget",
+    "Kueue",
     "Llm",
     "LocalTarget",
     "Logs",
@@ -49,6 +51,7 @@ __all__ = [
     "NewClaim",
     "Operator",
     "Pipeline",
+    "Platform",
     "Pool",
     "Probe",
     "Replicas",
@@ -60,6 +63,7 @@ __all__ = [
     "SlurmTarget",
     "Stack",
     "Stage",
+    "Team",
     "Thresholds",
     "Verify",
     "Workers",

@@ -22,6 +22,7 @@ from rayform.spec.aws_storage import SMALLEST_LUSTRE, Bucket, Filesystem, LogBuc
 from rayform.spec.group import Placement, Replicas
 from rayform.spec.model import Model, Raw
 from rayform.spec.target import Operator
+from rayform.spec.teams import Kueue
 
 # Programs import these from here too.
 __all__ = ["SMALLEST_LUSTRE", "Bucket", "BucketName", "Filesystem", "LogBucket", "OneOrMore", "Zone"]
@@ -384,6 +385,8 @@ class AwsTarget(Model):
     """The Kubernetes namespace of the stack's Ray clusters, services and jobs."""
     operator: Operator = Operator.default()
     """The KubeRay operator, which rayform installs by default."""
+    kueue: Kueue = Kueue.default()
+    """Kueue, which rayform installs if the stack has teams and the cluster has none."""
 
     @property
     def mounted_buckets(self) -> set[str]:

@@ -5,6 +5,11 @@ from typing import Annotated
 from rayform.spec import values as v
 from rayform.spec.model import Model
 
+StackName = Annotated[
+    v.Text,
+    v.shaped(r"[-\w.]+(/[-\w.]+/[-\w.]+)?", "a stack", "Write its name, or organization/project/name."),
+]
+
 
 class Site(Model):
     """Facts about where a stack runs, which `rayform submit` uses to rank its clusters."""
@@ -33,10 +38,7 @@ class Site(Model):
 class Join(Model):
     """The head, in another stack, that this cluster's workers join."""
 
-    stack: Annotated[
-        v.Text,
-        v.shaped(r"[-\w.]+(/[-\w.]+/[-\w.]+)?", "a stack", "Write its name, or organization/project/name."),
-    ]
+    stack: StackName
     """The stack that has the head, as its name or as `organization/project/name`. Deploy that stack first."""
     cluster: v.ClusterName | None = None
     """The cluster to join in that stack. By default it is the one with the same name as this cluster."""

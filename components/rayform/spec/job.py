@@ -2,7 +2,7 @@
 
 import zoneinfo
 from datetime import UTC, datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
@@ -68,6 +68,9 @@ class Job(Code):
     queue: v.LabelValue | None = None
     """The name of a Kueue LocalQueue, which starts all of the job's cluster at once or none of it. The job
     must have a cluster of its own."""
+    priority: Literal["low", "normal", "high"] = "normal"
+    """In a team's stack, a higher priority leaves the queue sooner, and gives borrowed quota back later. The
+    job must have a cluster of its own."""
     overrides: Raw = {}
     """A strategic merge patch for the RayJob object. It may hold `metadata`, `spec`, or fields of `spec`
     directly."""
@@ -79,6 +82,6 @@ class Job(Code):
             raise v.refuse("A scheduled job has no end to wait for.", "Remove `wait` or `schedule`.")
         if self.schedule and self.queue:
             raise v.refuse("KubeRay does not pass a queue on to scheduled runs.", "Remove one of the two.")
-        if self.queue and not isinstance(self.cluster, Cluster):
+        if (self.queue or self.priority != "normal") and not isinstance(self.cluster, Cluster):
             raise v.refuse("Kueue admits only a job with a cluster of its own.", "Give `cluster` as a block.")
         return self

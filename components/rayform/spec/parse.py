@@ -41,7 +41,7 @@ def parse(values: Mapping[str, Any]) -> tuple[Stack | None, list[Finding]]:
     """
     remaining = copy.deepcopy(dict(values))
     findings: list[Finding] = []
-    is_empty = not any(values.get(key) for key in ("clusters", "services", "jobs"))
+    is_empty = not any(values.get(key) for key in ("clusters", "services", "jobs", "teams"))
     while True:
         try:
             stack = Stack.model_validate(remaining, by_name=False)

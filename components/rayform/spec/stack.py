@@ -16,6 +16,7 @@ from rayform.spec.monitoring import Monitoring
 from rayform.spec.service import Service
 from rayform.spec.slurm import SlurmTarget
 from rayform.spec.target import KubernetesTarget, LocalTarget
+from rayform.spec.teams import Team
 from rayform.spec.verify import Verify
 
 Target = LocalTarget | KubernetesTarget | AwsTarget | SlurmTarget
@@ -37,6 +38,9 @@ class Stack(Model):
     """Ray Serve services, by name. Each runs on a cluster of its own."""
     jobs: dict[v.WorkloadName, Job] = {}
     """Ray jobs, by name. Each runs once or on a schedule."""
+    teams: dict[v.WorkloadName, Team] = {}
+    """Teams that share the stack's pools, by name, on `kubernetes` and `aws`. Each deploys stacks of its
+    own."""
     monitoring: Monitoring | None = None
     """Prometheus metrics, alerts and Grafana for the stack's clusters, on `kubernetes` and `aws`. It is off
     by default."""

@@ -2,14 +2,15 @@
 
 import math
 from ipaddress import IPv4Address
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from rayform.catalog import versions
 from rayform.spec import values as v
 from rayform.spec.group import GpuModel, GpuVendor, Placement
 from rayform.spec.model import Model, Raw
+from rayform.spec.teams import Kueue, Platform
 
 LOOPBACK = "127.0.0.1"
 # A node with EFA sets aside this many huge pages of 2Mi.
@@ -159,3 +160,15 @@ class KubernetesTarget(Model):
     pools: dict[v.Name, Pool] = {}
     """Descriptions of the machines that the Kubernetes cluster has, by name. A group that names a pool takes
     its size and placement from it."""
+    kueue: Kueue = Kueue.default()
+    """Kueue, which rayform installs if the stack has teams and the cluster has none."""
+    platform: Platform | None = None
+    """Makes this a team's stack, which gets its namespace, operator and pools from the platform's stack."""
+
+    @model_validator(mode="after")
+    def _platform_decides(self) -> Self:
+        own = sorted(self.model_fields_set - {"kind", "kubeconfig", "context", "platform"})
+        if self.platform and own:
+            key = type(self).model_fields[own[0]].alias
+            raise v.refuse(f"The platform decides `{key}` for a team's stack.", "Remove that key.")
+        return self

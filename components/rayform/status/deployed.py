@@ -24,6 +24,7 @@ class DeployedStack:
     clusters: Mapping[str, Mapping[str, Any]]
     """The stored outputs of each cluster and service, like `jobs` for each job."""
     jobs: Mapping[str, Mapping[str, Any]]
+    queues: Mapping[str, Any] | None = None
 
     @property
     def target(self) -> Target:
@@ -38,6 +39,15 @@ class DeployedStack:
                 return dict(stored)
             raise self._missing()
         return dict(self.clusters[cluster.name]["access"])
+
+    @property
+    def way_in(self) -> Mapping[str, Any]:
+        """The stored access of any part, for what does not belong to one cluster."""
+        if self.queues and not self.clusters:
+            return self.queues
+        if not self.plan.all_clusters:
+            raise self._missing()
+        return self.access(self.plan.all_clusters[0])
 
     def runs(self, job: JobPlan) -> Runs:
         if job.name not in self.jobs:

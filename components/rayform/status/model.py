@@ -50,6 +50,19 @@ class JobStatus(BaseModel, defer_build=True):
     troubles: list[str] = []
 
 
+class QuotaUse(BaseModel, defer_build=True):
+    used: float
+    """In nodes, like `quota`. What is above the quota is borrowed."""
+    quota: int
+    hourly: float | None = None
+
+
+class TeamStatus(BaseModel, defer_build=True):
+    name: str
+    pools: dict[str, QuotaUse] = {}
+    waiting: list[str] = []
+
+
 class Spend(BaseModel, defer_build=True):
     hourly: float
     """In dollars."""
@@ -62,6 +75,7 @@ class Status(BaseModel, defer_build=True):
     stack: str
     clusters: list[ClusterStatus]
     jobs: list[JobStatus]
+    teams: list[TeamStatus] = []
     cost: Spend | None = None
     """It is None if the stack has no prices."""
     troubles: list[str] = []

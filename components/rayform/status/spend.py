@@ -28,7 +28,7 @@ def _nodes(status: Status, cluster: ClusterPlan) -> list[tuple[GroupPlan, int, f
 def spend(stack: DeployedStack, status: Status) -> Spend | None:
     plan, cost = stack.plan, stack.target.cost(stack.plan)
     groups = [each for cluster in plan.all_clusters for each in _nodes(status, cluster)]
-    machines = stack.target.machine_prices(plan, stack.access(plan.all_clusters[0])) if cost.lines else None
+    machines = stack.target.machine_prices(plan, stack.way_in) if cost.lines else None
     if machines is None:
         priced = [
             (price * n, busy)
@@ -38,11 +38,13 @@ def spend(stack: DeployedStack, status: Status) -> Spend | None:
         hourly, idle = sum(price for price, _ in priced), sum(price * (1 - busy) for price, busy in priced)
         return Spend(hourly=round(hourly, 4), idle=round(idle, 4)) if priced else None
     idle = 0
-    for pool in {str(group.spec.pool) for group, _, _ in groups}:
+    of_teams = [(pool, use.hourly or 0) for team in status.teams for pool, use in team.pools.items()]
+    for pool in {*(str(group.spec.pool) for group, _, _ in groups), *(pool for pool, _ in of_teams)}:
         # A machine without a pod is idle too, so the pool's machines are counted and not its pods.
         price, own = machines.get(pool, 0), [each for each in groups if each[0].spec.pool == pool]
         in_use = sum((group_price(group, plan.site, cost) or 0) * n * busy for group, n, busy in own)
+        admitted = [hourly for name, hourly in of_teams if name == pool]
         has_pods_only_in_use = all(busy == 1 for _, _, busy in own) and any(n for _, n, _ in own)
-        idle += 0 if has_pods_only_in_use else max(0, price - in_use)
+        idle += 0 if has_pods_only_in_use and not admitted else max(0, price - in_use - sum(admitted))
     fixed = sum(line.floor for line in cost.lines if not line.item.startswith("nodes "))
     return Spend(hourly=round(fixed + sum(machines.values()), 4), idle=round(idle, 4))

@@ -13,6 +13,7 @@ from rayform.plan import ClusterPlan, JobPlan, serve
 from rayform.status.deployed import DeployedStack
 from rayform.status.model import ApplicationStatus, ClusterStatus, GroupStatus, JobStatus, Status, Usage
 from rayform.status.spend import spend
+from rayform.status.teams import shares_shown, team_status
 from rayform.verify.report import Report
 
 _RUNS_SHOWN = 5
@@ -111,6 +112,9 @@ def survey(stack: DeployedStack, gates: Mapping[str, Report | None]) -> Status:
         kind = "service" if cluster.is_service else "cluster"
         status.troubles += (f"{kind} {cluster.name}: {trouble}" for trouble in cluster.troubles)
     status.troubles += (f"job {job.name}: {trouble}" for job in status.jobs for trouble in job.troubles)
+    for team, share in shares_shown(stack).items():
+        with _noting(status.troubles, f"team {team}'s queue"):
+            status.teams.append(team_status(stack, team, share))
     with _noting(status.troubles, "the cost"):
         status.cost = spend(stack, status)
     return status

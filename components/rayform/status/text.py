@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from rayform.findings import printable
-from rayform.status.model import ClusterStatus, GroupStatus, JobStatus, Status
+from rayform.status.model import ClusterStatus, GroupStatus, JobStatus, Status, TeamStatus
 
 
 def _group(group: GroupStatus) -> str:
@@ -42,9 +42,18 @@ def _job(job: JobStatus) -> Iterator[tuple[str, str]]:
         yield "runs", "none"
 
 
+def _team(team: TeamStatus) -> Iterator[tuple[str, str]]:
+    for pool, use in team.pools.items():
+        borrowed = f", so {use.used - use.quota:g} borrowed" if use.used > use.quota else ""
+        price = f", for ${use.hourly:,.2f} an hour" if use.hourly else ""
+        yield "quota", f"{pool} {use.used:g} of {use.quota} node(s){borrowed}{price}"
+    yield from (("waiting", text) for text in team.waiting)
+
+
 def text(status: Status) -> str:
     parts = [(f"{'service' if c.is_service else 'cluster'} {c.name}", _cluster(c)) for c in status.clusters]
     parts += [(f"job {job.name}", _job(job)) for job in status.jobs]
+    parts += [(f"team {team.name}", _team(team)) for team in status.teams]
     blocks = [
         "\n".join([title, *(f"  {key:<10}{value}" for key, value in rows if value)]) for title, rows in parts
     ]

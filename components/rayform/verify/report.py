@@ -117,7 +117,7 @@ class Report(BaseModel, defer_build=True):
         counts = Counter(check.outcome for check in self.checks)
         verdict = "Verified" if self.outcome in ("pass", "warn") else "Not verified"
         totals = ", ".join(f"{counts[key]} {word}" for key, word in _PAST_TENSE.items() if counts[key])
-        return f"{verdict}: {totals}."
+        return f"{verdict}: {totals or 'the stack has no cluster or service'}."
 
     def stack_output(self) -> dict[str, object]:
         """Leaves out each node's figures, because Pulumi prints every line of an output."""

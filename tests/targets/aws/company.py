@@ -1,8 +1,9 @@
-"""A stack with everything of a company's own: IAM rules, keys, AMIs, security groups and storage."""
+"""A stack with everything of a company's own: IAM rules, keys, AMIs, security groups, storage and teams."""
 
 IAM = "arn:aws:iam::111122223333:"
 BOUNDARY, POD_ROLE = f"{IAM}policy/boundary", f"{IAM}role/platform/serving"
 SECRETS, DISKS, DATA = (f"arn:aws:kms:us-east-1:111122223333:key/{name}" for name in ("aa", "bb", "cc"))
+SEARCHER, AUDITOR = f"{IAM}role/search", f"{IAM}role/auditor"
 SUBNETS = {"use1-az4": {"id": "subnet-04"}, "use1-az6": {"id": "subnet-06"}}
 
 
@@ -67,4 +68,8 @@ def stack():
     }
     mounts = {f"/{name}": {"claim": name, "readOnly": name == "models"} for name in target["filesystems"]}
     train = {"workers": {"gpu": {"pool": "h100", "disks": {"/scratch": {"size": "1Gi"}}}}, "mounts": mounts}
-    return {"target": target, "clusters": {"train": train, "other": {"workers": {"a": {}}}}}
+    teams = {
+        "search": {"quota": {"arm": 1}, "roles": [SEARCHER, AUDITOR], "policies": f"{IAM}policy/team/index"},
+        "ads": {"quota": {"arm": 1, "l40s": 1}, "roles": AUDITOR},
+    }
+    return {"target": target, "teams": teams, "clusters": {"train": train, "other": {"workers": {"a": {}}}}}

@@ -62,10 +62,11 @@ def on_new_account(folder, tool, new_project, values, name="test"):
     with_karpenter = any(
         pool.get("provisioner") == "karpenter" for pool in values["target"].get("pools", {}).values()
     )
+    upstream = ["karpenter"] * with_karpenter + ["kueue"] * ("teams" in values)
     with contextlib.ExitStack() as exits:
 
         def stand_in_aws():
-            return exits.enter_context(rig.running(folder, with_karpenter))
+            return exits.enter_context(rig.running(folder, upstream))
 
         aws = tool(stand_in_aws)
         yield AwsStack(new_project("newest", aws.programs, name, destroy=False), aws, values)

@@ -32,13 +32,29 @@ def test_every_role_has_the_boundary_and_the_path_and_an_existing_one_is_not_tou
     roles = {
         role.name: (role.inputs["permissionsBoundary"], role.inputs["path"])
         for role in of_kind(resources, "Role")
+        if role.token.startswith("aws:")
     }
     names = ("-train", ".cluster", ".node", ".ebs", ".cluster-autoscaler", ".amazon-cloudwatch-observability")
-    names += (".karpenter", ".karpenter.node")
+    names += (".karpenter", ".karpenter.node", ".team.search")
     assert roles == {f"ray{name}": (company.BOUNDARY, "/platform/") for name in names}
     assert named(resources, "PodIdentityAssociation", "ray-other")["roleArn"] == company.POD_ROLE
     assert named(resources, "RolePolicyAttachment", "ray-train")["policyArn"].endswith("team/queues")
     assert named(resources, "RolePolicyAttachment", "ray.node.AmazonSSM")
+
+
+def test_a_role_gets_one_entry_for_all_its_teams_and_no_right_beyond_their_namespaces(resources):
+    entries = {
+        each.inputs["principalArn"]: each.inputs["kubernetesGroups"]
+        for each in of_kind(resources, "AccessEntry")
+        if "kubernetesGroups" in each.inputs
+    }
+    assert entries == {
+        company.SEARCHER: ["rayform:search"],
+        company.AUDITOR: ["rayform:ads", "rayform:search"],
+    }
+    assert of_kind(resources, "AccessPolicyAssociation") == of_kind(resources, "ClusterRoleBinding") == []
+    association = named(resources, "PodIdentityAssociation", "ray.team.search")
+    assert (association["namespace"], association["serviceAccount"]) == ("search", "ray")
 
 
 def test_a_grant_reaches_only_its_folder_and_its_key(resources):

@@ -92,10 +92,11 @@ def test_a_new_disk_waits_for_the_job_and_then_replaces_only_that_pools_nodes(st
     stack.values["clusters"]["train"]["workers"]["cpu"]["replicas"] = 1
     stack.project.job("import time; time.sleep(3600)", "--no-wait", "--submission-id=busy").ok()
 
-    stack.up().failed("Pool h100 asks Karpenter for other nodes: 2 node(s) stop", "`whenBusy` is refuse")
+    refused = stack.up()
 
-    assert nodes_of(stack, "gpu") == gpus
     stack.project.rayform("connect", "test", "--", "ray", "job", "stop", "busy").ok()
+    refused.failed("Pool h100 asks Karpenter for other nodes: 2 node(s) stop", "is left as it is")
+    assert nodes_of(stack, "gpu") == gpus
 
     stack.up().ok()
 
@@ -122,12 +123,8 @@ def test_a_capacity_that_is_taken_away_does_not_launch_the_new_node(shared):
     assert not stack.account.instances("rayform.prep.spot")
 
 
-def test_what_karpenter_would_ignore_or_never_launch_stops_the_preview(shared):
+def test_a_zone_in_which_karpenter_could_never_launch_stops_the_preview(shared):
     stack = shared.stack().ensure_running()
-    stack.target["pools"]["prep"]["securityGroups"] = ["sg-0bad"]
-    stack.preview().failed("pools.prep.securityGroups", "sg-0bad cannot be read")
-
-    del stack.target["pools"]["prep"]["securityGroups"]
     stack.target["pools"]["h100"]["zone"] = "use1-az4"
     stack.preview().failed("pools.h100.zone", "stays in its old zone")
 

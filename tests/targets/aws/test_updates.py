@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.aws_rig import empty_api
 from tests.aws_rig.account import Account
 from tests.targets.aws import company, stand_in
 
@@ -13,7 +14,7 @@ COLLEAGUE = "arn:aws:iam::111122223333:role/colleague"
 class Stack:
     def __init__(self, new_project, folder, cli="oldest"):
         self.account = Account(stand_in.install(folder, "aws", "kubernetes", "pulumi-python"))
-        self.project = new_project(cli, [folder], destroy=False)
+        self.project = new_project(cli, [folder], destroy=False, env=empty_api.env())
         # The stand-ins must come before the CLI's folder, which has the real host for dynamic providers.
         self.project.env["PATH"] = f"{folder}:{self.project.env['PATH']}"
         self.target = {"kind": "aws", "region": "us-east-1", "eks": {"allow": ["10.0.0.0/8"]}}
@@ -162,6 +163,9 @@ def test_a_companys_own_roles_keys_amis_and_storage_go_through_up_edits_and_dest
     target["pools"]["arm"]["ami"] = "ami-0a"
     configured().pulumi("preview").failed("ami-0a is for x86_64, and a m7g.large is arm64")
     del target["pools"]["arm"]["ami"]
+    target["pools"]["l40s"]["securityGroups"] = "sg-0bad"  # Karpenter would launch nodes without it.
+    configured().pulumi("preview").failed("pools.l40s.securityGroups", "sg-0bad cannot be read")
+    del target["pools"]["l40s"]["securityGroups"]
     configured().up().ok()
     (disk,) = account.read().instances(groupName="rayform_system-az4-on-demand")[0]["template"][
         "blockDeviceMappings"
@@ -173,6 +177,9 @@ def test_a_companys_own_roles_keys_amis_and_storage_go_through_up_edits_and_dest
     target["iam"]["permissionsBoundary"] += "-2"
     target["filesystems"]["fast"] |= {"throughput": 1000, "prefix": "runs", "export": False}
     target["pools"]["h100"]["labels"] = {"team": "search"}
+    values["teams"]["ads"]["roles"] = target["eks"]["admins"].pop(0)
+    configured().pulumi("preview").failed("creates the EKS cluster, and so administers every team")
+    values["teams"]["ads"]["roles"] = target["eks"]["admins"].pop()
     configured().up().ok()
     (link,) = account.read().all("DataRepositoryAssociation")
     assert (link["dataRepositoryPath"], account.stopped) == ("s3://lake/runs", [])

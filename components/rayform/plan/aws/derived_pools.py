@@ -1,6 +1,7 @@
 """The pools that rayform adds: for groups that name none, for the controllers, and for its own servers."""
 
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from typing import cast
 
@@ -12,6 +13,7 @@ from rayform.plan.aws.pools import SERVERS, SYSTEM, PoolPlan, Region, plan_pool
 from rayform.plan.kubernetes import fault_tolerance, prometheus
 from rayform.plan.kubernetes.pod_size import AUTOSCALER_SIZE, NOTHING, RELAY_SIZE, SHIPPER_SIZE, Size
 from rayform.plan.kubernetes.scale import Scale
+from rayform.plan.teams.share import HEAD_CPU, HEAD_MEMORY, TEAMS_POOL
 from rayform.spec import aws
 from rayform.spec.values import GI, MI
 
@@ -21,6 +23,8 @@ _SIZES = ("large", "xlarge", "2xlarge", "4xlarge", "8xlarge", "12xlarge", "16xla
 # What CoreDNS, the operator and the other controllers request of one node, while the stack is small.
 _CONTROLLERS = Size(0.3, GI)
 _SYSTEM_DISK = 30 * GI
+# A node holds one such head, and a quota admits more of them if they have no sidecars.
+_NODES_A_HEAD = 1.2
 Tags = Mapping[str, str]
 
 
@@ -94,6 +98,15 @@ def system_pool(
     return plan_pool(SYSTEM, ("target", "eks"), pool, region, zones, tags)
 
 
+def teams_pool(heads: int, region: Region, zones: Sequence[str], tags: Tags) -> PoolPlan | None:
+    """Nodes for the teams' heads and their other pods without a pool. They start only when needed."""
+    if not (name := smallest_type(region, zones, Size(HEAD_CPU, HEAD_MEMORY))):
+        return None
+    nodes = spec.Replicas(min=0, max=math.ceil(_NODES_A_HEAD * heads))
+    pool = aws.AwsPool(instance_type=(name,), nodes=nodes, zone=tuple(zones))
+    return plan_pool(TEAMS_POOL, ("teams",), pool, region, zones, tags)
+
+
 def _requests(deployment: Json) -> Size:
     """A pod needs the sum of its containers, or its largest init container if that is more."""
     pod = deployment["spec"]["template"]["spec"]
@@ -106,7 +119,7 @@ def _requests(deployment: Json) -> Size:
 def servers_beyond(plan: Plan, system: PoolPlan, scale: Scale) -> Size | None:
     """Returns the node size for Prometheus, Grafana and every Valkey, or None if the system nodes
     hold them."""
-    objects = prometheus.servers(plan, "") if plan.all_clusters else []
+    objects = prometheus.servers(plan, "")
     objects += [item for cluster in plan.all_clusters for item in fault_tolerance.valkey(cluster, "")]
     pods = [_requests(item) for item in objects if item["kind"] == "Deployment"]
     cpu, mib = scale.system_node

@@ -14,6 +14,7 @@ from rayform.plan.aws.machines import POD_HUGE_PAGES, Machine, ami_type, ephemer
 from rayform.plan.aws.network import NO_CONTROL_PLANE
 from rayform.plan.capacity import EFA_ENV, EFA_RESOURCE, NodeCapacity
 from rayform.plan.kubernetes.patches import GPU_RESOURCES
+from rayform.plan.teams.share import TEAMS_POOL
 from rayform.spec import aws
 from rayform.spec.group import Placement, Toleration
 from rayform.spec.values import GI, MI
@@ -22,8 +23,8 @@ from rayform.text import digest
 POOL_LABEL = "rayform.io/pool"
 SYSTEM = "rayform.system"
 SERVERS = "rayform.servers"
-# These pools have no taint, and run the controllers, Prometheus, Grafana and Valkey.
-SHARED_POOLS = (SYSTEM, SERVERS)
+# These pools have no taint, and run the controllers, Prometheus, Grafana, Valkey and the teams' heads.
+SHARED_POOLS = (SYSTEM, SERVERS, TEAMS_POOL)
 ZONE_LABEL = "topology.k8s.aws/zone-id"
 GPU_RESOURCE = GPU_RESOURCES["nvidia"]
 OWN_AMI = "CUSTOM"

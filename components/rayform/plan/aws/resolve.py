@@ -76,6 +76,8 @@ def resolve_aws(
     )
     clusters = [planner.cluster(at, cluster) for at, cluster in cluster_specs(planner.stack)]
     plan, region, control = assemble(planner.stack, clusters, {}), planner.region, planner.control
+    if heads := sum(team.heads for team in stack.teams.values()):
+        planner.add(derived.teams_pool(heads, region, control, target.tags))
 
     scale = Scale.of(clusters, sum(pool.spec.nodes.max for pool in planner.pools.values()))
     servers = None

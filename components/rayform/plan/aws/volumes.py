@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from rayform.findings import Path
 from rayform.nested import Json, dig
-from rayform.plan import ClusterPlan
+from rayform.plan import ClusterPlan, Plan
 from rayform.plan.kubernetes import manifests
 from rayform.spec import aws
 
@@ -53,6 +53,12 @@ def new_claims(cluster: ClusterPlan) -> Iterator[NewClaim]:
 def needs_ebs(cluster: ClusterPlan, target: aws.AwsTarget) -> bool:
     """Whether rayform must install the EBS driver. An existing EKS cluster brings its own storage."""
     return not target.eks.existing and any(claim.is_on_ebs for claim in new_claims(cluster))
+
+
+def has_ebs(plan: Plan, target: aws.AwsTarget) -> bool:
+    """A platform cannot know whether its teams make claims, so it always has the driver."""
+    for_teams = bool(plan.teams) and not target.eks.existing
+    return for_teams or any(needs_ebs(cluster, target) for cluster in plan.all_clusters)
 
 
 def storage_class(key: str | None = None) -> Json:

@@ -21,6 +21,7 @@ from rayform.plan.kubernetes.patches import GPU_RESOURCES, NEURON_RESOURCE
 from rayform.plan.kubernetes.volumes import storage
 from rayform.plan.merge import merge
 from rayform.plan.model import ClusterPlan, GroupPlan
+from rayform.plan.teams.share import quota_toleration
 from rayform.spec.values import quantity
 
 SECRETS_ANNOTATION = "rayform.io/secrets"
@@ -83,6 +84,11 @@ def pod_template(cluster: ClusterPlan, group: GroupPlan) -> Json:
     template = merge(template, {"spec": shipper.sidecar(cluster, group)})
     template = merge(template, {} if group.is_head else host_network.completion(group.patch))
     template = merge(merge(template, group.pod_additions), group.spec.pod_template)
+    if queueing := cluster.queueing:
+        # This comes last, because a `podTemplate` replaces the whole list.
+        listed = [*maps_in(dig(template, "spec", "tolerations")), quota_toleration(group.spec.pool)]
+        labels = {} if queueing.as_whole else queueing.labels
+        template = merge(template, {"metadata": {"labels": labels}, "spec": {"tolerations": listed}})
     return _requiring(template, group.capacity.required_labels if group.capacity else {})
 
 

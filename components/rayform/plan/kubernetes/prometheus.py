@@ -17,7 +17,7 @@ _RAY_PODS = {"podSelector": {"matchExpressions": [{"key": CLUSTER_LABEL, "operat
 
 
 def servers(plan: Plan, namespace: str) -> list[Json]:
-    if not (wanted := plan.monitoring):
+    if not (plan.all_clusters and (wanted := plan.monitoring)):
         return []
     return [
         *(_prometheus(wanted.prometheus, plan, namespace) if wanted.prometheus else []),

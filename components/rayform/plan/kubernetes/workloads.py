@@ -18,13 +18,13 @@ from rayform.plan.kubernetes.manifests import REVISION_ANNOTATION, with_override
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, literal, manifest
 from rayform.plan.merge import merge
 from rayform.plan.model import JobPlan, ServicePlan
+from rayform.plan.teams.share import QUEUE_LABEL, quota_toleration
 from rayform.text import digest, script, source_of_probe, to_yaml
 
 CODE = "/rayform/code"
 # This annotation is on the head's template. KubeRay starts a new cluster when it changes, and so for every
 # new version.
 RELEASE_ANNOTATION = "rayform.io/release"
-QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _CODE_MOUNT = {"name": "rayform-code", "mountPath": CODE}
 
 
@@ -149,11 +149,14 @@ def ray_job(job: JobPlan, namespace: str) -> Json:
             shutdownAfterJobFinishes=True,
             backoffLimit=wanted.retries or None,
             activeDeadlineSeconds=wanted.deadline and math.ceil(wanted.deadline),
+            preRunningDeadlineSeconds=job.cluster.queueing and job.cluster.queueing.start_seconds,
             rayClusterSpec=base["spec"],
         )
     else:
         body["clusterSelector"] = {"ray.io/cluster": job.cluster.name}
-    marks = {"labels": compact(**{QUEUE_LABEL: wanted.queue})}
+    queueing = job.cluster.queueing
+    marks = {"labels": queueing.labels if queueing and queueing.as_whole else {}}
+    marks["labels"] |= compact(**{QUEUE_LABEL: wanted.queue})
     marks["annotations"] = {REVISION_ANNOTATION: jobs.revision(job)}
     base = merge(base, {"metadata": marks})
     draft = with_overrides(base | {"spec": body}, wanted.overrides)
@@ -216,7 +219,7 @@ def _submitter(job: JobPlan, ray_job: Json) -> Json:
         containers=[container],
         volumes=[_code_volume(job_code(job, ""))],
         affinity={"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}},
-        tolerations=pods.tolerations(head),
+        tolerations=pods.tolerations(head) + ([quota_toleration(None)] if job.cluster.queueing else []),
         imagePullSecrets=[{"name": name} for name in job.cluster.spec.pull_secrets],
     )
     user = job.cluster.spec.run_as_user or later_defaults.identity(job.cluster, head).get("runAsUser")

@@ -7,6 +7,7 @@ from rayform import spec
 from rayform.findings import Finding, suggest
 from rayform.plan import Plan, joining
 from rayform.plan.rules import cluster, gate, logs, pool, profile, ray, unsupported, workload
+from rayform.plan.teams import rules as teams
 from rayform.spec.accept import Rule
 
 
@@ -26,6 +27,7 @@ def findings(
         *unsupported.findings(stack, keys),
         *unsupported.secret_keys(plan),
         *logs.findings(plan),
+        *teams.findings(plan),
         *of_target,
     ]
     return plan.unaccepted(found)

@@ -23,6 +23,10 @@ class Unsupported(NamedTuple):
 PEERING = Unsupported(
     "cluster.join.peering", "Only VPCs can be peered.", "Remove it, and bring your own link."
 )
+TEAMS = Unsupported(
+    "stack.teams", "Only a stack with its own pools on Kubernetes or AWS can have teams.", "Remove it."
+)
+PRIORITY = Unsupported("job.priority", "Only the jobs in a team's stack have a priority.")
 INTERPRETER = Unsupported("cluster.python", "A pod runs the Python of its image.")
 TLS = Unsupported(
     "cluster.tls", "rayform issues no certificates for these machines' addresses.", "Remove it."

@@ -28,6 +28,23 @@ def caller(parent: pulumi.Resource) -> str:
     return re.sub(r"^arn:aws:sts::(\d+):assumed-role/([^/]+)/.*", rf"{_IAM}\1:role/\2", arn)
 
 
+def entry(
+    name: str, cluster_name: pulumi.Input[str], arn: str, parent: pulumi.Resource, groups: Sequence[str] = ()
+) -> aws.eks.AccessEntry:
+    """EKS takes one entry for a role, so it is the same resource for an administrator and for a team."""
+    return aws.eks.AccessEntry(
+        f"{name}.{arn.removeprefix(_IAM)}",
+        cluster_name=cluster_name,
+        principal_arn=arn,
+        kubernetes_groups=groups or None,
+        opts=ResourceOptions(parent=parent),
+    )
+
+
+def is_creator(arn: str, creator: pulumi.Input[str] | None) -> bool:
+    return bool(_without_path(arn) == known(creator))
+
+
 def admit(
     name: str,
     cluster: aws.eks.Cluster,
@@ -39,14 +56,13 @@ def admit(
     child = ResourceOptions(parent=parent)
     granted: list[pulumi.Resource] = []
     for arn in admins:
-        if _without_path(arn) == known(creator):
+        if is_creator(arn, creator):
             continue
         own = f"{name}.{arn.removeprefix(_IAM)}"
-        entry = aws.eks.AccessEntry(own, cluster_name=cluster.name, principal_arn=arn, opts=child)
         association = aws.eks.AccessPolicyAssociation(
             own,
             cluster_name=cluster.name,
-            principal_arn=entry.principal_arn,
+            principal_arn=entry(name, cluster.name, arn, parent).principal_arn,
             policy_arn=_ADMIN,
             access_scope={"type": "cluster"},
             opts=child,

@@ -32,6 +32,20 @@ _CNI = {
 }
 
 
+def _kubeconfig(endpoint: Input[str], authority: Input[str | None], words: list[Input[str]]) -> Output[str]:
+    login = {"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "aws", "args": words}
+    server = {"server": endpoint, "certificate-authority-data": authority}
+    kubeconfig = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "eks",
+        "clusters": [{"name": "eks", "cluster": server}],
+        "users": [{"name": "eks", "user": {"exec": login}}],
+        "contexts": [{"name": "eks", "context": {"cluster": "eks", "user": "eks"}}],
+    }
+    return Output.json_dumps(kubeconfig)
+
+
 class EksCluster(pulumi.ComponentResource):
     """An EKS cluster with its add-ons and system pool. With `existing`, it creates only a role for nodes.
 
@@ -45,6 +59,9 @@ class EksCluster(pulumi.ComponentResource):
     """What a `NodePool` needs in order to join."""
     kubeconfig: Output[str]
     """It holds no credential and does not expire: it has the AWS CLI make a token for each use."""
+    kubeconfig_without_profile: Output[str]
+    creator: Output[str] | None = None
+    """The ARN of whoever created the cluster, if rayform did."""
     api: list[pulumi.Resource]
     """What must exist for the Kubernetes API to answer everyone who is let in."""
     system: list[pulumi.Resource]
@@ -114,18 +131,10 @@ class EksCluster(pulumi.ComponentResource):
 
         words: list[Input[str]] = ["eks", "get-token", "--region", region]
         words += ["--cluster-name", self.cluster.name, "--output", "json"]
-        words += ["--profile", profile] if profile else []
-        login = {"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "aws", "args": words}
-        server = {"server": endpoint, "certificate-authority-data": authority}
-        kubeconfig = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": "eks",
-            "clusters": [{"name": "eks", "cluster": server}],
-            "users": [{"name": "eks", "user": {"exec": login}}],
-            "contexts": [{"name": "eks", "context": {"cluster": "eks", "user": "eks"}}],
-        }
-        self.kubeconfig = Output.json_dumps(kubeconfig)
+        self.kubeconfig_without_profile = _kubeconfig(endpoint, authority, words)
+        self.kubeconfig = _kubeconfig(
+            endpoint, authority, words + (["--profile", profile] if profile else [])
+        )
         self.register_outputs({"name": self.cluster.name, "kubeconfig": self.kubeconfig})
 
     def add_system_pool(self, plan: PoolPlan, **options: Any) -> None:
@@ -191,8 +200,8 @@ class EksCluster(pulumi.ComponentResource):
             ),
             opts=ResourceOptions(parent=self, depends_on=role.grants),
         )
-        creator = Output.from_input(description).apply(lambda text: str(text).rpartition(" ")[2])
-        self.api += [cluster, *admit(name, cluster, eks.admins, creator, self)]
+        self.creator = Output.from_input(description).apply(lambda text: str(text).rpartition(" ")[2])
+        self.api += [cluster, *admit(name, cluster, eks.admins, self.creator, self)]
         return cluster
 
     def _endpoint_group(self, subnet: Input[str], ranges: list[str]) -> Output[str]:

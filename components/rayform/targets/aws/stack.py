@@ -22,9 +22,11 @@ from rayform.plan.aws.resolve import AwsPlan, resolve_aws
 from rayform.plan.aws.storage import has_role
 from rayform.plan.joining import with_remote_head
 from rayform.plan.kubernetes.manifests import claims_of
+from rayform.plan.teams.platform import quota_pools
+from rayform.plan.teams.share import TEAMS_POOL
 from rayform.spec.aws_iam import Identity
 from rayform.stackfile.code import with_code
-from rayform.targets.aws import controllers, storage
+from rayform.targets.aws import controllers, storage, teams
 from rayform.targets.aws.claims import claims, refuse_other_sources
 from rayform.targets.aws.eks import EksCluster
 from rayform.targets.aws.foundation import foundation
@@ -40,6 +42,7 @@ from rayform.targets.kubernetes.base import access_to
 from rayform.targets.kubernetes.node_pools import check_node_pools
 from rayform.targets.kubernetes.objects import declare
 from rayform.targets.kubernetes.stack import KubernetesStack
+from rayform.targets.kubernetes.teams.component import check_teams, has_another_kueue
 
 
 def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Deployment:
@@ -86,11 +89,13 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
         iam=target.iam,
         opts=child,
     )
+    of_team = teams.identities(name, plan, eks, scope)
     deployed = deployed_groups(eks.cluster.name, scope)
     refuse_other_sources(target, eks)
     check_node_pools(plan, eks.kubeconfig, None, plan.karpenter_pools)
     on_ebs = {cluster.name for cluster in plan.all_clusters if volumes.needs_ebs(cluster, target)}
-    if on_ebs:
+    check_teams(plan, eks.kubeconfig, None)
+    if has_ebs := volumes.has_ebs(plan, target):
         controllers.refuse_other_key(target.machines.disk_key, eks)
     plan = _as_deployed(plan, deployed, root)
     nodes = Pools(name, plan, deployed, network, eks, scope)
@@ -101,7 +106,7 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
     nodes.add_karpenters(kubernetes)
     pools = nodes.made
     releases = controllers.releases(name, plan, eks, kubernetes, scope)
-    ebs = controllers.ebs(name, plan, eks, kubernetes, scope) if on_ebs else []
+    ebs = controllers.ebs(name, plan, eks, kubernetes, scope) if has_ebs else []
     filesystems = claims(name, target, sources, network, eks, kubernetes, scope)
 
     side = side_of(plan, network, eks.cluster.security_group_id)
@@ -156,7 +161,16 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
     deployment = kubernetes.deployment(plan, needs_of, pods_need=pods_need, nodes_boot=True)
     for key, made in (deployment.clusters | deployment.services).items():
         made.revision = Output.concat(made.revision, " ", changes[key].run)
-    return replace(deployment, kubeconfig=eks.kubeconfig, network=side)
+    if plan.teams:
+        used = [key for key in (TEAMS_POOL, *quota_pools(plan)) if key in pools]
+        shared = [*(pools[key] for key in used), *addons, *releases.values(), *ebs]
+        if (wanted := nodes.wanted_claims(used)) is not None:
+            shared.append(teams.node_change(name, plan, eks, wanted, [*shared], scope))
+        has_kueue = controllers.is_there(eks, "a Kueue", has_another_kueue)
+        made_teams = kubernetes.teams(plan, has_kueue, [eks], lambda team: [*shared, *of_team[team]])
+        deployment = replace(deployment, others=(*deployment.others, made_teams))
+    for_teams = eks.kubeconfig_without_profile
+    return replace(deployment, kubeconfig=eks.kubeconfig, teams_kubeconfig=for_teams, network=side)
 
 
 def _role_of_pods(name: str, target: spec.AwsTarget, cluster: str, scope: Resource) -> Role:

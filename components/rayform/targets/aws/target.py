@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 from pydantic import ValidationError
 
 from rayform import spec
+from rayform.catalog import versions
 from rayform.catalog.instances import Catalog, CatalogFile, shipped
 from rayform.findings import Finding, InvalidStack, RayformError
 from rayform.plan import Plan
@@ -19,13 +20,14 @@ from rayform.plan.aws.charts import OPERATOR_IMAGE
 from rayform.plan.aws.cost import cost as aws_cost
 from rayform.plan.aws.cost import running_prices
 from rayform.plan.aws.karpenter import objects as karpenter
-from rayform.plan.aws.pools import POOL_LABEL
+from rayform.plan.aws.pools import POOL_LABEL, SYSTEM
 from rayform.plan.aws.resolve import AwsPlan, resolve_aws
 from rayform.plan.aws.rules import stack as rules
 from rayform.plan.aws.sizing import fit
 from rayform.plan.aws.storage import has_role
 from rayform.plan.cost import Cost
-from rayform.plan.rules.unsupported import INTERPRETER, Unsupported
+from rayform.plan.merge import merge
+from rayform.plan.rules.unsupported import INTERPRETER, PRIORITY, Unsupported
 from rayform.targets.kubernetes import target as kubernetes
 from rayform.targets.kubernetes.target import access, expectation, pending, revisions, runs, write_node_log
 
@@ -65,12 +67,18 @@ def on_kubernetes(plan: Plan) -> Plan:
     if target.mirror and not operator.image:
         image = f"{target.mirror}/{OPERATOR_IMAGE}:v{operator.version}"
         operator = operator.model_copy(update={"image": image})
-    half = spec.KubernetesTarget(kind="kubernetes", namespace=target.namespace, operator=operator)
+    on_system = {} if target.eks.existing else {"nodeSelector": {POOL_LABEL: SYSTEM}}
+    mirrored = {"image": {"repository": f"{target.mirror}/{versions.KUEUE_IMAGE}"}} if target.mirror else {}
+    values = merge({"controllerManager": on_system | {"manager": mirrored}}, target.kueue.values)
+    kueue = target.kueue.model_copy(update={"values": values})
+    half = spec.KubernetesTarget(
+        kind="kubernetes", namespace=target.namespace, operator=operator, kueue=kueue
+    )
     return replace(plan, target=half)
 
 
 def unsupported(plan: Plan) -> list[Unsupported]:
-    return [INTERPRETER]
+    return [INTERPRETER, PRIORITY]
 
 
 def findings(plan: Plan) -> Iterator[Finding]:
@@ -101,11 +109,7 @@ def render(plan: Plan) -> list[dict[str, Any]]:
             name, target, objects.given_source(name, target) or {"volumeHandle": _LATER}
         )
     ]
-    ebs = (
-        [volumes.storage_class(target.machines.disk_key)]
-        if any(volumes.needs_ebs(c, target) for c in plan.all_clusters)
-        else []
-    )
+    ebs = [volumes.storage_class(target.machines.disk_key)] if volumes.has_ebs(plan, target) else []
     return [namespace, *_karpenters(cast(AwsPlan, plan)), *ebs, *accounts, *storage, *clusters]
 
 

@@ -55,6 +55,8 @@ class Deployment:
     """What else the gate must wait for."""
     kubeconfig: pulumi.Output[str] | None = None
     """The kubeconfig of the Kubernetes cluster, if the stack itself made one."""
+    teams_kubeconfig: pulumi.Output[str] | None = None
+    """The same, for people with credentials of their own."""
     network: dict[str, Any] | None = None
     """What another stack needs in order to peer with this one."""
     plan: Plan | None = None

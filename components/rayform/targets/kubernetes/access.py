@@ -17,7 +17,7 @@ from rayform.plan.kubernetes.objects import CLUSTER_LABEL
 from rayform.plan.kubernetes.workloads import serve_service_name
 from rayform.polling import poll, without_repeats
 from rayform.targets.kubernetes.adoption import token_of
-from rayform.targets.kubernetes.api import Api
+from rayform.targets.kubernetes.api import Api, Refused
 from rayform.targets.kubernetes.diagnosis import Diagnosis, is_head, is_leaving
 from rayform.targets.kubernetes.machines import machines
 from rayform.targets.kubernetes.readiness import only_await_kubelets
@@ -133,7 +133,16 @@ class KubernetesAccess(BaseModel, defer_build=True):
         wanted = {name: group.zones for name, group in expectation.groups.items() if group.zones}
         if not wanted:
             return
-        nodes = {node["metadata"]["name"]: node["metadata"] for node in self.api.items("/api/v1/nodes")}
+        expected = listed([f"{name} in {' or '.join(zones)}" for name, zones in wanted.items()])
+        try:
+            nodes = {node["metadata"]["name"]: node["metadata"] for node in self.api.items("/api/v1/nodes")}
+        except Refused as error:
+            if error.status != 403:
+                raise
+            yield Check(
+                name="zones", outcome="skipped", expected=expected, seen="this user may not list nodes"
+            )
+            return
 
         def zone_of(group: str, pod: Json) -> str:
             label = expectation.groups[group].zone_label
@@ -151,7 +160,7 @@ class KubernetesAccess(BaseModel, defer_build=True):
         yield Check(
             name="zones",
             outcome="fail" if strays else "pass",
-            expected=listed([f"{name} in {' or '.join(zones)}" for name, zones in wanted.items()]),
+            expected=expected,
             seen=listed(strays or [f"{name} in {zone}" for name, zone in sorted(found)]),
             fix="Check which zone the pool's subnet is in." if strays else "",
         )

@@ -131,6 +131,9 @@ class Api:
     def items(self, path: str, **query: object) -> list[Json]:
         return cast(list[Json], self.read(path, **query)["items"])
 
+    def create(self, path: str, item: Json, **query: Any) -> Json:
+        return cast(Json, json.loads(self.call("POST", path, item, **query)))
+
     def patch(self, kind: str, name: str, changes: Json) -> None:
         """Sends a merge patch. Strict validation refuses an unknown field, which would else be dropped."""
         options = {"fieldManager": "rayform", "fieldValidation": "Strict"}

@@ -12,6 +12,7 @@ from rayform.targets.kubernetes import waiting_workers
 from rayform.targets.kubernetes.api import Api, Refused, event_time
 from rayform.targets.kubernetes.node_supply import NodeSupply
 from rayform.targets.kubernetes.problem import Problem, condition
+from rayform.targets.kubernetes.teams import queues
 
 # Some symptoms can pass by themselves. These are the seconds that each must last to count as a failure.
 PULL_GRACE = 45
@@ -22,6 +23,8 @@ CONFIG_GRACE = 20
 VOLUME_GRACE = 75
 OPERATOR_GRACE = 45
 UNREADY_GRACE = 45
+# Quota comes free when the pods that an update has replaced have stopped.
+QUOTA_GRACE = 90
 # A worker beside a ready head is examined after this long, and again at this interval.
 JOIN_SECONDS = 15
 # DNS may remember for 30 s that the head's name did not exist.
@@ -86,6 +89,8 @@ class Diagnosis:
         problems = [*self._containers(group, pod)]
         if head_is_ready and waiting_workers.is_waiting(pod):
             problems += self._waiting_for_head(pod)
+        elif queues.is_held_back(pod):
+            problems += () if room_is_coming else self._without_quota(pod)
         elif condition(pod, "PodScheduled").get("status") == "False":
             problems += self._unscheduled(pod, room_is_coming or group in self._late_groups)
         elif not problems and condition(pod, "PodReadyToStartContainers").get("status") != "True":
@@ -203,6 +208,11 @@ class Diagnosis:
             fix = "Ray's agents may need more CPU time to start. Raise the group's `cpu`, or try again."
         how = f"exit code {ended['exitCode']}, {ended.get('reason', 'Error')}"
         yield Problem(f"container {container['name']} keeps exiting ({how})\n{log}".strip(), fix)
+
+    def _without_quota(self, pod: Json) -> Iterator[Problem]:
+        wait = queues.waits(self._api, self._api.namespace).get(pod["metadata"]["uid"])
+        if wait and not wait.is_about_to_end:
+            yield Problem(wait.reason, queues.FIX, CONFIG_GRACE if wait.is_for_good else QUOTA_GRACE)
 
     def _unscheduled(self, pod: Json, room_is_coming: bool) -> Iterator[Problem]:
         scheduled = condition(pod, "PodScheduled")

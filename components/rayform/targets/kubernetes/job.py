@@ -10,12 +10,14 @@ from rayform import spec
 from rayform.dynamic import Step, encode
 from rayform.findings import RayformError
 from rayform.inputs.arguments import deferred_arguments
-from rayform.inputs.deferred import DeferredPlan
+from rayform.inputs.deferred import DeferredPlan, known
 from rayform.inputs.validation import Block
+from rayform.nested import Json, dig
 from rayform.plan import JobPlan
 from rayform.plan.job import revision
 from rayform.plan.kubernetes import monitoring, workloads
 from rayform.plan.kubernetes.manifests import REVISION_ANNOTATION
+from rayform.plan.teams.share import QUEUE_LABEL
 from rayform.targets.common.changes import is_mocked
 from rayform.targets.common.deployed import DeployedJob
 from rayform.targets.kubernetes import base, objects
@@ -108,10 +110,11 @@ class RayJob(DeployedJob):
             # KubeRay ignores every edit to a RayJob, so a changed one is replaced.
             replace_on_changes=None if job.spec.schedule else [_REVISION_PATH],
             delete_before_replace=True,
+            ignore_changes=["spec"] if _is_admitted(job, access) else None,
         )
         manifest = deferred(lambda real: workloads.ray_job(real, where))
         ray_job = base.ray_object(name, manifest, plan, access, own)
-        is_queued = workloads.QUEUE_LABEL in manifest["metadata"]["labels"]
+        is_queued = QUEUE_LABEL in manifest["metadata"]["labels"]
         props = {
             "access": access.apply(encode),
             "name": job.name,
@@ -126,6 +129,22 @@ class RayJob(DeployedJob):
         self.status = Output.unsecret(_Run(RunProvider(), name, props, after).status)
         where_runs = {"kind": "kubernetes", "name": job.name, "scheduled": bool(job.spec.schedule)}
         self.record(job.name, where_runs | {"access": access})
+
+
+def _is_admitted(job: JobPlan, access: Output[Json]) -> bool:
+    """Whether Kueue has admitted this very job, and so would restart it if its spec changed."""
+    if not (job.cluster.queueing and job.cluster.queueing.as_whole) or is_mocked():
+        return False
+    try:
+        live = (stored := known(access)) and KubernetesAccess.model_validate(stored).api.get(
+            "rayjobs", job.name
+        )
+    except RayformError as error:
+        raise pulumi.RunError(
+            f"rayform cannot tell whether this update would restart a job. {error}"
+        ) from None
+    is_same = dig(live, "metadata", "annotations", REVISION_ANNOTATION) == revision(job)
+    return is_same and not dig(live, "spec", "suspend")
 
 
 def _admitted(

@@ -7,9 +7,12 @@ from rayform.nested import Json
 from rayform.plan.kubernetes.manifests import group_name
 from rayform.targets.kubernetes.diagnosis import is_leaving, is_ready
 from rayform.targets.kubernetes.problem import condition
+from rayform.targets.kubernetes.teams.queues import is_held_back
 
 
 def _reason(pod: Json) -> str:
+    if is_held_back(pod):
+        return "it waits for quota"
     if (scheduled := condition(pod, "PodScheduled")).get("status") == "False":
         return str(scheduled.get("message") or scheduled.get("reason")).partition(" preemption:")[0]
     status = pod["status"]

@@ -9,8 +9,9 @@ from rayform.dashboard import jobs
 from rayform.dashboard.client import AWAITS_RESOURCES
 from rayform.dynamic import Props, Provider, log
 from rayform.findings import RayformError, failure
-from rayform.nested import Json
-from rayform.plan.kubernetes.workloads import QUEUE_LABEL, schedule_of
+from rayform.nested import Json, dig
+from rayform.plan.kubernetes.workloads import schedule_of
+from rayform.plan.teams.share import QUEUE, QUEUE_LABEL
 from rayform.polling import poll, without_repeats
 from rayform.targets.common.runs import PENDING_FIX
 from rayform.targets.kubernetes.access import KubernetesAccess
@@ -18,6 +19,7 @@ from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.diagnosis import is_ready
 from rayform.targets.kubernetes.operator_checks import deactivate_workloads, require_operator
 from rayform.targets.kubernetes.problem import Problem
+from rayform.targets.kubernetes.teams import queues
 from rayform.targets.kubernetes.watch import POLL_SECONDS, snapshot_of
 
 # This annotation marks a RayJob whose failure has failed an update. The next update runs it again.
@@ -70,6 +72,16 @@ class ScheduleProvider(Provider):
             status = {"lastScheduleTime": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())}
             api.patch("raycronjobs", f"{props['name']}/status", {"status": status})
         return {}
+
+
+def quota_wait(api: Api, job: Json) -> queues.Wait | None:
+    """Why a team's job waits with a cluster of its own: as a whole, or for one of its pods."""
+    waiting = [job] if dig(job, "metadata", "labels", QUEUE_LABEL) == QUEUE else []
+    head = dig(job, "spec", "rayClusterSpec", "headGroupSpec", "template", "metadata", "labels", QUEUE_LABEL)
+    if head == QUEUE and (cluster := dig(job, "status", "rayClusterName")):
+        waiting += filter(queues.is_held_back, api.pods(cluster))
+    waits = queues.waits(api, api.namespace) if waiting else {}
+    return next(filter(None, (waits.get(each["metadata"]["uid"]) for each in waiting)), None)
 
 
 def _stop_if_pending(access: KubernetesAccess, job: Json) -> None:
@@ -133,6 +145,12 @@ class _Run:
             return "succeeded"
         if stage in ("Complete", "Failed", "ValidationFailed"):
             self._fail(Problem(self._ending(job), "Correct the job. The next `pulumi up` runs it again."))
+        if not status.get("jobStatus") and (wait := quota_wait(self._api, job)):
+            if wait.is_for_good:
+                self._fail(Problem(wait.reason, queues.FIX))
+            return "starting" if wait.is_about_to_end else "queued"
+        if stage == "Suspended" and job["metadata"]["labels"].get(QUEUE_LABEL) == QUEUE:
+            return "starting"  # Kueue has yet to make its Workload, or has just admitted it.
         if stage in ("Suspended", "Waiting"):  # It waits for Kueue, or in InteractiveMode for a user.
             return "queued"
         if not status.get("jobStatus") and (problem := self._obstacle(job)):

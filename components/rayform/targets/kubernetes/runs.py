@@ -13,7 +13,7 @@ from rayform.polling import poll
 from rayform.targets.common.runs import Run, RunStatus, Write, status_of
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.logs import pod_log, shipped
-from rayform.targets.kubernetes.run import REPORTED
+from rayform.targets.kubernetes.run import REPORTED, quota_wait
 
 
 def _status(job: Json) -> RunStatus:
@@ -44,18 +44,21 @@ class KubernetesRuns:
     def runs(self) -> list[Run]:
         jobs = self._ray_jobs()
         self.access.api.hide_secrets([job["spec"] for job in jobs[-1:]])
-        return [
-            Run(
-                id=job["metadata"]["name"],
-                status=(status := _status(job)),
-                started=_seconds(job["metadata"]["creationTimestamp"]),
-                ended=_seconds(job.get("status", {}).get("endTime")),
-                message=mask(job.get("status", {}).get("message", "")).partition(", last available logs")[0]
-                if status == "failed"
-                else "",
-            )
-            for job in jobs
-        ]
+        return list(map(self._run, jobs))
+
+    def _run(self, job: Json) -> Run:
+        status, message = _status(job), ""
+        if status == "failed":
+            message = mask(job.get("status", {}).get("message", "")).partition(", last available logs")[0]
+        elif status in ("queued", "starting") and (wait := quota_wait(self.access.api, job)):
+            status, message = "failed" if wait.is_deactivated else "queued", wait.reason
+        return Run(
+            id=job["metadata"]["name"],
+            status=status,
+            started=_seconds(job["metadata"]["creationTimestamp"]),
+            ended=_seconds(job.get("status", {}).get("endTime")),
+            message=message,
+        )
 
     def trouble(self) -> str | None:
         is_gone = self.scheduled and not self.access.api.get("raycronjobs", self.job.name)

@@ -10,16 +10,19 @@ import pulumi_kubernetes
 from pydantic import SecretStr
 
 from rayform import spec
+from rayform.inputs.deferred import known
 from rayform.plan import ClusterPlan, JobPlan, Plan
 from rayform.plan.kubernetes import manifests, prometheus
+from rayform.targets.common.changes import is_mocked
 from rayform.targets.common.deployed import Deployment
 from rayform.targets.kubernetes import objects
-from rayform.targets.kubernetes.api import kubeconfig_location
+from rayform.targets.kubernetes.api import Api, kubeconfig_location
 from rayform.targets.kubernetes.cluster import RayCluster
 from rayform.targets.kubernetes.job import RayJob
 from rayform.targets.kubernetes.node_pools import check_node_pools
 from rayform.targets.kubernetes.operator import KubeRayOperator
 from rayform.targets.kubernetes.service import RayService
+from rayform.targets.kubernetes.teams.component import Teams, check_teams, has_another_kueue
 
 
 def declare_stack(
@@ -27,8 +30,16 @@ def declare_stack(
 ) -> Deployment:
     given = target.kubeconfig
     kubeconfig = pulumi.Output.secret(given.get_secret_value()) if isinstance(given, SecretStr) else given
-    check_node_pools(plan, kubeconfig or "", target.context)
-    return KubernetesStack(name, target, kubeconfig, root, parent).deployment(plan)
+    if not plan.share:
+        check_node_pools(plan, kubeconfig or "", target.context)
+    check_teams(plan, kubeconfig or "", target.context)
+    stack = KubernetesStack(name, target, kubeconfig, root, parent)
+    # The pods of a job that gives borrowed quota back may still be stopping when this stack's are admitted.
+    deployment = stack.deployment(plan, nodes_boot=bool(plan.share))
+    if not plan.teams:
+        return deployment
+    is_there = not is_mocked() and has_another_kueue(Api(known(kubeconfig), target.context, ""))
+    return replace(deployment, others=(*deployment.others, stack.teams(plan, is_there)))
 
 
 class KubernetesStack:
@@ -69,6 +80,25 @@ class KubernetesStack:
 
     def options(self, *needs: pulumi.Resource) -> pulumi.ResourceOptions:
         return pulumi.ResourceOptions(parent=self._parent, provider=self._provider, depends_on=needs)
+
+    def teams(
+        self,
+        plan: Plan,
+        has_kueue: bool,
+        pods_need: Sequence[pulumi.Resource] = (),
+        needs_of: Callable[[str], Sequence[pulumi.Resource]] = lambda team: (),
+    ) -> Teams:
+        kueue = self._target.kueue
+        return Teams(
+            self._name,
+            plan,
+            kueue.model_copy(update={"install": kueue.install and not has_kueue}),
+            {"kubeconfig": self._kubeconfig or None, "context": self._target.context},
+            # Kueue looks for KubeRay's CRDs when it starts.
+            kueue_needs=[*self._needs, *pods_need],
+            needs_of=needs_of,
+            opts=self.options(),
+        )
 
     def deployment(
         self,

@@ -14,8 +14,10 @@ from rayform.plan import ClusterPlan, JobPlan, Plan
 from rayform.plan.cost import Cost
 from rayform.plan.kubernetes import manifests, monitoring, prometheus, workloads
 from rayform.plan.kubernetes.rules import cluster as rules
-from rayform.plan.rules.unsupported import INTERPRETER, PEERING, Unsupported
+from rayform.plan.rules.unsupported import INTERPRETER, PEERING, PRIORITY, TEAMS, Unsupported
 from rayform.plan.sizing import Fit, Need
+from rayform.plan.teams import member
+from rayform.plan.teams.objects import every_object
 from rayform.targets.common.effects import DesiredState
 
 if TYPE_CHECKING:
@@ -33,7 +35,7 @@ def _target(plan: Plan) -> spec.KubernetesTarget:
 
 
 def unsupported(plan: Plan) -> list[Unsupported]:
-    return [INTERPRETER, PEERING]
+    return [INTERPRETER, PEERING, TEAMS if plan.share else PRIORITY]
 
 
 def findings(plan: Plan) -> Iterator[Finding]:
@@ -45,7 +47,7 @@ def resolve(stack: spec.Stack, root: Path) -> Plan:
 
 
 def cost(plan: Plan) -> Cost:
-    return Cost()
+    return member.cost(plan, plan.share) if plan.share else Cost()
 
 
 def render(plan: Plan) -> list[dict[str, Any]]:
@@ -65,7 +67,7 @@ def render(plan: Plan) -> list[dict[str, Any]]:
     for job in plan.jobs:
         objects += [*workloads.job_code(job, namespace), workloads.ray_job(job, namespace)]
         objects += monitoring.job_monitors(job, namespace)
-    return objects
+    return objects + every_object(plan)
 
 
 def expectation(cluster: ClusterPlan) -> Expectation:

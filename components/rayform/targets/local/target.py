@@ -10,7 +10,7 @@ from rayform import plan as planning
 from rayform import spec
 from rayform.plan import ClusterPlan, JobPlan, Plan, ServicePlan
 from rayform.plan.cost import Cost
-from rayform.plan.rules.unsupported import PEERING, POD_KEYS, TLS, Unsupported
+from rayform.plan.rules.unsupported import PEERING, POD_KEYS, PRIORITY, TEAMS, TLS, Unsupported
 from rayform.plan.sizing import Fit, Need
 from rayform.spec.target import LOOPBACK
 from rayform.targets.local.rules import findings
@@ -35,7 +35,7 @@ def resolve(stack: spec.Stack, root: Path) -> Plan:
 def unsupported(plan: Plan) -> list[Unsupported]:
     no_store = Unsupported("cluster.faultTolerance", "Nothing here restarts a head that has died.")
     is_on_loopback = cast(spec.LocalTarget, plan.target).address == LOOPBACK
-    return [POD_KEYS, PEERING, no_store, *([] if is_on_loopback else [TLS])]
+    return [POD_KEYS, PEERING, TEAMS, PRIORITY, no_store, *([] if is_on_loopback else [TLS])]
 
 
 def cost(plan: Plan) -> Cost:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 from rayform import plan as planning
 from rayform import spec
 from rayform.plan import ClusterPlan, JobPlan, Plan
-from rayform.plan.rules.unsupported import PEERING, POD_KEYS, TLS, Unsupported
+from rayform.plan.rules.unsupported import PEERING, POD_KEYS, PRIORITY, TEAMS, TLS, Unsupported
 from rayform.plan.sizing import Fit, Need
 from rayform.plan.slurm import batch
 from rayform.plan.slurm.rules import findings
@@ -38,6 +38,8 @@ def unsupported(plan: Plan) -> list[Unsupported]:
     return [
         POD_KEYS,
         PEERING,
+        TEAMS,
+        PRIORITY,
         TLS,
         no_store,
         Unsupported("job.schedule", "Nothing here keeps a schedule.", fix),

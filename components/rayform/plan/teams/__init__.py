@@ -1,0 +1,1 @@
+"""Teams that share a platform's pools through Kueue."""

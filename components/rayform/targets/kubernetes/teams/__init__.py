@@ -1,0 +1,1 @@
+"""A platform's teams on Kubernetes: their resources, and what Kueue says of their work."""

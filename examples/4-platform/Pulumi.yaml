@@ -1,0 +1,5 @@
+name: platform
+runtime:
+  name: python
+  options:
+    virtualenv: .venv

@@ -1,0 +1,5 @@
+name: search
+runtime:
+  name: python
+  options:
+    virtualenv: .venv
