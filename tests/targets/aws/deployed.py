@@ -59,9 +59,8 @@ class AwsStack(Stack):
 @contextlib.contextmanager
 def on_new_account(folder, tool, new_project, values, name="test"):
     """Yields the stack before its first `up`. Afterwards the account is thrown away with its contents."""
-    with_karpenter = any(
-        pool.get("provisioner") == "karpenter" for pool in values["target"].get("pools", {}).values()
-    )
+    pools = values.get("target", {}).get("pools", {}).values()
+    with_karpenter = any(pool.get("provisioner") == "karpenter" for pool in pools)
     upstream = ["karpenter"] * with_karpenter + ["kueue"] * ("teams" in values)
     with contextlib.ExitStack() as exits:
 

@@ -20,6 +20,14 @@ class Stack:
         self.target = {"kind": "aws", "region": "us-east-1", "eks": {"allow": ["10.0.0.0/8"]}}
         self.cluster = {"image": "registry.example.com/train:1", "workers": {"a": {"pool": "p"}}}
 
+    def someone_elses_cluster(self):
+        """Makes the EKS cluster `theirs`, and returns its VPC and subnets."""
+        vpc = self.account.create_cluster("theirs")["vpcConfig"]["vpcId"]
+        with self.account.edit() as cloud:
+            cloud.get("Cluster", "theirs")["endpoint"] = empty_api.env()["STAND_IN_ENDPOINT"]
+        subnets = self.account.read().all("Subnet")
+        return vpc, {item["availabilityZoneId"]: {"id": item["id"]} for item in subnets}
+
     def configure(self, pool=None, **target):
         self.target |= target | ({"pools": {"p": pool}} if pool else {})
         self.project.configure({"main": self.cluster}, self.target)
@@ -123,8 +131,7 @@ def test_the_creator_may_be_an_admin_whoever_deploys_and_a_private_range_is_admi
 
 def test_lustre_in_an_existing_vpc_admits_the_ranges_that_its_subnets_have(new_project, tmp_path):
     stack = Stack(new_project, tmp_path)
-    vpc = stack.account.create_cluster("theirs")["vpcConfig"]["vpcId"]
-    subnets = {item["availabilityZoneId"]: {"id": item["id"]} for item in stack.account.read().all("Subnet")}
+    vpc, subnets = stack.someone_elses_cluster()
 
     stack.up(
         {"instanceType": "m7i.large"},
@@ -200,8 +207,7 @@ def test_a_companys_own_roles_keys_amis_and_storage_go_through_up_edits_and_dest
 
 def test_stacks_that_share_a_node_role_and_a_cluster_do_not_take_each_others_nodes(new_project, tmp_path):
     stack = Stack(new_project, tmp_path)
-    vpc = stack.account.create_cluster("theirs")["vpcConfig"]["vpcId"]
-    subnets = {item["availabilityZoneId"]: {"id": item["id"]} for item in stack.account.read().all("Subnet")}
+    vpc, subnets = stack.someone_elses_cluster()
     stack.account.create("Ami", id="ami-0a", builtOn="AL2023_x86_64_STANDARD")
     stack.up(
         {"instanceType": "m7i.large", "ami": "ami-0a"},
@@ -219,8 +225,7 @@ def test_stacks_that_share_a_node_role_and_a_cluster_do_not_take_each_others_nod
 
 def test_moving_a_pool_to_karpenters_nodes_says_in_the_preview_which_nodes_stop(new_project, tmp_path):
     stack = Stack(new_project, tmp_path)
-    vpc = stack.account.create_cluster("theirs")["vpcConfig"]["vpcId"]
-    subnets = {item["availabilityZoneId"]: {"id": item["id"]} for item in stack.account.read().all("Subnet")}
+    vpc, subnets = stack.someone_elses_cluster()
     pool = {"instanceType": "m7i.large", "nodes": 3, "zone": min(subnets)}
     stack.up(pool, network={"existing": {"vpc": vpc, "subnets": subnets}}, eks={"existing": "theirs"}).ok()
     head = stack.account.instances("main")

@@ -53,7 +53,8 @@ class Tofu:
         source = next(prefix.glob("plugins/*/hashicorp/aws")).relative_to(prefix / "plugins")
         (folder / "provider.tf").write_text(
             f'terraform {{\n required_providers {{\n aws = {{ source = "{source}" }}\n }}\n}}\n'
-            'provider "aws" {\n region = "us-east-1"\n s3_use_path_style = true\n max_retries = 1\n}\n'
+            # moto can answer 500 when two requests are the first to one of its services.
+            'provider "aws" {\n region = "us-east-1"\n s3_use_path_style = true\n max_retries = 3\n}\n'
         )
         self("init").ok()
         (provider,) = self("providers", "schema", "-json").ok().json()["provider_schemas"].values()

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import json
+import logging
 import socket
 import threading
 from collections.abc import Iterator
@@ -26,6 +27,8 @@ def _unless_forwarding(failure: threading.ExceptHookArgs) -> None:
 
 
 _usual_hook, threading.excepthook = threading.excepthook, _unless_forwarding
+# A warning for each retry would bury the one error that says that the API server does not answer.
+logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
 
 
 class Refused(RayformError):
