@@ -229,6 +229,7 @@ def test_moving_a_pool_to_karpenters_nodes_says_in_the_preview_which_nodes_stop(
     pool = {"instanceType": "m7i.large", "nodes": 3, "zone": min(subnets)}
     stack.up(pool, network={"existing": {"vpc": vpc, "subnets": subnets}}, eks={"existing": "theirs"}).ok()
     head = stack.account.instances("main")
+    stack.cluster["accept"] = {"no-node-pool": "The API server of this test has no objects."}
 
     said = stack.configure(pool | {"provisioner": "karpenter", "existing": {}}).pulumi("preview").ok().output
 
