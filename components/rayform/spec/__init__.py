@@ -3,23 +3,34 @@
 Each field's docstring is that key's meaning in `rayform schema` and in docs/reference.md.
 """
 
-from rayform.spec.aws import AwsPool, AwsTarget, Eks, Network
-from rayform.spec.cluster import HEAD, Autoscaling, Cluster, FaultTolerance, Mount, NewClaim
-from rayform.spec.fleet import Join, Site
-from rayform.spec.group import Group, Head, Replicas, Workers
-from rayform.spec.job import Job
-from rayform.spec.llm import Llm
-from rayform.spec.logs import Logs
-from rayform.spec.monitoring import Monitoring
-from rayform.spec.network import Caller, Exposure, Ingress, ServeExposure
-from rayform.spec.profiles import Curator, Mars, Stage
-from rayform.spec.secret import SecretKey
-from rayform.spec.service import Application, Deployment, Probe, Service
-from rayform.spec.slurm import SlurmPool, SlurmTarget
-from rayform.spec.stack import Stack
-from rayform.spec.target import KubernetesTarget, LocalTarget, Operator, Pool
-from rayform.spec.teams import Kueue, Platform, Team
-from rayform.spec.verify import Pipeline, Thresholds, Verify
+from typing import TYPE_CHECKING
+
+from rayform.exports import on_first_use
+
+if TYPE_CHECKING:
+    from rayform.spec.aws import AwsPool, AwsTarget, Eks, Network
+    from rayform.spec.cluster import HEAD, Autoscaling, Cluster, FaultTolerance, Mount, NewClaim
+    from rayform.spec.fleet import Join, Site
+    from rayform.spec.group import Group, Head, Replicas, Workers
+    from rayform.spec.job import Job
+    from rayform.spec.llm import Llm
+    from rayform.spec.logs import Logs
+    from rayform.spec.monitoring import Monitoring
+    from rayform.spec.network import Caller, Exposure, Ingress, ServeExposure
+    from rayform.spec.profiles import Curator, Mars, Stage
+    from rayform.spec.secret import SecretKey
+    from rayform.spec.service import Application, Deployment, Probe, Service
+    from rayform.spec.slurm import SlurmPool, SlurmTarget
+    from rayform.spec.stack import Stack
+    from rayform.spec.target import KubernetesTarget, LocalTarget, Operator, Pool
+    from rayform.spec.teams import Kueue, Platform, Team
+    from rayform.spec.verify import Pipeline, Thresholds, Verify
+else:
+    __getattr__ = on_first_use(
+        __name__,
+        *("aws", "cluster", "fleet", "group", "job", "llm", "logs", "monitoring"),
+        *("network", "profiles", "secret", "service", "slurm", "stack", "target", "teams", "verify"),
+    )
 
 __all__ = [
     "HEAD",

@@ -1,5 +1,12 @@
 """Reads and writes a stack's files."""
 
-from rayform.stackfile.project import NoSuchStack, StackSource, load
+from typing import TYPE_CHECKING
+
+from rayform.exports import on_first_use
+
+if TYPE_CHECKING:
+    from rayform.stackfile.project import NoSuchStack, StackSource, load
+else:
+    __getattr__ = on_first_use(__name__, "project")
 
 __all__ = ["NoSuchStack", "StackSource", "load"]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from kubernetes.utils import parse_quantity
 
 from rayform.plan.kubernetes import manifests
-from rayform.plan.resolve import head_size
+from rayform.plan.resolution import head_size
 from rayform.spec.values import GI, MI
 from tests.plan.machines import (
     K8S,

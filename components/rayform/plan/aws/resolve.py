@@ -20,7 +20,7 @@ from rayform.plan.aws.pools import PoolPlan, Region, plan_pool
 from rayform.plan.capacity import NodeCapacity
 from rayform.plan.kubernetes.pod_size import Size
 from rayform.plan.kubernetes.scale import Scale
-from rayform.plan.resolve import assemble, cluster_specs
+from rayform.plan.resolution import assemble, cluster_specs
 from rayform.plan.rules.earlier_defaults import earlier_default, kept_head
 from rayform.spec import aws
 

@@ -7,7 +7,7 @@ from rayform.nested import Json
 from rayform.plan import ClusterPlan, GroupPlan
 from rayform.plan.kubernetes.volumes import volume_name
 from rayform.plan.merge import merge
-from rayform.plan.resolve import cluster_specs
+from rayform.plan.resolution import cluster_specs
 from rayform.spec import aws
 from rayform.spec.aws_storage import Grant
 

@@ -11,7 +11,7 @@ from rayform.catalog.images import version_in_tag
 from rayform.findings import Finding, Path
 from rayform.plan import ports
 from rayform.plan.model import CUSTOM_RESOURCES, ClusterPlan, GroupPlan
-from rayform.plan.resolve import ACCELERATOR_HEAD_SIZE, head_size
+from rayform.plan.resolution import ACCELERATOR_HEAD_SIZE, head_size
 from rayform.spec.values import GI, MI, show_bytes
 
 SMALLEST_OBJECT_STORE = 75 * MI

@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_snake
 from rayform import spec
 from rayform.findings import Finding, Path
 from rayform.plan.model import Plan
-from rayform.plan.resolve import cluster_specs
+from rayform.plan.resolution import cluster_specs
 
 
 class Unsupported(NamedTuple):

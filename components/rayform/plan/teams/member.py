@@ -12,7 +12,7 @@ from rayform.plan.capacity import NodeCapacity
 from rayform.plan.cost import Cost, Line
 from rayform.plan.merge import merge
 from rayform.plan.model import ClusterPlan, GroupPlan, Plan
-from rayform.plan.resolve import assemble, cluster_specs, resolve_cluster
+from rayform.plan.resolution import assemble, cluster_specs, resolve_cluster
 from rayform.plan.teams.share import SERVICE_ACCOUNT, PoolShare, Queueing, Share
 
 # A Workload of Kueue's has at most eight sets of pods, of which the head and the submitter are two.
