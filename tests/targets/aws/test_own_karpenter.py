@@ -159,6 +159,26 @@ def test_karpenter_replaces_a_quarantined_node(shared):
     assert (before - after, nodes_of(stack, "gpu")) == ({bad["spec"]["nodeName"]}, after)
 
 
+def test_the_gate_waits_until_ec2_has_capacity_again(shared):
+    """Karpenter's refusal then speaks only of the other pool, which is at its limit."""
+    stack = shared.stack().ensure_running()
+    pool = stack.target["pools"]["prep"]
+    pool |= {"instanceType": "m7i.2xlarge", "capacity": ["spot"]}
+    stack.configure()
+    stack.account.set(capacity={"spot": 0})
+    before, update = stack.pods(), stack.project.start_up()
+
+    def is_refused():
+        refusals = (e for e in stack.get("events") if "exceed limits" in e.get("message", ""))
+        return {e["involvedObject"]["name"] for e in refusals} & (stack.pods("cpu") - before)
+
+    eventually(is_refused, 180, every=3)
+    stack.account.set(capacity={})
+
+    update.finish().ok()
+    assert nodes_of(stack, "cpu") == stack.account.instances("rayform.prep.spot")
+
+
 def test_a_notice_from_ec2_reaches_karpenter(shared):
     stack = shared.stack().ensure_running()
     (instance,) = nodes_of(stack, "cpu")

@@ -15,7 +15,7 @@ class Api:
     def events(self, item):
         return [{"reason": reason, "message": "as the event says"} for reason in self.reasons]
 
-    def items(self, path):
+    def items(self, path, **query):
         raise Refused(404, "the server could not find the requested resource")
 
     def get(self, kind, name):
@@ -78,13 +78,13 @@ def test_a_symptom_fails_the_gate_only_after_its_grace_period(monkeypatch, subje
 
 
 class WithKarpenter(Api):
-    def __init__(self, events, claims):
-        self.events, self.claims = lambda item: events, claims
+    def __init__(self, events, claims, others=None):
+        self.events, self.claims, self.others = lambda item: events, claims, others or {}
 
-    def items(self, path):
+    def items(self, path, **query):
         if isinstance(self.claims, int):
             raise Refused(self.claims, "no")
-        return self.claims if path.endswith("nodeclaims") else []
+        return self.claims if path.endswith("nodeclaims") else self.others.get(path.split("/")[-1], [])
 
 
 def claim(taints=(), **launched):
@@ -109,7 +109,7 @@ UNAUTHORIZED = claim(reason="Unauthorized", message="User is not authorized to p
             True,
             [REFUSAL | {"message": "Failed to schedule pod, no instance type has the required offering"}],
             [],
-            210,
+            330,
         ),
         (True, [], [claim([{"key": "others", "effect": "NoSchedule"}])], 330),
         (True, [], 403, None),
@@ -129,6 +129,26 @@ def test_karpenters_silence_and_old_refusals_fail_no_pod(
     subject = unschedulable("0/3 nodes are available")
     subject["metadata"]["annotations"] = {"karpenter.sh/do-not-disrupt": "true"} if is_marked else {}
     doctor = diagnosis.Diagnosis(WithKarpenter(events, claims), nodes_boot=True)
+
+    assert seconds_until_certain(monkeypatch, doctor, subject) == certain_after
+
+
+@pytest.mark.parametrize(
+    ("name", "at", "certain_after"),
+    [("own", "10:00:10", 330), ("own", "09:59:05", 330), ("own", "09:50:00", 20), ("others", "10:00:10", 20)],
+)
+def test_a_shortage_is_waited_for_although_the_refusal_is_of_another_node_pool(
+    monkeypatch, name, at, certain_after
+):
+    subject = unschedulable("0/3 nodes are available")
+    subject["metadata"]["annotations"] = {"karpenter.sh/do-not-disrupt": "true"}
+    subject["metadata"]["creationTimestamp"] = "2026-01-05T10:00:00Z"
+    pools = [
+        {"metadata": {"name": pool}, "spec": {"template": {"spec": {"taints": taints}}}}
+        for pool, taints in (("own", []), ("others", [{"key": "others", "effect": "NoSchedule"}]))
+    ]
+    events = [{"involvedObject": {"name": name}, "lastTimestamp": f"2026-01-05T{at}Z"}]
+    doctor = diagnosis.Diagnosis(WithKarpenter([REFUSAL], [], {"nodepools": pools, "events": events}))
 
     assert seconds_until_certain(monkeypatch, doctor, subject) == certain_after
 

@@ -7,12 +7,13 @@ refusal only every five minutes. So its NodeClaims are read too, by a user who m
 import re
 import time
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 
 from rayform.nested import Json, dig
 from rayform.plan.capacity import DO_NOT_DISRUPT
 from rayform.plan.kubernetes.karpenter import can_hold, template_of
 from rayform.plan.kubernetes.objects import amount
-from rayform.targets.kubernetes.api import Api, Refused
+from rayform.targets.kubernetes.api import Api, Refused, event_time
 from rayform.targets.kubernetes.problem import Problem, condition
 
 KARPENTER = "/apis/karpenter.sh/v1"
@@ -21,13 +22,17 @@ REFUSAL_GRACE = 20
 SILENCE_GRACE = 60
 # A launch that EC2 throttles, or whose instance profile is new, succeeds on a later try.
 LAUNCH_GRACE = 45
-# When EC2 has no capacity, Karpenter asks it again after three minutes.
-SHORTAGE_GRACE = 210
+# When EC2 has no capacity, Karpenter asks it again after three minutes. With several EC2NodeClasses, its
+# cache of offerings can delay that until five.
+SHORTAGE_GRACE = 330
 # Karpenter does nothing while any NodeClaim has not been launched, and gives that one up after five minutes.
 BLOCKED_GRACE = 330
 _REFUSAL = "Failed to schedule pod, "
 _SHORTAGE = re.compile("(has|had) (the|a) required offering|filtered out all available")
 _CACHE_SECONDS = 5
+_CLAIMS, _POOLS = f"{KARPENTER}/nodeclaims", f"{KARPENTER}/nodepools"
+# A NodePool has no namespace, so its events are in `default`. Karpenter repeats this one every minute.
+_EVENTS, _NO_OFFERING = "/api/v1/namespaces/default/events", "reason=NoCompatibleInstanceTypes"
 
 
 def _is_for(claim: Json, pod: Json) -> bool:
@@ -55,13 +60,13 @@ class NodeSupply:
         self._api, self._grace = api, grace
         self._read: dict[str, tuple[float, list[Json] | Refused]] = {}
 
-    def _items(self, kind: str) -> list[Json] | Refused:
-        if kind not in self._read or time.monotonic() - self._read[kind][0] >= _CACHE_SECONDS:
+    def _items(self, path: str, **query: str) -> list[Json] | Refused:
+        if path not in self._read or time.monotonic() - self._read[path][0] >= _CACHE_SECONDS:
             try:
-                self._read[kind] = time.monotonic(), self._api.items(f"{KARPENTER}/{kind}")
+                self._read[path] = time.monotonic(), self._api.items(path, **query)
             except Refused as error:
-                self._read[kind] = time.monotonic(), error
-        return self._read[kind][1]
+                self._read[path] = time.monotonic(), error
+        return self._read[path][1]
 
     def problems(self, pod: Json, said: str) -> Iterator[Problem]:
         """Yields nothing while a node may be on its way. `said` is the scheduler's message."""
@@ -73,7 +78,7 @@ class NodeSupply:
             e for e in events if e["reason"] == "Nominated" or e.get("message", "").startswith(_REFUSAL)
         ]
         is_marked = bool(dig(pod, "metadata", "annotations", DO_NOT_DISRUPT))
-        claims = self._items("nodeclaims")
+        claims = self._items(_CLAIMS)
         unfinished = [] if isinstance(claims, Refused) else list(filter(_is_on_its_way, claims))
         unlaunched = [claim for claim in unfinished if not dig(claim, "status", "providerID")]
         if coming := [claim for claim in unfinished if _is_for(claim, pod)]:
@@ -87,10 +92,13 @@ class NodeSupply:
             yield Problem(cause, "Have that NodeClaim's NodePool corrected.", BLOCKED_GRACE)
         elif decisions and decisions[-1]["reason"] != "Nominated":
             reason = decisions[-1]["message"].removeprefix(_REFUSAL)
-            grace = max(
-                REFUSAL_GRACE if is_marked else self._grace, SHORTAGE_GRACE * bool(_SHORTAGE.search(reason))
-            )
+            grace = REFUSAL_GRACE if is_marked else self._grace
             fix = "Lower its cpu, memory or gpus, correct its pool, or have the NodePool's limits raised."
+            if starved := self._without_offering(pod):
+                reason = f"no instance type of NodePool {', '.join(starved)} is available. It says: {reason}"
+            if starved or _SHORTAGE.search(reason):
+                grace = max(grace, SHORTAGE_GRACE)
+                fix = "Try again when EC2 has capacity, or give the pool another type, zone or capacity."
             yield Problem(
                 f"Karpenter can launch no node for it: {reason}\nThe scheduler says: {said}", fix, grace
             )
@@ -103,9 +111,19 @@ class NodeSupply:
             fix = "Lower its cpu, memory or gpus, correct its nodeSelector or tolerations, or add a node."
             yield Problem(f"no node can hold it: {said}", fix, self._grace)
 
+    def _without_offering(self, pod: Json) -> list[str]:
+        """Karpenter skips such a NodePool, and refuses the pod with only the other NodePools' reasons."""
+        pools, events = self._items(_POOLS), self._items(_EVENTS, fieldSelector=_NO_OFFERING)
+        if isinstance(pools, Refused) or isinstance(events, Refused) or not events:
+            return []
+        since = datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) - timedelta(minutes=2)
+        named = {e["involvedObject"]["name"] for e in events if event_time(e) >= since.isoformat()[:19]}
+        fitting = (pool["metadata"]["name"] for pool in pools if can_hold(template_of(pool), pod["spec"]))
+        return sorted(named.intersection(fitting))
+
     def _silence(self, pod: Json) -> str:
         """Karpenter writes no event if none of its NodePools is ready."""
-        if isinstance(pools := self._items("nodepools"), Refused):
+        if isinstance(pools := self._items(_POOLS), Refused):
             return "it is not installed" if pools.status == 404 else "it has made no NodeClaim"
         fitting = [pool for pool in pools if can_hold(template_of(pool), pod["spec"])]
         if any(condition(pool, "Ready").get("status") == "True" for pool in fitting):
