@@ -16,6 +16,7 @@ import sys
 
 import pytest
 
+from tests.aws_rig import empty_api
 from tests.harness import BIN, ROOT, run
 from tests.targets.aws import stand_in
 
@@ -101,5 +102,6 @@ def test_the_whole_tutorial(tmp_path, pulumi_programs):
 
     (plugins := tmp_path / "plugins").mkdir()
     reader.put_on_path(stand_in.install(plugins, "aws", "kubernetes", "pulumi-python"))
+    reader.env |= empty_api.env()
     for step in steps(ON_AWS):
         reader.follow(*step)
