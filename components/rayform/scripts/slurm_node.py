@@ -112,10 +112,11 @@ def own_folder() -> str:
     """It is locked while this process lives. Those that killed nodes of this user left behind are removed."""
     # Not TMPDIR, which may be shared, or too long for the sockets that Ray puts here.
     prefix = f"rayform.{os.getuid()}."
-    for log in Path("/tmp").glob(f"{prefix}*/session_latest"):
+    # A node that Slurm killed while it removed its folder may have left a session without `session_latest`.
+    for session in Path("/tmp").glob(f"{prefix}*/session_*"):
         with contextlib.suppress(OSError):
-            lock(log.parent)
-            shutil.rmtree(log.parent)
+            lock(session.parent)
+            shutil.rmtree(session.parent)
     folder = tempfile.mkdtemp(prefix=prefix, dir="/tmp")
     lock(Path(folder))
     return folder
