@@ -10,7 +10,7 @@ from rayform.plan import Plan
 from rayform.plan.kubernetes.karpenter import node_pool_findings
 from rayform.targets.common.changes import is_mocked
 from rayform.targets.kubernetes.api import Api, Refused
-from rayform.targets.kubernetes.node_supply import KARPENTER
+from rayform.targets.kubernetes.node_supply import NODE_POOLS
 
 
 def check_node_pools(
@@ -21,7 +21,7 @@ def check_node_pools(
     if (location := known(kubeconfig)) is None:
         return
     try:
-        node_pools = Api(location or None, context, "").items(f"{KARPENTER}/nodepools")
+        node_pools = Api(location or None, context, "").items(NODE_POOLS)
     except RayformError as error:
         if not (isinstance(error, Refused) and error.status == 404):
             pulumi.log.warn(f"rayform could not check Karpenter's NodePools. {error}")

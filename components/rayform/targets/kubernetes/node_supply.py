@@ -17,6 +17,7 @@ from rayform.targets.kubernetes.api import Api, Refused, event_time
 from rayform.targets.kubernetes.problem import Problem, condition
 
 KARPENTER = "/apis/karpenter.sh/v1"
+CLAIMS, NODE_POOLS = f"{KARPENTER}/nodeclaims", f"{KARPENTER}/nodepools"
 # Karpenter looks at a pending pod every 10 s, and collects pods for up to 10 s more.
 REFUSAL_GRACE = 20
 SILENCE_GRACE = 60
@@ -30,7 +31,6 @@ BLOCKED_GRACE = 330
 _REFUSAL = "Failed to schedule pod, "
 _SHORTAGE = re.compile("(has|had) (the|a) required offering|filtered out all available")
 _CACHE_SECONDS = 5
-_CLAIMS, _POOLS = f"{KARPENTER}/nodeclaims", f"{KARPENTER}/nodepools"
 # A NodePool has no namespace, so its events are in `default`. Karpenter repeats this one every minute.
 _EVENTS, _NO_OFFERING = "/api/v1/namespaces/default/events", "reason=NoCompatibleInstanceTypes"
 
@@ -40,6 +40,10 @@ def _is_for(claim: Json, pod: Json) -> bool:
     asked = dig(pod["spec"]["containers"][0], "resources", "requests") or {}
     is_large = all((amount(offered.get(name)) or 0) >= (amount(value) or 0) for name, value in asked.items())
     return is_large and can_hold(claim, pod["spec"])
+
+
+def _fitting(node_pools: list[Json], pod: Json) -> list[Json]:
+    return [pool for pool in node_pools if can_hold(template_of(pool), pod["spec"])]
 
 
 def _is_on_its_way(claim: Json) -> bool:
@@ -78,7 +82,7 @@ class NodeSupply:
             e for e in events if e["reason"] == "Nominated" or e.get("message", "").startswith(_REFUSAL)
         ]
         is_marked = bool(dig(pod, "metadata", "annotations", DO_NOT_DISRUPT))
-        claims = self._items(_CLAIMS)
+        claims = self._items(CLAIMS)
         unfinished = [] if isinstance(claims, Refused) else list(filter(_is_on_its_way, claims))
         unlaunched = [claim for claim in unfinished if not dig(claim, "status", "providerID")]
         if coming := [claim for claim in unfinished if _is_for(claim, pod)]:
@@ -113,19 +117,18 @@ class NodeSupply:
 
     def _without_offering(self, pod: Json) -> list[str]:
         """Karpenter skips such a NodePool, and refuses the pod with only the other NodePools' reasons."""
-        pools, events = self._items(_POOLS), self._items(_EVENTS, fieldSelector=_NO_OFFERING)
+        pools, events = self._items(NODE_POOLS), self._items(_EVENTS, fieldSelector=_NO_OFFERING)
         if isinstance(pools, Refused) or isinstance(events, Refused) or not events:
             return []
         since = datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) - timedelta(minutes=2)
         named = {e["involvedObject"]["name"] for e in events if event_time(e) >= since.isoformat()[:19]}
-        fitting = (pool["metadata"]["name"] for pool in pools if can_hold(template_of(pool), pod["spec"]))
-        return sorted(named.intersection(fitting))
+        return sorted(named & {pool["metadata"]["name"] for pool in _fitting(pools, pod)})
 
     def _silence(self, pod: Json) -> str:
         """Karpenter writes no event if none of its NodePools is ready."""
-        if isinstance(pools := self._items(_POOLS), Refused):
+        if isinstance(pools := self._items(NODE_POOLS), Refused):
             return "it is not installed" if pools.status == 404 else "it has made no NodeClaim"
-        fitting = [pool for pool in pools if can_hold(template_of(pool), pod["spec"])]
+        fitting = _fitting(pools, pod)
         if any(condition(pool, "Ready").get("status") == "True" for pool in fitting):
             return "it has made no NodeClaim"
         unready = (

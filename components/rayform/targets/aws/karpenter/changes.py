@@ -13,6 +13,7 @@ from rayform.targets.aws.karpenter import claims
 from rayform.targets.aws.lookup import STACK_TAG
 from rayform.targets.aws.node_stops import JobGuard
 from rayform.targets.kubernetes.api import Api
+from rayform.targets.kubernetes.node_supply import CLAIMS, NODE_POOLS
 
 Deployed = Mapping[str, Mapping[str, list[Json]]]
 """The objects of all of rayform's stacks in the cluster, by the path of their kind and by pool."""
@@ -20,7 +21,7 @@ Deployed = Mapping[str, Mapping[str, list[Json]]]
 
 def read(api: Api) -> Deployed:
     classes = claims.by_pool(api, claims.CLASSES, OWNER_LABEL)
-    others = (claims.NODE_POOLS, claims.CLAIMS) if classes else ()
+    others = (NODE_POOLS, CLAIMS) if classes else ()
     return {claims.CLASSES: classes} | {path: claims.by_pool(api, path, OWNER_LABEL) for path in others}
 
 
@@ -40,7 +41,7 @@ def guard(
         if key in objects:
             _refuse_deleted_class(objects[key], classes)
         labels = wanted.setdefault(key, NO_NODE)
-        running = deployed[claims.CLAIMS].get(key, [])
+        running = deployed[CLAIMS].get(key, [])
         if pool and any("placementGroupSelector" in each["spec"] for each in classes):
             _refuse_other_zone(pool, running)
         if outdated := [claim for claim in running if is_outdated(claim, labels)]:

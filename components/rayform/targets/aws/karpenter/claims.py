@@ -7,9 +7,8 @@ from rayform.plan.aws.karpenter.objects import OWNER_LABEL, Wanted, is_outdated
 from rayform.plan.aws.pools import POOL_LABEL
 from rayform.plan.kubernetes.karpenter import NODE_POOL_LABEL
 from rayform.targets.kubernetes.api import Api, Refused
-from rayform.targets.kubernetes.node_supply import KARPENTER
+from rayform.targets.kubernetes.node_supply import CLAIMS, NODE_POOLS
 
-CLAIMS, NODE_POOLS = f"{KARPENTER}/nodeclaims", f"{KARPENTER}/nodepools"
 CLASSES = "/apis/karpenter.k8s.aws/v1/ec2nodeclasses"
 
 
