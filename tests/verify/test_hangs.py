@@ -117,7 +117,8 @@ def test_a_deleted_temporary_folder_is_seen_by_the_look_and_fails_the_gate(ray_c
     (raylet,) = processes.raylets(f"{cluster.home}/{group}")
     shutil.rmtree(next(word for word in raylet.cmdline() if word.startswith("--temp_dir=")).partition("=")[2])
 
-    assert look(cluster)
+    # Ray has two answers for a missing file, and a race picks the second in 2% of the calls or more.
+    assert all(look(cluster) for _ in range(200))
     seen = failures(cluster)["tasks"].seen
     assert (seen.startswith(f"group {group}"), seen.endswith("Ray's temporary folder is gone")) == (
         True,

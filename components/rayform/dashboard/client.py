@@ -185,7 +185,9 @@ class DashboardClient:
         # That error does not say whether the node's agent has answered, but this one does.
         query |= {"filename": "raylet.out", "lines": 1}
         answer = self._call("GET", "/api/v0/logs/file", self.token, params=query)
-        return "A file is not found" in answer.text or (node.group == "head" and self.has_lost_its_modules())
+        # The agent reports a missing file in gRPC metadata. A busy dashboard misses that, and sends no text.
+        is_missing = "A file is not found" in answer.text or (answer.ok and not answer.text)
+        return is_missing or (node.group == "head" and self.has_lost_its_modules())
 
     def has_lost_its_modules(self) -> bool:
         """The dashboard reaches its own modules through sockets in the head's temporary folder."""
