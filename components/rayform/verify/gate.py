@@ -145,7 +145,8 @@ class Gate:
 
     def _applications(self, client: DashboardClient) -> Check:
         names = self.config.expectation.applications
-        for _ in poll(1, timeout=self.config.check_timeout):  # Serve replaces a proxy that hangs.
+        # Serve replaces a proxy that hangs, after three health checks of up to 20 s each and a 5 s shutdown.
+        for _ in poll(1, timeout=2 * self.config.check_timeout):
             if not (fault := proxy_fault(client, status := client.serve_status())):
                 break
         expected = f"{', '.join(names)} running"

@@ -39,7 +39,7 @@ def lost_folders(client: DashboardClient, nodes: list[LiveNode]) -> Iterator[str
 
 
 def proxy_fault(client: DashboardClient, serve: ServeStatus) -> str | None:
-    """Serve takes half a minute to notice a proxy that hangs, and a probe could wait for it even longer."""
+    """Serve takes up to a minute to notice a proxy that hangs, and a probe could wait for it even longer."""
     if any(proxy.status == "UNHEALTHY" for proxy in serve.proxies.values()):
         return "one of Serve's proxies is unhealthy"
     if serve.proxies and (url := client.endpoint.reached_serve_url):
