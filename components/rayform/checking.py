@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from rayform import platforms, targets
 from rayform.findings import Finding, InvalidStack, Path, errors
+from rayform.nested import Json
 from rayform.plan import Plan
 from rayform.plan.rules import stack as rules
 from rayform.plan.teams.member import resolve_member
@@ -50,6 +51,14 @@ def _resolve(stack: Stack, source: StackSource, of_platform: platforms.Outputs |
     if isinstance(target := stack.target, KubernetesTarget) and target.platform:
         return resolve_member(stack, target, platforms.share_of(target.platform, source.root, of_platform))
     return targets.of(target.kind).resolve(stack, source.root)
+
+
+def unchecked_plan(source: StackSource, values: Json, of_platform: platforms.Outputs | None) -> Plan:
+    """The plan of other values in the same project. It applies no rule, and raises if there is no plan."""
+    stack, mistakes = parse(values)
+    if not stack or mistakes:
+        raise InvalidStack(mistakes)
+    return with_code(_resolve(stack, source, of_platform), source.root)[0]
 
 
 def _own_rules(source: StackSource, stack: Stack) -> tuple[set[str], list[Finding]]:

@@ -1,22 +1,69 @@
 """A whole stack as one component."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
 from typing import Any, cast
 
 import pulumi
 
 from rayform import checking, platforms, spec, summary, targets
+from rayform.causes import Causes, public
+from rayform.dynamic import encode
 from rayform.findings import InvalidStack, RayformError, errors
 from rayform.gate_component import Verification
 from rayform.inputs.arguments import arguments
 from rayform.inputs.deferred import DeferredPlan
+from rayform.plan import Plan
+from rayform.plan.changes.model import Footprint, Observation
 from rayform.plan.offer import Offer
 from rayform.plan.teams.platform import shares
 from rayform.remote_heads import stack_output, with_remote_heads
 from rayform.spec.parse import parse
 from rayform.stackfile.engine import from_engine
-from rayform.stackfile.project import from_values
+from rayform.stackfile.project import StackSource, from_values
 from rayform.targets.common.deployed import DeployedCluster, DeployedJob
+from rayform.targets.common.guard import Guard
+from rayform.targets.common.stored import read_stored
+
+
+def _read_once(name: str) -> platforms.Outputs:
+    read = cache(lambda stack: stack_output(f"{name}.platform", stack, platforms.OUTPUT))
+    return lambda platform: read(platform.stack)
+
+
+def _guard(
+    name: str,
+    plan: Plan,
+    source: StackSource,
+    of_platform: platforms.Outputs,
+    environment: pulumi.Resource,
+    is_alone: bool,
+) -> Guard:
+    stored, kind = read_stored(name, environment), plan.target.kind
+
+    def footprint(own: Plan) -> Footprint:
+        return targets.of(own.target.kind).footprint(own, source.root)
+
+    def completed(seen: Observation) -> Observation:
+        """The stack may still have clusters and data on a target that it named before."""
+        for other in (targets.of(each).left_behind(stored.on(each)) for each in stored.targets - {kind}):
+            clusters, jobs, data = (
+                seen.clusters + other.clusters,
+                seen.jobs + other.jobs,
+                seen.data + other.data,
+            )
+            seen = replace(seen, clusters=clusters, jobs=jobs, data=data, unseen=seen.unseen or other.unseen)
+        return replace(seen, values=stored.values)
+
+    causes = Causes(
+        stored.values,
+        source.values,
+        lambda values: footprint(checking.unchecked_plan(source, values, of_platform)),
+    )
+    return Guard(
+        environment, footprint(plan), stored.on(kind), completed, causes.of, plan.unaccepted, is_alone
+    )
 
 
 class Environment(pulumi.ComponentResource):
@@ -39,9 +86,8 @@ class Environment(pulumi.ComponentResource):
     ) -> None:
         try:
             source = from_engine() if stack is None else DeferredPlan(dict(stack), from_values, only=()).draft
-            plan, findings = checking.review(
-                source, of_platform=lambda of: stack_output(f"{name}.platform", of.stack, platforms.OUTPUT)
-            )
+            of_platform = _read_once(name)
+            plan, findings = checking.review(source, of_platform=of_platform)
             if plan is None:
                 raise RayformError(
                     f"The stack has {len(errors(findings))} error(s).\n\n" + "\n\n".join(map(str, findings))
@@ -54,18 +100,28 @@ class Environment(pulumi.ComponentResource):
             target = targets.of(plan.target.kind)
             try:
                 plan = with_remote_heads(name, plan, self)
-                self._deployment = deployed = target.declare(name, plan, source.root, self)
+                is_alone = stack is None and not (opts and opts.depends_on)
+                guard = _guard(name, plan, source, of_platform, self, is_alone)
+                self._deployment = deployed = target.declare(name, plan, source.root, guard)
             except InvalidStack as error:  # These mistakes show only in the account, or in another stack.
                 raise InvalidStack(map(source.locate, error.findings)) from None
-            plan = deployed.plan or plan
             self.clusters, self.services = deployed.clusters, deployed.services
             after = pulumi.ResourceOptions(parent=self, depends_on=deployed.others)
             self.verification = Verification(name, self.clusters | self.services, plan.verify, after)
             self.jobs = {job.name: deployed.job(job, self.verification) for job in plan.jobs}
             self._offer, self._shares = Offer.of(plan, cost := target.cost(plan)), shares(plan, cost)
-            brief = {"summary": summary.Summary.of(plan, source.root).model_dump_json(exclude_defaults=True)}
-            last = pulumi.ResourceOptions(parent=self, depends_on=[self.verification, *self.jobs.values()])
-            pulumi.ComponentResource(summary.TYPE, name, brief, last).register_outputs({})
+            everything: list[pulumi.Resource] = [
+                *self.clusters.values(),
+                *self.services.values(),
+                *deployed.others,
+            ]
+            everything += [self.verification, *self.jobs.values()]
+            deployed.close(everything)
+            brief = {"summary": summary.Summary.of(cost).model_dump_json(exclude_defaults=True)}
+            last = pulumi.ResourceOptions(parent=self, depends_on=everything)
+            # The values are outputs, so that writing out a default does not show as a change.
+            values = {"values": encode(public(source.values))}
+            pulumi.ComponentResource(summary.TYPE, name, brief, last).register_outputs(values)
         except RayformError as error:
             raise pulumi.RunError(str(error)) from None
         self.register_outputs({})

@@ -1,4 +1,4 @@
-"""The two commands of the AWS CLI that rayform uses, for the stand-in account."""
+"""The commands of the AWS CLI that rayform uses, for the stand-in account."""
 
 import argparse
 import json
@@ -17,6 +17,23 @@ def terminate_instance(arguments):
         group["scalingConfig"]["desiredSize"] -= arguments.should_decrement_desired_capacity
         instances.terminate(cloud, instance, "it was terminated through Auto Scaling")
         instances.match_desired_size(cloud, group)
+
+
+def get_caller_identity(arguments):
+    state = arguments.account.read().state
+    print(
+        json.dumps({"UserId": "AROAEXAMPLE:session", "Account": state["credentials"], "Arn": state["caller"]})
+    )
+
+
+def describe_file_systems(arguments):
+    (wanted,) = arguments.file_system_ids
+    if not arguments.account.read().find("LustreFileSystem", wanted):
+        raise SystemExit(
+            "An error occurred (FileSystemNotFound) when calling the DescribeFileSystems operation: "
+            f"File system '{wanted}' does not exist."
+        )
+    print(json.dumps({"FileSystems": [{"FileSystemId": wanted, "FileSystemType": "LUSTRE"}]}))
 
 
 def get_token(arguments):
@@ -47,6 +64,10 @@ def main():
         return own
 
     command("eks", "get-token", get_token).add_argument("--cluster-name", required=True)
+    command("sts", "get-caller-identity", get_caller_identity)
+    command("fsx", "describe-file-systems", describe_file_systems).add_argument(
+        "--file-system-ids", nargs="+"
+    )
     terminate = command("autoscaling", "terminate-instance-in-auto-scaling-group", terminate_instance)
     terminate.add_argument("--instance-id", required=True)
     terminate.add_argument(

@@ -19,6 +19,8 @@ class WaitFailed(AwsError):
 def empty_state():
     return {
         # The IAM role or user that deploys.
+        # The account that the credentials are for. In any other, none of these resources can be read.
+        "credentials": ACCOUNT_ID,
         "caller": f"arn:aws:iam::{ACCOUNT_ID}:role/deployer",
         # The data sources, such as getServiceQuota, that the caller may not read.
         "denied": [],

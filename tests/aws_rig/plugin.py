@@ -17,7 +17,7 @@ from pulumi.runtime.proto import provider_pb2 as rpc
 
 from tests.aws_rig import planning
 from tests.aws_rig.account import KINDS, Account
-from tests.aws_rig.cloud import AwsError, WaitFailed
+from tests.aws_rig.cloud import ACCOUNT_ID, AwsError, WaitFailed
 from tests.aws_rig.lookups import look_up
 
 # The input that lists the inputs which the provider filled in.
@@ -78,6 +78,10 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         config = _values(request.args)
         self.region, tags = config.get("region", self.region), config.get("defaultTags", {})
         self.default_tags = (json.loads(tags) if isinstance(tags, str) else tags).get("tags", {})
+        # After aws-sdk-go-base's VerifyAccountIDAllowed. A provider's lists reach it as JSON text.
+        allowed, account = config.get("allowedAccountIds"), self.account.read().state["credentials"]
+        if allowed and account not in (json.loads(allowed) if isinstance(allowed, str) else allowed):
+            context.abort(grpc.StatusCode.UNKNOWN, f"AWS account ID not allowed: {account}")
         return rpc.ConfigureResponse(supportsPreview=True)
 
     def Check(self, request, context):
@@ -150,8 +154,9 @@ class Provider(provider_pb2_grpc.ResourceProviderServicer):
         return rpc.UpdateResponse(properties=_struct(live))
 
     def Read(self, request, context):
-        live = self.account.read().find(_kind(request, context).name, request.id)
-        if live is None:
+        cloud = self.account.read()
+        live = cloud.find(_kind(request, context).name, request.id)
+        if live is None or cloud.state["credentials"] != ACCOUNT_ID:
             return rpc.ReadResponse()
         inputs = _plain(MessageToDict(request.inputs))
         inputs = planning.refreshed_inputs(inputs, live | {DEFAULTS: inputs.get(DEFAULTS)})

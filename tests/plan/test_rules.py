@@ -113,7 +113,6 @@ CASES = [
         K8S,
     ),
     ("start-parameter", "error", "resources.r", worker("replicas: {max: 2}, resources: {r: 0.5}"), K8S),
-    ("dashboard-off", "error", "whenBusy", cluster("whenBusy: wait, head: {dashboard: false}"), K8S),
     (
         "claim-twice",
         "error",
@@ -307,11 +306,11 @@ def test_every_rule_has_a_case_and_an_entry_in_the_manual():
     source = "".join(file.read_text() for file in (ROOT / "components").rglob("*.py"))
     rules = set(re.findall(r'[Ff]inding\(\s*"([-a-z]+)"', source))
     of_parsing = {"invalid-value", "missing-key", "unknown-key", "unreadable", "wrong-type"}
-    tested_apart = {"earlier-default", "model-does-not-fit", "account-quota", "folder-too-large"}
+    tested_apart = {"model-does-not-fit", "account-quota", "folder-too-large"}
     tested_apart |= {"extends", "hidden-key", "ignored-in-base", "misplaced-key", "rule-raised"}
     tested_apart |= {"linked-folder", "llm-image", "no-log-mount", "logs-on-mounted-bucket"}
     tested_apart |= {"karpenter-evicts", "no-node-pool", "no-platform-file", "second-platform", "stops-teams"}
-    tested_apart |= {"team-has-work"}
+    tested_apart |= {"team-has-work", "loses-data", "missing-object"}
     cases = CASES + PIPELINE_CASES + GATE_CASES + MACHINE_CASES + AWS_CASES + INGRESS_CASES + WORKLOAD_CASES
     cases += PLATFORM_CASES + MEMBER_CASES
     assert rules - of_parsing - tested_apart == {case[0] for case in cases} - of_parsing

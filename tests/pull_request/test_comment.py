@@ -10,10 +10,8 @@ from markdown_it import MarkdownIt
 
 from rayform.cli import main
 from rayform.pull_request.deployed import standing
-from rayform.summary import Summary
 from rayform.verify import formats
 from rayform.verify.report import Check, Report
-from tests.stacks import plan_of
 
 HOSTILE = st.lists(
     st.sampled_from(
@@ -83,24 +81,6 @@ def test_an_incomplete_preview_counts_as_a_failed_one(text):
     result = rayform("report", "--stack", "nowhere", stdin=text)
     assert (result.exit_code, "`nowhere`: the preview failed" in result.stdout) == (1, True)
     assert "hunter2" not in result.stdout
-
-
-@pytest.mark.parametrize("target", ["kind: kubernetes", "kind: local"])
-@pytest.mark.parametrize(
-    ("after", "expected"),
-    [
-        ("workers: {a: {}, b: {}}", []),
-        ("workers: {a: {env: {X: 1}}, b: {}}", ["Group a restarts."]),
-        ("workers: {a: {replicas: 3}}", ["Group a is resized", "Group b is removed"]),
-        ("{env: {X: 1}, workers: {a: {}, b: {}}}", ["The head restarts"]),
-        ("{suspend: true, workers: {a: {}, b: {}}}", ["It is suspended"]),
-    ],
-)
-def test_the_summary_says_what_restarts(target, after, expected):
-    old, new = (Summary.of(plan_of(text, target), Path()) for text in ("workers: {a: {}, b: {}}", after))
-    assert [
-        text[: len(start)] for (_, text), start in zip(old.changes_to(new), expected, strict=True)
-    ] == expected
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 from pydantic import TypeAdapter, ValidationError
 
-from rayform import checking, spec, stackfile, targets
+from rayform import checking, spec, stackfile, targets, when_busy
 from rayform.cli.offline import json_option
 from rayform.cli.state import State, secret_values
 from rayform.findings import RayformError, suggest
@@ -172,7 +172,7 @@ def _checks(
         checks = gate.run()
         if quarantine and (nodes := failed_nodes(checks)):
             progress("\n".join(Report(checks=checks).explanations()))
-            wait_until_allowed(gate, nodes, clusters[name].spec.when_busy)
+            wait_until_allowed(gate, nodes, when_busy.override() or clusters[name].spec.when_busy)
             target.quarantine(plan, deployed["access"], nodes, progress)
             checks = replace(gate).run()
         elif quarantine:

@@ -35,6 +35,7 @@ def runtime_env(job: JobPlan, folder: str) -> Json:
 
 def revision(job: JobPlan) -> str:
     """Hashes only what the user wrote, because a new revision runs the job again."""
-    left_out = {"wait", "priority"} | (set() if job.owns else {"cluster"})
+    left_out: Json = dict.fromkeys(("wait", "priority", "when_busy"), True)
+    left_out["cluster"] = {"when_busy"} if job.owns else True
     own = job.spec.model_dump(exclude_defaults=True, exclude=left_out)
     return digest([own, job.cluster.name, digest(job.archive)])

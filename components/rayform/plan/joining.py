@@ -46,7 +46,6 @@ def _joined(cluster: ClusterPlan) -> Iterator[Finding]:
         "faultTolerance": given.fault_tolerance,
         "expose": given.expose,
         "adopt": given.adopt,
-        "whenBusy": given.when_busy != "restart",
         "tokenVersion": given.token_version != 1,
     }
     for key in filter(of_a_head.get, of_a_head):

@@ -1,7 +1,7 @@
 """The plan's types. Components deploy them and the gate verifies them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import SecretStr, TypeAdapter
@@ -148,21 +148,10 @@ class ClusterPlan:
     checked_every: float | None = None
     """The seconds between the scheduled checks, if the cluster has them."""
     logs: Logs | None = None
-    has_plain_pods: bool = False
-    """Whether the pods go without the defaults of `later_defaults`, because they already run without them."""
     host: RemoteHead | None = None
     """The head that the cluster joins. It is set only once Pulumi has read the other stack."""
-    smaller_head: GroupPlan | None = None
-    """The head at its usual size, if the cluster's accelerators have made the default larger."""
     queueing: Queueing | None = None
     """It is set in a team's stack."""
-
-    def with_smaller_head(self) -> "ClusterPlan":
-        """Returns the plan for a cluster whose head already runs at the usual size, and would restart to
-        grow.
-        """
-        head = replace(self.smaller_head or self.head, pod_additions=self.head.pod_additions)
-        return replace(self, head=head, smaller_head=None)
 
     @property
     def owner(self) -> Owner:
@@ -250,6 +239,7 @@ class Plan:
     accept: Accepted
     site: spec.Site
     teams: dict[str, spec.Team] = field(default_factory=dict, kw_only=True)
+    removed: tuple[str, ...] = field(default=(), kw_only=True)
     share: Share | None = field(default=None, kw_only=True)
     """What the platform gives this stack, if it is a team's."""
 

@@ -82,7 +82,9 @@ def assemble(stack: spec.Stack, clusters: Iterable[ClusterPlan], pools: dict[str
     settings = (stack.monitoring, stack.verify, pools, stack.accept, stack.site)
     # A service's cluster also gets the applications that were derived, since the gate runs their probes.
     served = (replace(each, cluster=replace(each.cluster, service=each.spec)) for each in services)
-    return Plan(stack.target, named, tuple(served), tuple(jobs), *settings, teams=stack.teams)
+    return Plan(
+        stack.target, named, tuple(served), tuple(jobs), *settings, teams=stack.teams, removed=stack.removed
+    )
 
 
 def head_size(nodes: int) -> tuple[int, int]:
@@ -199,10 +201,10 @@ def resolve_cluster(
     autoscaled = any(worker.replicas.min != worker.replicas.max for worker in workers)
     beside_head = pod_size.head_sidecars(cluster, autoscaled, overrides) if in_pods else pod_size.NOTHING
     beside_head = beside_head.plus(shipper)
-    usual = Size(*head_size(1 + sum(worker.replicas.max for worker in workers)))
-    head = smaller = group(spec.HEAD, (*at, "head"), cluster.head, usual, beside_head)
+    size = Size(*head_size(1 + sum(worker.replicas.max for worker in workers)))
     if in_pods and _needs_larger_head(stack, cluster, workers, adds_pools):
-        head = group(spec.HEAD, head.path, cluster.head, max(usual, ACCELERATOR_HEAD_SIZE), beside_head)
+        size = max(size, ACCELERATOR_HEAD_SIZE)
+    head = group(spec.HEAD, (*at, "head"), cluster.head, size, beside_head)
     return ClusterPlan(
         name=str(at[1]),
         spec=cluster,
@@ -217,7 +219,6 @@ def resolve_cluster(
         logs=stack.logs if in_pods else None,
         target=stack.target,
         checked_every=None if at[0] == "jobs" or cluster.join or cluster.suspend else stack.verify.every,
-        smaller_head=smaller if (smaller.cpu, smaller.memory) != (head.cpu, head.memory) else None,
     )
 
 

@@ -9,8 +9,10 @@ from pydantic import BaseModel, Field
 from rayform import summary
 from rayform.summary import Summary
 
-# These resources are steps of the deploy, such as a run of the gate, and not infrastructure.
-_STEPS = re.compile("dynamic/rayform:(Attempt|Crds|Gate|Rollout|Roster|Run|Serve|Teardown|Upgrade)$")
+# rayform's other dynamic resources are steps of the deploy or records, such as a run of the gate.
+_STEPS = re.compile("dynamic/rayform:(?!(Allocation|Authority|Node|Token)$)")
+# The program logs each entry of its list of changes in this form.
+_EFFECT = re.compile(r"((?:Cluster|Service|Job|Pool|Claim|File system|Bucket) \S+): (.+)")
 _CHANGES = ("replace", "delete", "create", "update", "import")
 _NOISE = re.compile(r"using pulumi-\S+ from \$PATH at")
 
@@ -56,6 +58,8 @@ class Preview:
     changes: list[Change] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    effects: list[tuple[str, str]] = field(default_factory=list)
+    """What the update does to what runs, each as a subject and sentences about it."""
     summaries: list[tuple[Summary, Summary]] = field(default_factory=list)
     """For each environment that changes, its summary as it is deployed and as it will be."""
 
@@ -88,12 +92,13 @@ def _read(digest: _Digest) -> Preview:
         elif state.custom and step.op in _CHANGES and not _STEPS.search(kind):
             properties = step.replace_reasons or step.diff_reasons or []
             preview.changes.append(Change(step.op, kind, name, properties, state.retained))
-    for severity, listed in (("error", preview.errors), ("warning", preview.warnings)):
-        said = (each.message for each in digest.diagnostics if each.severity == severity)
-        said = (text for text in said if not _NOISE.search(text))
-        listed += dict.fromkeys(
-            re.sub(r"<\{%.*?%\}>", "", text).strip().removeprefix(f"{severity}: ") for text in said
-        )
+    said = ((each.severity, re.sub(r"<\{%.*?%\}>", "", each.message).strip()) for each in digest.diagnostics)
+    for severity, message in dict.fromkeys(said):
+        text = message.removeprefix(f"{severity}: ")
+        if severity != "error" and (effect := _EFFECT.fullmatch(text)):
+            preview.effects.append((effect[1][0].lower() + effect[1][1:], effect[2]))
+        elif severity in ("error", "warning") and not _NOISE.search(text):
+            (preview.errors if severity == "error" else preview.warnings).append(text)
     return preview
 
 

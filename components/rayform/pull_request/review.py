@@ -2,10 +2,12 @@
 
 import contextlib
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import NamedTuple, get_args
 
-from rayform import checking, stackfile
+from rayform import checking, stackfile, targets
 from rayform.findings import Finding, InvalidStack, RayformError, errors
+from rayform.plan.changes.decision import assumed, changes
+from rayform.plan.changes.model import Footprint
 from rayform.pull_request.git import source_at
 from rayform.pull_request.preview import Change, Preview
 from rayform.spec.accept import Rule
@@ -34,9 +36,9 @@ def review(stack: str, preview: Preview, base: str | None) -> Review:
     now = before = None
     try:
         source = stackfile.load(stack)
-        now, findings = _summary(source)
+        now, findings = _plan(source)
         if preview.errors and base and (earlier := source_at(base, source)):
-            before, _ = _summary(earlier, own_rules=False)
+            before, _ = _plan(earlier, own_rules=False)
     except InvalidStack as error:
         findings = list(error.findings)
     except stackfile.NoSuchStack:  # The preview is all there is.
@@ -55,23 +57,30 @@ def review(stack: str, preview: Preview, base: str | None) -> Review:
     result = Review(
         stack, bool(preview.errors), news(preview.errors), news(preview.warnings), preview.changes, findings
     )
-    pairs = preview.summaries
+    result.effects, pairs = preview.effects, preview.summaries
     if not pairs and now and (before or not preview.errors):
-        pairs, result.from_files = [(before or now, now)], before is not None
+        pairs, result.from_files = [((before or now).summary, now.summary)], before is not None
+    if before and now and not preview.effects:
+        found = changes(now.footprint, assumed(before.footprint))
+        result.effects = [(f"{change.kind} {change.name}", change.text) for change in found]
     if pairs:
-        result.effects = [effect for old, new in pairs for effect in old.changes_to(new)]
         result.cost_before, result.cost_after = (_added([pair[n] for pair in pairs]) for n in (0, 1))
     return result
 
 
-def _summary(source: stackfile.StackSource, own_rules: bool = True) -> tuple[Summary | None, list[Finding]]:
+class _Planned(NamedTuple):
+    footprint: Footprint
+    summary: Summary
+
+
+def _plan(source: stackfile.StackSource, own_rules: bool = True) -> tuple[_Planned | None, list[Finding]]:
     plan, findings = checking.review(source, get_args(Rule), own_rules)
-    if (
-        plan is None and source.rule_files
-    ):  # A team's own rule does not keep the change from being summarised.
+    if plan is None and source.rule_files:  # A team's own rule does not keep the change from being described.
         plan, _ = checking.review(source, get_args(Rule), own_rules=False)
-    with contextlib.suppress(RayformError):
-        return Summary.of(plan, source.root) if plan else None, findings
+    if plan:
+        target = targets.of(plan.target.kind)
+        with contextlib.suppress(RayformError):
+            return _Planned(target.footprint(plan, source.root), Summary.of(target.cost(plan))), findings
     return None, findings
 
 

@@ -17,7 +17,6 @@ Rule = Literal[
     "dashboard-off",
     "default-quota",
     "device-limit",
-    "earlier-default",
     "efa-across-zones",
     "efa-image",
     "efa-unsupported",
@@ -110,6 +109,8 @@ Rule = Literal[
     "unused-disk",
     "upload-needs-dashboard",
 ]
+# A stored stack file may accept these, although no rule has their names any more.
+RETIRED = ("earlier-default",)
 Reason = Annotated[v.Text, v.shaped(r"(?s).*\S\s+\S.*", "a reason", "Say why, in a few words.")]
 # The name may also be that of a team's own rule, so only the rules can tell whether it exists.
 RuleName = Annotated[v.Text, WithJsonSchema({"type": "string", "examples": list(get_args(Rule))})]

@@ -282,7 +282,7 @@ class AwsPool(Model):
     space in place of the root volume."""
     neuron: bool | None = None
     """Whether the nodes get the Neuron AMI and device plugin, so that pods can use Inferentia or Trainium
-    chips. By default they do on those types, unless the pool is already deployed without them."""
+    chips. By default they do on those types."""
     repair: bool | None = None
     """Whether EKS or Karpenter reboots or replaces a node that stays unhealthy, even under a running job. By
     default it does in a pool with GPUs or Neuron chips, if rayform has created the EKS cluster."""

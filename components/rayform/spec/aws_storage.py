@@ -37,6 +37,12 @@ class Bucket(Model):
     """Grants that hold for only one folder, by folder."""
     kms_key: KeyArn | None = None
     """The KMS key of the bucket's objects, which is granted along with them. By default S3 uses its own."""
+    older_kms_keys: OneOrMore[KeyArn] = ()
+    """The keys that the bucket had before `kmsKey`, and that its older objects need. They are granted too."""
+
+    @property
+    def kms_keys(self) -> frozenset[str]:
+        return frozenset(filter(None, (self.kms_key, *self.older_kms_keys)))
 
     @property
     def grants(self) -> dict[str, Grant]:

@@ -14,6 +14,7 @@ from rayform.spec.network import Caller, Exposure
 from rayform.spec.profiles import Curator, Mars
 
 HEAD = "head"
+WhenBusy = Literal["restart", "wait", "refuse"]
 
 
 def _not_the_head(name: str) -> str:
@@ -186,9 +187,9 @@ class Cluster(Model):
     Curator pipeline. `true` does so without a list of stages."""
     suspend: bool = False
     """Whether every node is stopped. Everything else that belongs to the cluster stays."""
-    when_busy: Literal["restart", "wait", "refuse"] = "restart"
-    """What an update that would stop nodes does while jobs are running: it goes ahead (`restart`), waits
-    until they end (`wait`), or fails (`refuse`)."""
+    when_busy: WhenBusy = "refuse"
+    """What an update does if it would end jobs or drivers that run on the cluster: it fails before it changes
+    anything (`refuse`), waits until they end (`wait`), or goes ahead (`restart`)."""
     adopt: bool = False
     """Whether rayform takes over a running RayCluster of this name and keeps its pods. Removing the key later
     restarts the cluster once."""

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
 from rayform.spec import values as v
 from rayform.spec.accept import Accepted
-from rayform.spec.cluster import Cluster
+from rayform.spec.cluster import Cluster, WhenBusy
 from rayform.spec.code import Code
 from rayform.spec.model import Raw
 
@@ -71,6 +71,9 @@ class Job(Code):
     priority: Literal["low", "normal", "high"] = "normal"
     """In a team's stack, a higher priority leaves the queue sooner, and gives borrowed quota back later. The
     job must have a cluster of its own."""
+    when_busy: WhenBusy = "refuse"
+    """What an update does if it would end a run of this job, by changing the job or a cluster of its own: it
+    fails before it changes anything (`refuse`), waits for the run (`wait`), or goes ahead (`restart`)."""
     overrides: Raw = {}
     """A strategic merge patch for the RayJob object. It may hold `metadata`, `spec`, or fields of `spec`
     directly."""

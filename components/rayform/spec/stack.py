@@ -41,6 +41,9 @@ class Stack(Model):
     teams: dict[v.WorkloadName, Team] = {}
     """Teams that share the stack's pools, by name, on `kubernetes` and `aws`. Each deploys stacks of its
     own."""
+    removed: tuple[v.Text, ...] = ()
+    """The names of claims, file systems and buckets that may leave the stack, and the ARNs of KMS keys that
+    the pods may lose. Data that was deployed with `retain: false` is then deleted, and other data stays."""
     monitoring: Monitoring | None = None
     """Prometheus metrics, alerts and Grafana for the stack's clusters, on `kubernetes` and `aws`. It is off
     by default."""

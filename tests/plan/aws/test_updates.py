@@ -10,8 +10,6 @@ from rayform import spec
 from rayform.plan.aws.node_groups.groups import node_groups
 from rayform.plan.aws.node_groups.updates import DeployedGroup, Identity, Launch, plan_update, sized_groups
 from rayform.plan.aws.pools import Region, plan_pool
-from rayform.plan.aws.resolve import resolve_aws
-from tests.stacks import plan_of
 
 ZONES = ["use1-az1", "use1-az2", "use1-az4", "use1-az6"]
 REGION = Region.shipped("us-east-1")
@@ -117,60 +115,3 @@ def test_what_an_update_stops(old, fields, name, expected):
 
     assert update.eks_name == name
     assert expected in update.stops if expected else update.stops is None
-
-
-def replanned(cluster, instance_type, running):
-    """`running` has the instance type of each pool that is deployed."""
-    target = f"{{kind: aws, region: us-east-1, pools: {{p: {{instanceType: {instance_type}}}}}}}"
-    plan = plan_of(cluster, target)
-    groups = [
-        deployed(pool, 1, pool=pool, launch=LAUNCH._replace(instance_type=name))
-        for pool, name in running.items()
-    ]
-    return resolve_aws(plan.stack, plan.target, plan.region.catalog, groups)
-
-
-@pytest.mark.parametrize(
-    ("head", "running", "machine", "gib", "warnings"),
-    [
-        ("{}", {}, "m7i.2xlarge", 16, 0),
-        ("{}", {"main.head": "m7i.2xlarge"}, "m7i.2xlarge", 16, 0),
-        ("{}", {"main.head": "m7i.large"}, "m7i.large", 4, 1),
-        ("{cpu: 4, memory: 16Gi}", {"main.head": "m7i.large"}, "m7i.2xlarge", 16, 0),
-    ],
-)
-def test_a_deployed_head_keeps_its_machine_until_its_size_is_stated(head, running, machine, gib, warnings):
-    plan = replanned(f"{{head: {head}, workers: {{a: {{pool: p}}}}}}", "g5.xlarge", running)
-
-    assert (*plan.node_pools["main.head"].types, plan.clusters[0].head.memory) == (machine, gib * 2**30)
-    assert [finding.rule for finding in plan.kept] == ["earlier-default"] * warnings
-
-
-@pytest.mark.parametrize(
-    ("cpu", "new", "kept"),
-    [("500m", "m7i.large", None), ("700m", "m7i.xlarge", "m7i.large"), (1, "m7i.xlarge", None)],
-)
-def test_a_sidecar_gets_a_larger_machine_unless_it_already_runs_on_the_smaller(cpu, new, kept):
-    sidecar = f"{{name: logs, image: 'logs:1', resources: {{requests: {{cpu: {cpu}}}}}}}"
-    cluster = f"workers: {{a: {{podTemplate: {{spec: {{containers: [{sidecar}]}}}}}}}}"
-
-    assert [*replanned(cluster, "m7i.large", {}).node_pools["main.a"].types] == [new]
-    plan = replanned(cluster, "m7i.large", {"main.a": "m7i.large"})
-    assert (*plan.node_pools["main.a"].types, len(plan.kept)) == (kept or new, int(bool(kept)))
-
-
-@pytest.mark.parametrize(
-    ("pool", "running", "ami"),
-    [
-        ("inf2.xlarge", {}, "NEURON"),
-        ("inf2.xlarge", {"p": "inf2.xlarge"}, "STANDARD"),
-        ("inf2.xlarge", {"p": "m7i.xlarge"}, "NEURON"),
-        ("inf2.xlarge, neuron: true", {"p": "inf2.xlarge"}, "NEURON"),
-    ],
-)
-def test_nodes_that_run_without_the_neuron_driver_are_kept(pool, running, ami):
-    plan = replanned("workers: {a: {pool: p}}", pool, running)
-
-    assert plan.node_pools["p"].ami_type == f"AL2023_x86_64_{ami}"
-    assert plan.clusters[0].workers[0].resources.get("neuron_cores") == (2 if ami == "NEURON" else None)
-    assert len(plan.kept) == (ami == "STANDARD")

@@ -48,7 +48,7 @@ CASES = [
     ("name-clash", "error", "jobs.main", f"{MAIN}, jobs: {{main: {{entrypoint: date}}}}"),
     ("dashboard-off", "error", "j.cluster", job("cluster: {head: {dashboard: false}, workers: {a: {}}}")),
     ("not-for-workloads", "error", "suspend", job("cluster: {suspend: true, workers: {a: {}}}")),
-    ("not-for-workloads", "error", "whenBusy", service(more="cluster: {whenBusy: wait, workers: {a: {}}}")),
+    ("not-for-workloads", "warning", "whenBusy", service(more="cluster: {whenBusy: wait, workers: {a: {}}}")),
     ("not-for-workloads", "error", "serve", service(more="cluster: {expose: {serve: {}}, workers: {a: {}}}")),
     (
         "suspended-cluster",

@@ -8,7 +8,7 @@ from typing import cast
 from rayform import spec
 from rayform.nested import Json
 from rayform.plan import ClusterPlan, GroupPlan, Plan
-from rayform.plan.aws.machines import DAEMON_MIB, DAEMON_MILLICORES, EKS_DAEMON_MILLICORES, Machine
+from rayform.plan.aws.machines import Machine
 from rayform.plan.aws.pools import SERVERS, SYSTEM, PoolPlan, Region, plan_pool
 from rayform.plan.kubernetes import fault_tolerance, prometheus
 from rayform.plan.kubernetes.pod_size import AUTOSCALER_SIZE, NOTHING, RELAY_SIZE, SHIPPER_SIZE, Size
@@ -51,15 +51,6 @@ def group_size(cluster: ClusterPlan, group: GroupPlan) -> Size:
     if group.is_head and fault_tolerance.has_password(cluster):
         size = size.plus(RELAY_SIZE)
     return size.plus(SHIPPER_SIZE) if cluster.logs else size
-
-
-def can_run(region: Region, instance_type: str, group: GroupPlan) -> bool:
-    """Whether the pod fits at all, with no room left for further DaemonSets."""
-    if not (facts := region.facts(instance_type)):
-        return False
-    machine = Machine.of({instance_type: facts}, efa=False)
-    millicores = machine.free_millicores + DAEMON_MILLICORES - EKS_DAEMON_MILLICORES
-    return group.pod_cpu * 1000 <= millicores and group.pod_memory <= (machine.free_mib + DAEMON_MIB) * MI
 
 
 def pool_name(cluster: ClusterPlan, group: GroupPlan) -> str:

@@ -8,7 +8,7 @@ from rayform.spec import aws
 from rayform.spec.values import quantity
 
 SOURCE_ANNOTATION = "rayform.io/source"
-_DRIVERS = {"efs": "efs.csi.aws.com", "lustre": "fsx.csi.aws.com", "s3": "s3.csi.aws.com"}
+DRIVERS = {"efs": "efs.csi.aws.com", "lustre": "fsx.csi.aws.com", "s3": "s3.csi.aws.com"}
 # Mountpoint shows every file with one owner and mode. IAM decides who may write.
 _MOUNTPOINT_OPTIONS = ("allow-other", "allow-delete", "allow-overwrite", "dir-mode=0777", "file-mode=0666")
 
@@ -63,7 +63,7 @@ def filesystem_objects(name: str, target: aws.AwsTarget, source: Any) -> tuple[J
         "capacity": {"storage": quantity(filesystem.size)},
         "persistentVolumeReclaimPolicy": "Retain",
         "mountOptions": options[filesystem.kind],
-        "csi": {"driver": _DRIVERS[filesystem.kind], **source},
+        "csi": {"driver": DRIVERS[filesystem.kind], **source},
     }
     metadata: Json = {"name": volume_name(name, target)}
     if text := source_text(filesystem):

@@ -116,7 +116,7 @@ def buckets(target: aws.AwsTarget, cluster: str) -> Policy | None:
         return [f"{arn}/{folder}/*" if folder else f"{arn}/*" for arn, folder in places]
 
     def keys(places: list[tuple[str, str]]) -> list[str]:
-        return sorted({key for arn, _ in places if (key := arns[arn].kms_key)})
+        return sorted({key for arn, _ in places for key in arns[arn].kms_keys})
 
     through_s3 = {"StringLike": {"kms:ViaService": "s3.*.amazonaws.com"}}
     grants: list[tuple[list[str], list[str], Policy | None]] = [

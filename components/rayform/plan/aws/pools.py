@@ -79,8 +79,6 @@ class PoolPlan:
     zones: tuple[str, ...]
     tags: Mapping[str, str] = field(default_factory=dict)
     """The tags of instances and disks, which the provider's default tags do not reach."""
-    runs_without_neuron: bool = False
-    """Whether its nodes already run on an AMI that has no Neuron driver."""
 
     @property
     def facts(self) -> InstanceType:
@@ -116,9 +114,8 @@ class PoolPlan:
     @property
     def chips(self) -> neuron.Chips:
         """The Inferentia or Trainium chips that a node offers to pods."""
-        is_offered = not self.runs_without_neuron if self.spec.neuron is None else self.spec.neuron
         chips = neuron.OF_INSTANCE_TYPE.get(self.spec.instance_type[0], neuron.NONE)
-        return chips if is_offered else neuron.NONE
+        return neuron.NONE if self.spec.neuron is False else chips
 
     @property
     def ami_type(self) -> str:

@@ -1,12 +1,12 @@
 """Derives the whole plan of the `aws` target."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from rayform import spec
 from rayform.catalog.instances import Catalog
-from rayform.findings import Finding, Path
+from rayform.findings import Path
 from rayform.nested import Json
 from rayform.plan import ClusterPlan, GroupPlan, Plan, resolve_cluster
 from rayform.plan.aws import derived_pools as derived
@@ -14,14 +14,11 @@ from rayform.plan.aws import storage
 from rayform.plan.aws.existing_pools import node_capacity
 from rayform.plan.aws.load_balancers import has_alb, with_alb, with_nlb
 from rayform.plan.aws.network import NetworkPlan, control_zones, plan_network
-from rayform.plan.aws.node_groups.kept import pool_as_deployed
-from rayform.plan.aws.node_groups.updates import DeployedGroup
 from rayform.plan.aws.pools import PoolPlan, Region, plan_pool
 from rayform.plan.capacity import NodeCapacity
 from rayform.plan.kubernetes.pod_size import Size
 from rayform.plan.kubernetes.scale import Scale
 from rayform.plan.resolution import assemble, cluster_specs
-from rayform.plan.rules.earlier_defaults import earlier_default, kept_head
 from rayform.spec import aws
 
 
@@ -38,8 +35,6 @@ class AwsPlan(Plan):
     scale: Scale
     servers: Size | None
     """What Prometheus, Grafana and Valkey need, if the system nodes do not hold them."""
-    kept: tuple[Finding, ...]
-    """A warning for each place where the plan follows the deployed nodes, and not today's default."""
 
     @property
     def all_pools(self) -> dict[str, PoolPlan]:
@@ -55,13 +50,7 @@ class AwsPlan(Plan):
         return {name: pool for name, pool in self.node_pools.items() if not pool.by_karpenter}
 
 
-def resolve_aws(
-    stack: spec.Stack, target: aws.AwsTarget, catalog: Catalog, deployed: Sequence[DeployedGroup] = ()
-) -> AwsPlan:
-    """Derives the plan.
-
-    Given the `deployed` node groups, it keeps machines where only a default has changed.
-    """
+def resolve_aws(stack: spec.Stack, target: aws.AwsTarget, catalog: Catalog) -> AwsPlan:
     target = storage.with_log_bucket(storage.with_mount_grants(target, stack), stack.logs)
     services = {
         name: service.model_copy(update={"expose": with_alb(with_nlb(service.expose), target)})
@@ -72,7 +61,6 @@ def resolve_aws(
         stack.model_copy(update={"services": services, "site": site, "target": target}),
         target,
         catalog,
-        deployed,
     )
     clusters = [planner.cluster(at, cluster) for at, cluster in cluster_specs(planner.stack)]
     plan, region, control = assemble(planner.stack, clusters, {}), planner.region, planner.control
@@ -98,33 +86,21 @@ def resolve_aws(
         existing_pools={name: pool for name, pool in every.items() if pool.spec.existing},
         scale=scale,
         servers=servers,
-        kept=tuple(planner.kept),
     )
 
 
 class _Planner:
     """Binds each group to a pool, and adds a pool for each group that names none."""
 
-    def __init__(
-        self, stack: spec.Stack, target: aws.AwsTarget, catalog: Catalog, deployed: Sequence[DeployedGroup]
-    ) -> None:
+    def __init__(self, stack: spec.Stack, target: aws.AwsTarget, catalog: Catalog) -> None:
         self.stack, self._target = stack, target
         self.region = Region(target.region, catalog, target.instance_types)
         self.control = control_zones(target.network, self.region.zones)
         self._usual = target.network.zones or self.control
         self.pools: dict[str, PoolPlan] = {}
-        self.kept: list[Finding] = []
         self._capacities: dict[str, NodeCapacity] = {}
-        self._deployed_types: Mapping[str, str] = {
-            group.pool: group.launch.instance_type for group in deployed if not group.has_failed
-        }
         for name, given in target.pools.items():
-            if pool := plan_pool(
-                name, ("target", "pools", name), given, self.region, self._usual, target.tags
-            ):
-                pool, kept = pool_as_deployed(pool, () if given.existing or pool.by_karpenter else deployed)
-                self.add(pool)
-                self.kept += kept
+            self.add(plan_pool(name, ("target", "pools", name), given, self.region, self._usual, target.tags))
 
     def add(self, pool: PoolPlan | None) -> None:
         if pool:
@@ -132,7 +108,7 @@ class _Planner:
             self.pools[pool.name], self._capacities[pool.name] = pool, node_capacity(pool)
 
     def cluster(self, at: Path, cluster: spec.Cluster) -> ClusterPlan:
-        draft = self._with_deployed_head(self._resolve(at, cluster))
+        draft = self._resolve(at, cluster)
         bound = {group.name: self._bound(draft, group) for group in draft.groups}
         exposed = {key: with_nlb(port) for key, port in cluster.expose.items()}
         changes = {"head": bound.pop(spec.HEAD), "workers": bound, "expose": exposed}
@@ -153,11 +129,6 @@ class _Planner:
         chosen = derived.smallest_type(
             self.region, zones, size, Size(group.overhead_cpu, group.overhead_memory)
         )
-        if (running := self._running_type(cluster, group)) and running != chosen:
-            message = f"With its sidecars the pod leaves almost no room for DaemonSets on its {running}."
-            fix = f"To move to {chosen}, which rolls the nodes, give the group a pool of that type."
-            self.kept.append(earlier_default(group.path, message, fix))
-            chosen = running
         own = chosen and derived.group_pool(cluster, group, chosen, self.region, zones, self._target.tags)
         if not own:
             return group.spec
@@ -166,25 +137,6 @@ class _Planner:
         # A service's or a job's pool has a range of its own, which the group must not take over.
         stated |= {} if group.is_head else {"replicas": group.replicas}
         return group.spec.model_copy(update=stated)
-
-    def _running_type(self, cluster: ClusterPlan, group: GroupPlan) -> str | None:
-        """The deployed type of the group's own pool, if it is the smallest for Ray and can run the pod."""
-        if not (running := self._deployed_types.get(derived.pool_name(cluster, group))):
-            return None
-        smallest = derived.smallest_type(self.region, self._zones(group), derived.group_size(cluster, group))
-        return running if running == smallest and derived.can_run(self.region, running, group) else None
-
-    def _with_deployed_head(self, draft: ClusterPlan) -> ClusterPlan:
-        """Keeps the smaller head if its machine is deployed, although the cluster's GPUs call for a larger
-        one.
-        """
-        smaller = draft.with_smaller_head()
-        if draft.head.spec.pool or self._running_type(draft, draft.head):
-            return draft
-        if not (draft.smaller_head and self._running_type(smaller, smaller.head)):
-            return draft
-        self.kept.append(kept_head(draft))
-        return smaller
 
 
 def nodes_by_zone(target: aws.AwsTarget, pools: Iterable[PoolPlan]) -> Counter[str]:

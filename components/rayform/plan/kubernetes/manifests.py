@@ -89,6 +89,9 @@ def ray_cluster(cluster: ClusterPlan, namespace: str) -> Json:
     inputs = {key: stamped["spec"][key] for key in _HEAD_INPUTS if key in stamped["spec"]}
     if isinstance(options := inputs.get("autoscalerOptions"), dict):
         inputs["autoscalerOptions"] = {key: value for key, value in options.items() if key not in _SCALING}
+    # The head does not outlive a restart of the Valkey that holds its state.
+    stores = (item["spec"].get("template") for item in fault_tolerance.valkey(cluster, ""))
+    inputs |= compact(store=[*filter(None, stores)])
     # Workers cannot outlive their head, so its revision is part of theirs.
     seed = digest(inputs | compact(adopt=cluster.spec.adopt or None))
     for name, group in groups_of(stamped).items():

@@ -11,7 +11,6 @@ from rayform.nested import Json, compact, dig, maps_in
 from rayform.plan.kubernetes import (
     fault_tolerance,
     host_network,
-    later_defaults,
     monitoring,
     security,
     shipper,
@@ -61,8 +60,8 @@ def pod_template(cluster: ClusterPlan, group: GroupPlan) -> Json:
         nodeSelector=dict(sorted(group.placement.node_selector.items())),
         tolerations=tolerations(group),
         runtimeClassName=group.placement.runtime_class,
-        securityContext=_identity(cluster, group),
-        topologySpreadConstraints=later_defaults.spread(cluster, group),
+        securityContext=identity(cluster, group),
+        topologySpreadConstraints=_spread(cluster, group),
         imagePullSecrets=[{"name": name} for name in cluster.spec.pull_secrets],
         terminationGracePeriodSeconds=math.ceil(cluster.spec.graceful_stop),
         # Version 2 of the autoscaler treats a pod as one Ray node, and a restarted container would be a
@@ -116,19 +115,35 @@ def _resources(group: GroupPlan) -> Json:
     return resources
 
 
-def _identity(cluster: ClusterPlan, group: GroupPlan) -> Json:
-    identity: Json = {}
-    if group.spec.disks:  # A new volume belongs to root until the kubelet gives it to this group.
-        identity |= {"fsGroup": images.GROUP_ID, "fsGroupChangePolicy": "OnRootMismatch"}
+def identity(cluster: ClusterPlan, group: GroupPlan) -> Json:
+    """The user and the group that a pod runs as."""
+    user, owner = cluster.spec.run_as_user, cluster.spec.fs_group
+    has_new_volume = group.spec.disks or any(mount.create for mount in cluster.spec.mounts.values())
+    if owner is None and has_new_volume:  # It belongs to root until the kubelet gives it to this group.
+        owner = images.GROUP_ID
     stock = images.StockImage.parse(group.image)
-    if group.restricted and group.devices.efas and not group.is_head and stock and stock.extra:
-        # Some of these images end in `USER ray`, and under `runAsNonRoot` the kubelet refuses a user that is
-        # a name.
-        identity["runAsUser"] = images.USER_ID
-    identity = later_defaults.identity(cluster, group) | identity
-    if cluster.spec.fs_group is not None:
-        identity |= {"fsGroup": cluster.spec.fs_group, "fsGroupChangePolicy": "OnRootMismatch"}
-    return identity | compact(runAsUser=cluster.spec.run_as_user)
+    if user is None and group.restricted and stock and (stock.extra or stock.name != "ray"):
+        # These may end in `USER ray`, and under `runAsNonRoot` the kubelet refuses a user that is a name.
+        user = images.USER_ID
+    policy = None if owner is None else "OnRootMismatch"
+    return compact(fsGroup=owner, fsGroupChangePolicy=policy, runAsUser=user)
+
+
+def _spread(cluster: ClusterPlan, group: GroupPlan) -> list[Json]:
+    """Prefers other nodes and zones for each of a service's workers. It never keeps a pod from starting."""
+    if not cluster.service or group.replicas.max < 2:
+        return []
+    return [
+        {
+            "maxSkew": 1,
+            "topologyKey": domain,
+            "whenUnsatisfiable": "ScheduleAnyway",
+            "labelSelector": {"matchLabels": {CLUSTER_LABEL: cluster.name, "ray.io/group": group.name}},
+            # During an upgrade, the old cluster's pods do not count.
+            "matchLabelKeys": ["ray.io/cluster"],
+        }
+        for domain in ("kubernetes.io/hostname", "topology.kubernetes.io/zone")
+    ]
 
 
 def _has_autoscaler_v2(cluster: ClusterPlan) -> bool:

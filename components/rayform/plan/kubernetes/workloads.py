@@ -13,7 +13,7 @@ from rayform.nested import Json, compact, dig
 from rayform.plan import job as jobs
 from rayform.plan import serve
 from rayform.plan.capacity import UNDISRUPTED
-from rayform.plan.kubernetes import later_defaults, manifests, pods, security
+from rayform.plan.kubernetes import manifests, pods, security
 from rayform.plan.kubernetes.manifests import REVISION_ANNOTATION, with_overrides
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, literal, manifest
 from rayform.plan.merge import merge
@@ -118,13 +118,14 @@ def disruption_budgets(service: ServicePlan, namespace: str) -> list[Json]:
         for part in parts
         if part and part.replicas
     ]
-    serving = max(spans, default=0) if service.spec.disruption_budget and not cluster.has_plain_pods else 0
+    serving = max(spans, default=0) if service.spec.disruption_budget else 0
     body = {
         "selector": {"matchLabels": {CLUSTER_LABEL: service.name, "ray.io/node-type": "worker"}},
         "minAvailable": serving - 1,
         "unhealthyPodEvictionPolicy": "AlwaysAllow",
     }
-    return [manifest("policy/v1", "PodDisruptionBudget", service.name, namespace, spec=body)] * (serving > 1)
+    budget = manifest("policy/v1", "PodDisruptionBudget", service.name, namespace, spec=body)
+    return [budget] if serving > 1 else []
 
 
 def job_code(job: JobPlan, namespace: str) -> list[Json]:
@@ -222,7 +223,7 @@ def _submitter(job: JobPlan, ray_job: Json) -> Json:
         tolerations=pods.tolerations(head) + ([quota_toleration(None)] if job.cluster.queueing else []),
         imagePullSecrets=[{"name": name} for name in job.cluster.spec.pull_secrets],
     )
-    user = job.cluster.spec.run_as_user or later_defaults.identity(job.cluster, head).get("runAsUser")
+    user = pods.identity(job.cluster, head).get("runAsUser")
     pod |= compact(securityContext=compact(runAsUser=user))
     template = {"metadata": {"labels": labels}, "spec": security.restrict(pod) if head.restricted else pod}
     return merge(template, UNDISRUPTED if job.cluster.is_on_karpenter else {})

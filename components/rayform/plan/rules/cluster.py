@@ -80,9 +80,6 @@ def _head(cluster: ClusterPlan) -> Iterator[Finding]:
 
 
 def _day_two(cluster: ClusterPlan) -> Iterator[Finding]:
-    if cluster.spec.when_busy != "restart" and not cluster.dashboard:
-        message = "Only the dashboard can list the running jobs, and it is off."
-        yield Finding("dashboard-off", (*cluster.path, "whenBusy"), message, "Switch it on, or remove this.")
     idle: list[Path] = []
     if not cluster.autoscaled and cluster.spec.autoscaling != spec.Autoscaling():
         idle.append((*cluster.path, "autoscaling"))

@@ -8,7 +8,7 @@ from rayform.findings import Finding, suggest
 from rayform.plan import Plan, joining
 from rayform.plan.rules import cluster, gate, logs, pool, profile, ray, unsupported, workload
 from rayform.plan.teams import rules as teams
-from rayform.spec.accept import Rule
+from rayform.spec.accept import RETIRED, Rule
 
 
 def findings(
@@ -36,7 +36,7 @@ def findings(
 def unknown_accepted(plan: Plan, own_rules: Iterable[str]) -> Iterator[Finding]:
     known = [*get_args(Rule), *own_rules]
     for path, accepted in plan.accepted.items():
-        for name in (name for name in accepted if name not in known):
+        for name in (name for name in accepted if name not in known and name not in RETIRED):
             yield Finding(
                 "invalid-value",
                 (*path, "accept", name),

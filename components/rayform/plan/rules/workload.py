@@ -21,13 +21,16 @@ def findings(plan: Plan) -> Iterator[Finding]:
     for cluster in plan.all_clusters:
         given = cluster.spec
         unused = {
-            "whenBusy": cluster.owner != "cluster" and given.when_busy != "restart",
             "adopt": cluster.owner != "cluster" and given.adopt,
             "suspend": cluster.owner == "job" and given.suspend,
         }
         for key in filter(unused.get, unused):
             message = f"This means nothing for a {cluster.owner}'s own cluster."
             yield Finding("not-for-workloads", (*cluster.path, key), message, "Remove it.")
+        if cluster.owner != "cluster" and given.when_busy != "refuse":
+            message = f"This means nothing for a {cluster.owner}'s own cluster."
+            fix = "Move it to the job." if cluster.owner == "job" else "Remove it."
+            yield Finding("not-for-workloads", (*cluster.path, "whenBusy"), message, fix, "warning")
         if cluster.owner == "service" and "serve" in given.expose:
             path = (*cluster.path, "expose", "serve")
             fix = "Use the service's `expose`."

@@ -15,6 +15,7 @@ from rayform.plan.aws.resolve import AwsPlan
 from rayform.targets.aws.eks import EksCluster
 from rayform.targets.aws.iam import new_role, pod_identity
 from rayform.targets.aws.live import seen_in
+from rayform.targets.common.stored import Stored
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.objects import declare
 from rayform.targets.kubernetes.stack import KubernetesStack
@@ -85,12 +86,10 @@ def is_there(eks: EksCluster, what: str, look: Callable[[Api], bool]) -> bool:
     return found
 
 
-def refuse_other_key(key: str | None, eks: EksCluster) -> None:
+def refuse_other_key(key: str | None, stored: Stored) -> None:
     """A volume keeps its key, and the EBS driver could no longer attach it without the right to that."""
-    path = f"/apis/storage.k8s.io/v1/storageclasses/{volumes.EBS_CLASS}"
-    deployed = seen_in(eks, lambda api: api.find(path))
-    is_ours = dig(deployed, "metadata", "labels", "app.kubernetes.io/managed-by") == "rayform"
-    if is_ours and (before := dig(deployed, "parameters", "kmsKeyId")) not in (None, key):
+    deployed = stored.outputs("storage.k8s.io/v1:StorageClass").get("ebs")
+    if (before := dig(deployed, "parameters", "kmsKeyId")) not in (None, key):
         message = f"The EBS volumes of claims are encrypted with {before}, and would no longer attach."
         fix = "Keep that key here. To change the key of the nodes' disks, give each pool a `diskKey`."
         raise InvalidStack([Finding("invalid-value", ("target", "machines", "diskKey"), message, fix)])

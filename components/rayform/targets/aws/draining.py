@@ -11,7 +11,7 @@ from rayform.targets.kubernetes.api import Api, Refused
 from rayform.targets.kubernetes.diagnosis import is_head
 from rayform.targets.kubernetes.rolling import restart_with_workers
 
-_GROUP_LABEL = "eks.amazonaws.com/nodegroup"
+GROUP_LABEL = "eks.amazonaws.com/nodegroup"
 # This label marks the nodes that the step has cordoned, so that it can uncordon them if the change is undone.
 _LEAVING_LABEL = "rayform.io/leaving"
 
@@ -19,7 +19,7 @@ _LEAVING_LABEL = "rayform.io/leaving"
 def nodes_of(api: Api, node_groups: Collection[str], *selectors: str) -> set[str]:
     if not node_groups:
         return set()
-    selector = ",".join([f"{_GROUP_LABEL} in ({','.join(node_groups)})", *selectors])
+    selector = ",".join([f"{GROUP_LABEL} in ({','.join(node_groups)})", *selectors])
     return {node["metadata"]["name"] for node in api.items("/api/v1/nodes", labelSelector=selector)}
 
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import pulumi
 import pulumi_aws as aws
@@ -14,9 +13,11 @@ from rayform.catalog import versions
 from rayform.inputs import validation
 from rayform.inputs.arguments import deferred_arguments
 from rayform.inputs.deferred import DeferredPlan
+from rayform.nested import Json
 from rayform.plan.aws import policies
 from rayform.plan.aws.derived_pools import system_pool
 from rayform.plan.aws.network import WARM_ADDRESSES, endpoint_ranges
+from rayform.plan.aws.node_groups.updates import PoolUpdate
 from rayform.plan.aws.pools import PoolPlan, Region
 from rayform.plan.kubernetes.scale import SMALL, Scale
 from rayform.spec.aws_iam import Iam
@@ -32,10 +33,15 @@ _CNI = {
 }
 
 
-def _kubeconfig(endpoint: Input[str], authority: Input[str | None], words: list[Input[str]]) -> Output[str]:
+def login_words(region: str, cluster: Input[str], profile: str | None) -> list[Input[str]]:
+    words = ["eks", "get-token", "--region", region, "--cluster-name", cluster, "--output", "json"]
+    return [*words, *(["--profile", profile] if profile else [])]
+
+
+def kubeconfig_of(endpoint: Input[str], authority: Input[str | None], words: list[Input[str]]) -> Json:
     login = {"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "aws", "args": words}
     server = {"server": endpoint, "certificate-authority-data": authority}
-    kubeconfig = {
+    return {
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": "eks",
@@ -43,7 +49,6 @@ def _kubeconfig(endpoint: Input[str], authority: Input[str | None], words: list[
         "users": [{"name": "eks", "user": {"exec": login}}],
         "contexts": [{"name": "eks", "context": {"cluster": "eks", "user": "eks"}}],
     }
-    return Output.json_dumps(kubeconfig)
 
 
 class EksCluster(pulumi.ComponentResource):
@@ -129,19 +134,23 @@ class EksCluster(pulumi.ComponentResource):
         if not defer_system:
             self.add_extra_addons()
 
-        words: list[Input[str]] = ["eks", "get-token", "--region", region]
-        words += ["--cluster-name", self.cluster.name, "--output", "json"]
-        self.kubeconfig_without_profile = _kubeconfig(endpoint, authority, words)
-        self.kubeconfig = _kubeconfig(
-            endpoint, authority, words + (["--profile", profile] if profile else [])
+        self.kubeconfig_without_profile, self.kubeconfig = (
+            Output.json_dumps(
+                kubeconfig_of(endpoint, authority, login_words(region, self.cluster.name, each))
+            )
+            for each in (None, profile)
         )
         self.register_outputs({"name": self.cluster.name, "kubeconfig": self.kubeconfig})
 
-    def add_system_pool(self, plan: PoolPlan, **options: Any) -> None:
-        """`options` are further arguments of its `NodePool`."""
+    def add_system_pool(self, plan: PoolPlan, update: PoolUpdate | None = None) -> None:
         child, scale = ResourceOptions(parent=self), self._scale
         nodes = NodePool(
-            f"{self._name}.system", plan, cluster=self.cluster, subnets=self._subnets, opts=child, **options
+            f"{self._name}.system",
+            plan,
+            cluster=self.cluster,
+            subnets=self._subnets,
+            update=update,
+            opts=child,
         )
         values = {"replicaCount": scale.dns_servers} if scale.is_large else None
         self.system.append(self.addon(self.cluster.name, "coredns", values, [nodes]))

@@ -1,6 +1,5 @@
 """The launch template of a node group."""
 
-import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +7,9 @@ from typing import Any
 import pulumi_aws as aws
 from pulumi import Input, Output, ResourceOptions
 
-from rayform.inputs.deferred import known
 from rayform.plan.aws.machines import Interface, efa_interfaces
 from rayform.plan.aws.node_groups.groups import NodeGroup
-from rayform.plan.aws.node_groups.updates import Launch
+from rayform.plan.aws.node_groups.updates import encoded
 from rayform.plan.aws.pools import PoolPlan
 from rayform.targets.aws.own_ami import Boot
 
@@ -32,9 +30,7 @@ class Template:
 
     @property
     def _user_data(self) -> Output[str]:
-        return Output.from_input(self.boot.user_data).apply(
-            lambda text: base64.b64encode(text.encode()).decode()
-        )
+        return Output.from_input(self.boot.user_data).apply(encoded)
 
     @property
     def _interfaces(self) -> list[Interface]:
@@ -43,20 +39,6 @@ class Template:
     @property
     def tags(self) -> dict[str, str]:
         return {**self.pool.tags, "Name": f"rayform-{self.group.name}"}
-
-    def launch(self) -> Launch:
-        """Describes the template for a comparison with the deployed one. It waits for what it names."""
-        return Launch(
-            instance_type=self._instance_type or "",
-            user_data=known(self._user_data),
-            ami=self.pool.spec.ami or "",
-            disk_key=self.pool.spec.disk_key or "",
-            disk_gib=self.pool.disk_gib,
-            interfaces=len(self._interfaces),
-            security_groups=frozenset(map(known, self.security_groups)),
-            placement_group="" if self.placement_group is None else known(self.placement_group),
-            reservation="" if self.reservation is None else known(self.reservation),
-        )
 
     def declare(
         self, name: str, description: str | None, tags: Mapping[str, str], opts: ResourceOptions

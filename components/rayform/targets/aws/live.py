@@ -9,7 +9,7 @@ from rayform.findings import RayformError
 from rayform.inputs.deferred import known
 from rayform.polling import poll
 from rayform.targets.aws.eks import EksCluster
-from rayform.targets.common.changes import is_mocked
+from rayform.targets.common.mocks import is_mocked
 from rayform.targets.kubernetes.api import Api, Refused
 
 T = TypeVar("T")

@@ -8,11 +8,10 @@ import pulumi_aws as aws
 from pulumi import Input, InvokeOptions, InvokeOutputOptions, Output
 
 from rayform.inputs.deferred import known
+from rayform.plan.aws.machines_seen import STACK_TAG
 from rayform.plan.aws.node_groups.updates import DeployedGroup, Identity, Launch
 from rayform.plan.aws.pools import POOL_LABEL
-from rayform.targets.common.changes import is_mocked
-
-STACK_TAG = "rayform:stack"
+from rayform.targets.common.mocks import is_mocked
 
 
 def deployed_groups(

@@ -14,19 +14,18 @@ from rayform import spec
 from rayform.inputs import validation
 from rayform.inputs.arguments import deferred_arguments
 from rayform.inputs.deferred import DeferredPlan, known
+from rayform.plan.aws.machines_seen import STACK_TAG
 from rayform.plan.aws.node_groups import updates
 from rayform.plan.aws.node_groups.groups import NodeGroup, autoscaler_tags, labels_of, node_groups
-from rayform.plan.aws.node_groups.kept import pool_as_deployed
-from rayform.plan.aws.node_groups.updates import DeployedGroup, GroupUpdate, Identity
+from rayform.plan.aws.node_groups.updates import DeployedGroup, GroupUpdate, Links, PoolUpdate
 from rayform.plan.aws.pools import RESERVED, PoolPlan, Region, plan_pool
 from rayform.plan.aws.rules.pool import pool_findings
 from rayform.plan.capacity import NodeCapacity
 from rayform.targets.aws import pool_network
 from rayform.targets.aws.launch_template import Template
-from rayform.targets.aws.lookup import STACK_TAG, deployed_groups, desired_size, read_group
+from rayform.targets.aws.lookup import deployed_groups, desired_size, read_group
 from rayform.targets.aws.own_ami import boot
 
-_CAPACITY_TYPES = {"spot": "SPOT", "capacity-block": "CAPACITY_BLOCK"}
 # A group is rolled in at most this many waves. EKS allows each 15 minutes to drain and 15 to boot.
 _WAVES, _MINUTES_A_WAVE = 10, 32
 
@@ -50,9 +49,8 @@ class NodePool(pulumi.ComponentResource):
     """A pool of EC2 instances, as EKS managed node groups.
 
     `subnets` are private subnets, by zone ID. A pool that is given as a block also needs its `region`. The
-    constructor waits for the cluster and reads the pool's node groups, unless `deployed` has them. It warns
-    of a change that stops nodes, and first calls `before_stopping` with the pool and its groups.
-
+    constructor waits for the cluster and reads the pool's node groups, and warns of a change that stops
+    nodes. An `Environment` has done that already, and passes the `update`.
     `monitored` says that EKS's node monitoring agent runs on the nodes. It is the default of `repair`.
     """
 
@@ -71,8 +69,7 @@ class NodePool(pulumi.ComponentResource):
         cluster: EksHandle,
         subnets: Mapping[str, Input[str]],
         region: str = "",
-        deployed: Mapping[str, DeployedGroup] | None = None,
-        before_stopping: Callable[[str, list[str]], None] = lambda pool, names: None,
+        update: PoolUpdate | None = None,
         monitored: bool = False,
         opts: ResourceOptions | None = None,
     ) -> None:
@@ -86,13 +83,7 @@ class NodePool(pulumi.ComponentResource):
         super().__init__(
             "rayform:index:NodePool", name, deferred_arguments(self._deferred, lambda real: real.spec), opts
         )
-        if deployed is None:
-            deployed = deployed_groups(cluster.name, self, prefix=plan.name.replace(".", "_"))
-            plan, kept = pool_as_deployed(plan, deployed.values())
-            for warning in kept:
-                pulumi.log.warn(str(warning), self)
         self._plan, self._cluster, self._subnets, self.shape = plan, cluster, subnets, plan.node_capacity
-        self._deployed = {key: group for key, group in deployed.items() if group.pool == plan.name}
         self._child = ResourceOptions(parent=self)
         self._repair = monitored if plan.spec.repair is None else plan.spec.repair
         security_groups = pool_network.security_groups(
@@ -105,6 +96,20 @@ class NodePool(pulumi.ComponentResource):
             self._placement_group(name),
             self._deferred(lambda real: real.spec.reservation),
         )
+
+        def links() -> Links:
+            return Links(
+                subnets={zone: known(subnets[zone]) for zone in plan.zones},
+                role=known(cluster.node_role_arn),
+                security_groups=frozenset(map(known, security_groups)),
+                placement_group="" if placement is None else known(placement),
+                reservation="" if reservation is None else known(reservation),
+                user_data=known(booting.user_data),
+                version=None if cluster.version is None else known(cluster.version),
+            )
+
+        update = update or self._look(links)
+        self._deployed = update.deployed
         templates = {
             group.name: Template(
                 plan,
@@ -114,23 +119,9 @@ class NodePool(pulumi.ComponentResource):
                 reservation if group.capacity in RESERVED else None,
                 booting,
             )
-            for group in updates.sized_groups(plan, self._deployed, subnets)
+            for group in update.groups
         }
-        changes = {key: self._update(template) for key, template in templates.items()}
-        stack_tag = plan.tags.get(STACK_TAG, pulumi.get_stack())
-        removed = [
-            old
-            for key, old in self._deployed.items()
-            if key not in changes and old.belongs_to(known(cluster.node_role_arn), stack_tag)
-        ]
-        self.leaving, self.machines = [old.eks_name for old in removed], {}
-        stops = [update.stops for update in changes.values() if update.stops]
-        if stops := stops + [updates.removal(old) for old in removed if old.desired]:
-            pulumi.log.warn(f"Pool {plan.name}: {' '.join(stops)}", self)
-        # A group that was empty when it was read may have nodes by now.
-        disrupted = [self._deployed[key].eks_name for key, update in changes.items() if update.is_disruptive]
-        if disrupted or removed:
-            before_stopping(plan.name, disrupted + self.leaving)
+        self.leaving, self.machines = [old.eks_name for old in update.removed], {}
         if (most := sum(t.group.max for t in templates.values())) > sum(g.max for g in node_groups(plan)):
             pulumi.log.warn(
                 f"Pool {plan.name} keeps room for {most} nodes, so that none of its running nodes stops. "
@@ -138,7 +129,7 @@ class NodePool(pulumi.ComponentResource):
                 self,
             )
         for key, template in templates.items():
-            self._node_group(f"{name}.{key}", template, changes[key])
+            self._node_group(f"{name}.{key}", template, update.updates[key])
         self.register_outputs({})
 
     def _placement_group(self, name: str) -> Input[str] | None:
@@ -146,19 +137,19 @@ class NodePool(pulumi.ComponentResource):
             return pool_network.placement_group(name, self._plan, self._child)
         return self._deferred(lambda real: real.placement_group.existing if real.placement_group else None)
 
-    def _update(self, template: Template) -> GroupUpdate:
-        group, cluster = template.group, self._cluster
-        if not (old := self._deployed.get(group.name)):
-            return GroupUpdate(group.name)
-        identity = Identity(
-            self._plan.ami_type,
-            _CAPACITY_TYPES.get(group.capacity, "ON_DEMAND"),
-            group.types if group.types[1:] else (),
-            known(self._subnets[group.zone]),
-            known(cluster.node_role_arn),
+    def _look(self, links: Callable[[], Links]) -> PoolUpdate:
+        """`links` waits for the resources that the node groups refer to, so a new pool does without it."""
+        plan = self._plan
+        deployed = deployed_groups(self._cluster.name, self, prefix=plan.name.replace(".", "_"))
+        is_new = all(group.pool != plan.name for group in deployed.values())
+        given = (
+            Links(dict.fromkeys(plan.zones), None, frozenset(), None, None, None, None) if is_new else links()
         )
-        version = None if self._eks_version is None else known(self._eks_version)
-        return updates.plan_update(self._plan, group, old, identity, template.launch(), version)
+        update = updates.plan_pool_update(plan, deployed, given, plan.tags.get(STACK_TAG, pulumi.get_stack()))
+        stops = [group.stops for group in update.updates.values() if group.stops]
+        for text in stops + [updates.removal(old) for old in update.removed if old.desired]:
+            pulumi.log.warn(f"Pool {plan.name}: {text}", self)
+        return update
 
     def _node_group(self, name: str, template: Template, update: GroupUpdate) -> None:
         plan, cluster, group = self._plan, self._cluster, template.group
@@ -186,7 +177,7 @@ class NodePool(pulumi.ComponentResource):
             node_role_arn=cluster.node_role_arn,
             subnet_ids=[self._subnets[group.zone]],
             ami_type=None if plan.spec.ami else plan.ami_type,
-            capacity_type=_CAPACITY_TYPES.get(group.capacity, "ON_DEMAND"),
+            capacity_type=updates.capacity_type(group),
             instance_types=list(group.types) if group.types[1:] else None,
             launch_template={"id": launch.id, "version": version},
             scaling_config={

@@ -15,7 +15,9 @@ from pulumi.runtime import MockCallArgs, MockResourceArgs
 
 from rayform.nested import Json
 from rayform.plan.aws.resolve import AwsPlan
+from rayform.plan.changes.model import Footprint
 from rayform.targets.aws.stack import declare_stack
+from rayform.targets.common.guard import Guard
 
 _SHOWN = (
     *("Role", "RolePolicy", "RolePolicyAttachment", "PodIdentityAssociation", "Addon", "AccessEntry"),
@@ -84,7 +86,8 @@ def resources(plan: AwsPlan, root: Path, stack: str) -> list[Json]:
     pulumi.runtime.set_mocks(recorder, project="rayform", stack=stack, logger=quiet)
 
     def program() -> None:
-        declare_stack("ray", plan, root, pulumi.ComponentResource("rayform:index:Environment", "ray"))
+        environment = pulumi.ComponentResource("rayform:index:Environment", "ray")
+        declare_stack("ray", plan, root, Guard(environment, Footprint()))
 
     pulumi.runtime.test(program)()  # type: ignore[no-untyped-call]
     return sorted(recorder.shown, key=lambda each: (_SHOWN.index(each["kind"]), each["name"]))

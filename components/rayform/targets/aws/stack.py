@@ -1,7 +1,8 @@
 """Everything that one stack puts on AWS, from the VPC to the Ray clusters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -10,34 +11,39 @@ import pulumi_aws as aws
 from pulumi import Input, InvokeOutputOptions, Output, Resource, ResourceOptions
 
 from rayform import spec
+from rayform.dynamic import encode
 from rayform.findings import InvalidStack, errors
 from rayform.plan import ClusterPlan
 from rayform.plan.aws import objects, policies, volumes
 from rayform.plan.aws.charts import LOAD_BALANCERS, called_for
+from rayform.plan.aws.karpenter.conflicts import conflicts
 from rayform.plan.aws.load_balancers import has_alb
-from rayform.plan.aws.node_groups.updates import DeployedGroup
+from rayform.plan.aws.machines_seen import STACK_TAG, SeenMachines
 from rayform.plan.aws.pools import SERVERS, SYSTEM
 from rayform.plan.aws.quotas import Quota, account_findings
-from rayform.plan.aws.resolve import AwsPlan, resolve_aws
+from rayform.plan.aws.resolve import AwsPlan
 from rayform.plan.aws.storage import has_role
-from rayform.plan.joining import with_remote_head
+from rayform.plan.changes.model import Observation
 from rayform.plan.kubernetes.manifests import claims_of
 from rayform.plan.teams.platform import quota_pools
 from rayform.plan.teams.share import TEAMS_POOL
 from rayform.spec.aws_iam import Identity
-from rayform.stackfile.code import with_code
-from rayform.targets.aws import controllers, storage, teams
-from rayform.targets.aws.claims import claims, refuse_other_sources
+from rayform.targets.aws import controllers, observe, storage, teams
+from rayform.targets.aws.anchor import AccountAnchor, AccountAnchorProvider
+from rayform.targets.aws.claims import claims
+from rayform.targets.aws.data import lustres_left
 from rayform.targets.aws.eks import EksCluster
-from rayform.targets.aws.foundation import foundation
+from rayform.targets.aws.foundation import foundation, require_same_foundation
 from rayform.targets.aws.iam import Role, new_role, pod_identity
-from rayform.targets.aws.lookup import STACK_TAG, deployed_groups
+from rayform.targets.aws.live import seen_in
 from rayform.targets.aws.network import Network
 from rayform.targets.aws.node_change import NodeChange
 from rayform.targets.aws.peering import peer, side_of
 from rayform.targets.aws.pools import Pools
 from rayform.targets.aws.target import on_kubernetes
+from rayform.targets.common.anchor import Anchors
 from rayform.targets.common.deployed import Deployment
+from rayform.targets.common.guard import Guard
 from rayform.targets.kubernetes.base import access_to
 from rayform.targets.kubernetes.node_pools import check_node_pools
 from rayform.targets.kubernetes.objects import declare
@@ -45,12 +51,16 @@ from rayform.targets.kubernetes.stack import KubernetesStack
 from rayform.targets.kubernetes.teams.component import check_teams, has_another_kueue
 
 
-def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Deployment:
-    target = plan.target
+def declare_stack(name: str, plan: AwsPlan, root: Path, guard: Guard) -> Deployment:
+    target, parent, stored = plan.target, guard.owner, guard.stored
+    require_same_foundation(plan, stored)
+    account = observe.account(plan, stored)
     provider = aws.Provider(
         name,
         region=target.region,
         profile=target.profile,
+        # The state keeps this, so it also holds for a refresh and a destroy.
+        allowed_account_ids=[account] if account else None,
         default_tags={"tags": {STACK_TAG: pulumi.get_stack(), **target.tags}},
         opts=ResourceOptions(parent=parent),
     )
@@ -59,9 +69,20 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
         "rayform:index:Aws", name, None, ResourceOptions(parent=parent, providers=[provider])
     )
 
+    if has_ebs := volumes.has_ebs(plan, target):
+        controllers.refuse_other_key(target.machines.disk_key, stored)
+    observer = observe.AwsObserver(plan, stored, scope)
+    seen = guard.clear(partial(_look, observer))
+
+    connection = encode({"region": target.region, "profile": target.profile})
+    props = {"connection": connection, "identity": account}
+    anchors = Anchors(name, AccountAnchor, AccountAnchorProvider(), props, parent)
     child = ResourceOptions(parent=scope, depends_on=[foundation(name, plan, scope)])
     lustres = {key: item for key, item in target.filesystems.items() if item.is_new_lustre}
     retained = [str(item.zone) for item in lustres.values() if item.retain]
+    for key, left in lustres_left(stored, target).items():
+        storage.record_left(name, key, left, connection, scope)
+        retained.append(left["zone"])
     network = Network(name, plan.network, retained_zones=retained, opts=child)
     # Whatever does not need the control plane is declared first, because the program later waits for that.
     subnets, clients = network.subnets, (_node_ranges(plan, scope) if lustres else [])
@@ -70,9 +91,11 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
         for key, item in target.buckets.items()
         if item.create
     }
+    for key, item in target.buckets.items():
+        storage.record_bucket(f"{name}-{key}", key, item, buckets.get(key), scope)
     sources = {
         key: storage.lustre(
-            f"{name}-{key}", item, network.vpc_id, subnets[str(item.zone)], clients, buckets, scope
+            f"{name}-{key}", key, item, network.vpc_id, subnets[str(item.zone)], clients, buckets, scope
         )
         for key, item in lustres.items()
     }
@@ -90,15 +113,14 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
         opts=child,
     )
     of_team = teams.identities(name, plan, eks, scope)
-    deployed = deployed_groups(eks.cluster.name, scope)
-    refuse_other_sources(target, eks)
-    check_node_pools(plan, eks.kubeconfig, None, plan.karpenter_pools)
+    if observer.is_blind and not pulumi.runtime.is_dry_run():
+        # This update may be the one that lets the caller in. No node or pod has been touched yet.
+        seen_in(eks, lambda api: api.find("/version"))
+        seen = guard.clear(partial(_look, observer))
+    if not observer.kubeconfig:
+        check_node_pools(plan, eks.kubeconfig, None, plan.karpenter_pools)
     on_ebs = {cluster.name for cluster in plan.all_clusters if volumes.needs_ebs(cluster, target)}
-    check_teams(plan, eks.kubeconfig, None)
-    if has_ebs := volumes.has_ebs(plan, target):
-        controllers.refuse_other_key(target.machines.disk_key, eks)
-    plan = _as_deployed(plan, deployed, root)
-    nodes = Pools(name, plan, deployed, network, eks, scope)
+    nodes = Pools(name, plan, seen.machines or SeenMachines(), network, eks, scope)
     addons = eks.add_extra_addons()
     kubernetes = KubernetesStack(
         name, cast(spec.KubernetesTarget, on_kubernetes(plan).target), eks.kubeconfig, root, scope, eks.api
@@ -158,7 +180,7 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
 
     scope.register_outputs({})
     pods_need = [eks, *([pools[SERVERS]] if SERVERS in pools else [])]
-    deployment = kubernetes.deployment(plan, needs_of, pods_need=pods_need, nodes_boot=True)
+    deployment = kubernetes.deployment(plan, stored, seen, needs_of, pods_need=pods_need, nodes_boot=True)
     for key, made in (deployment.clusters | deployment.services).items():
         made.revision = Output.concat(made.revision, " ", changes[key].run)
     if plan.teams:
@@ -170,7 +192,9 @@ def declare_stack(name: str, plan: AwsPlan, root: Path, parent: Resource) -> Dep
         made_teams = kubernetes.teams(plan, has_kueue, [eks], lambda team: [*shared, *of_team[team]])
         deployment = replace(deployment, others=(*deployment.others, made_teams))
     for_teams = eks.kubeconfig_without_profile
-    return replace(deployment, kubeconfig=eks.kubeconfig, teams_kubeconfig=for_teams, network=side)
+    return replace(
+        deployment, kubeconfig=eks.kubeconfig, teams_kubeconfig=for_teams, network=side, close=anchors.close
+    )
 
 
 def _role_of_pods(name: str, target: spec.AwsTarget, cluster: str, scope: Resource) -> Role:
@@ -180,20 +204,15 @@ def _role_of_pods(name: str, target: spec.AwsTarget, cluster: str, scope: Resour
     return new_role(name, "pods.eks", target.iam, scope, given.policies, policies.buckets(target, cluster))
 
 
-def _as_deployed(plan: AwsPlan, deployed: Mapping[str, DeployedGroup], root: Path) -> AwsPlan:
-    """Plans again, and keeps an earlier default wherever today's would roll or replace a deployed node."""
-    if not deployed:
-        return plan
-    again = resolve_aws(plan.stack, plan.target, plan.region.catalog, list(deployed.values()))
-    if not again.kept:
-        return plan
-    for warning in plan.unaccepted(again.kept):
-        pulumi.log.warn(str(warning))
-    hosts = {cluster.name: cluster.host for cluster in plan.clusters}
-    clusters = (
-        with_remote_head(each, host) if (host := hosts[each.name]) else each for each in again.clusters
-    )
-    return cast(AwsPlan, with_code(replace(again, clusters=tuple(clusters)), root)[0])
+def _look(observer: observe.AwsObserver) -> Observation:
+    """Observes the stack, and raises if the cluster has objects that rule the plan out."""
+    plan, seen = observer.plan, observer.observe()
+    if found := list(conflicts(plan, seen.machines or SeenMachines())):
+        raise InvalidStack(found)
+    if observer.kubeconfig:
+        check_node_pools(plan, observer.kubeconfig, None, plan.karpenter_pools)
+        check_teams(plan, observer.kubeconfig, None)
+    return seen
 
 
 def _node_ranges(plan: AwsPlan, scope: Resource) -> Input[Sequence[str]]:

@@ -8,16 +8,46 @@ from pulumi import CustomTimeouts, Input, ResourceOptions
 
 from rayform.catalog import versions
 from rayform.catalog.images import GROUP_ID, USER_ID
+from rayform.nested import Json
+from rayform.plan.aws.footprint import BUCKET_PRICE, EFS_PRICE, lustre_price
 from rayform.spec.aws import Bucket, Filesystem, LogBucket
 from rayform.spec.values import GI
+from rayform.targets.aws.data import KEPT_WITH_LUSTRE
+from rayform.targets.aws.lasting import LeftLustreProvider
 from rayform.targets.aws.network import tcp_rule
 from rayform.targets.aws.node_pool import EksHandle
+from rayform.targets.common.lasting import record_data
 
 # FSx can take longer than the provider's own limits, which are 30 minutes, or 10 for a link.
 _SLOW = CustomTimeouts(create="2h", update="6h", delete="2h")
 
 Source = tuple[dict[str, object], list[pulumi.Resource]]
 """A volume's CSI source, and what must exist before a pod mounts it."""
+
+
+def record_bucket(
+    name: str, bucket_name: str, wanted: Bucket, made: pulumi.Resource | None, parent: pulumi.Resource
+) -> None:
+    """A bucket that the stack only uses is recorded for the sake of its keys."""
+    props: Json = {"kind": "bucket", "name": bucket_name, "retain": wanted.create and wanted.retain}
+    props |= {"described": f"s3://{bucket_name}, at {BUCKET_PRICE}", "keys": sorted(wanted.kms_keys)}
+    record_data(f"{name}.bucket", props, made, parent)
+
+
+def _record(
+    name: str, key: str, wanted: Filesystem, made: pulumi.CustomResource, parent: pulumi.Resource
+) -> None:
+    price = f"{lustre_price(wanted.size, wanted.throughput)}, {KEPT_WITH_LUSTRE}"
+    described = pulumi.Output.concat(made.id, ", at ", price if wanted.is_new_lustre else EFS_PRICE)
+    props: Json = {"kind": "file system", "name": key, "retain": wanted.retain, "described": described}
+    record_data(name, props, made, parent)
+
+
+def record_left(name: str, file_system: str, record: Json, where: str, parent: pulumi.Resource) -> None:
+    """Goes on recording a Lustre file system that has left the stack, since it holds one of its subnets."""
+    props: Json = {"kind": "file system", "name": file_system, "retain": True, "where": where}
+    props |= {"zone": record["zone"], "described": record["described"]}
+    record_data(f"{name}.{file_system}", props, None, parent, LeftLustreProvider())
 
 
 def bucket(name: str, bucket_name: str, wanted: Bucket, parent: pulumi.Resource) -> pulumi.Resource:
@@ -61,6 +91,7 @@ def bucket(name: str, bucket_name: str, wanted: Bucket, parent: pulumi.Resource)
 
 def efs(
     name: str,
+    key: str,
     wanted: Filesystem,
     cluster: EksHandle,
     subnets: Mapping[str, Input[str]],
@@ -74,6 +105,7 @@ def efs(
         tags={"Name": name},
         opts=ResourceOptions(parent=parent, retain_on_delete=wanted.retain),
     )
+    _record(name, key, wanted, filesystem, parent)
     # The file system's own root belongs to root. Through the access point every client acts as Ray's user.
     access_point = aws.efs.AccessPoint(
         name,
@@ -101,6 +133,7 @@ def efs(
 
 def lustre(
     name: str,
+    key: str,
     wanted: Filesystem,
     vpc_id: Input[str],
     subnet: Input[str],
@@ -134,8 +167,9 @@ def lustre(
         # An upgrade of Lustre takes the file system away for minutes, so one that exists keeps its version.
         opts=opts.merge(ResourceOptions(ignore_changes=["fileSystemTypeVersion"], custom_timeouts=_SLOW)),
     )
+    _record(name, key, wanted, filesystem, parent)
     attributes = {"dnsname": filesystem.dns_name, "mountname": filesystem.mount_name}
-    needs = [made for key, made in buckets.items() if key == wanted.bucket]
+    needs = [made for own, made in buckets.items() if own == wanted.bucket]
     links = [_link(name, wanted, filesystem.id, needs, parent)] if wanted.bucket else []
     return {"volumeHandle": filesystem.id, "volumeAttributes": attributes}, links
 

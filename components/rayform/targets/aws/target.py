@@ -29,17 +29,18 @@ from rayform.plan.cost import Cost
 from rayform.plan.merge import merge
 from rayform.plan.rules.unsupported import INTERPRETER, PRIORITY, Unsupported
 from rayform.targets.kubernetes import target as kubernetes
-from rayform.targets.kubernetes.target import access, expectation, pending, revisions, runs, write_node_log
+from rayform.targets.kubernetes.target import access, expectation, pending, runs, write_node_log
 
 if TYPE_CHECKING:
-    import pulumi
-
+    from rayform.plan.changes.model import Footprint, Observation
     from rayform.targets.common.deployed import Deployment
+    from rayform.targets.common.guard import Guard
+    from rayform.targets.common.stored import Stored
     from rayform.verify.access import Progress
     from rayform.verify.report import NodeResult
 
 # These functions of the protocol are defined elsewhere.
-__all__ = ["access", "expectation", "fit", "pending", "revisions", "runs", "write_node_log"]
+__all__ = ["access", "expectation", "fit", "pending", "runs", "write_node_log"]
 
 _LATER = "known-after-deploy"
 
@@ -138,11 +139,24 @@ def render_cloud(plan: Plan, root: Path, stack: str) -> list[dict[str, Any]]:
     return resources(cast(AwsPlan, plan), root, stack)
 
 
-def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:
+def footprint(plan: Plan, root: Path) -> Footprint:
+    from rayform.plan.aws.footprint import footprint
+
+    return footprint(cast(AwsPlan, plan))
+
+
+def left_behind(stored: Stored) -> Observation:
+    from rayform.targets.aws.data import seen_data
+
+    seen = kubernetes.left_behind(stored)
+    return replace(seen, data=(*seen.data, *seen_data(stored, {})))
+
+
+def declare(name: str, plan: Plan, root: Path, guard: Guard) -> Deployment:
     _need_sdk()
     from rayform.targets.aws.stack import declare_stack
 
-    return declare_stack(name, cast(AwsPlan, plan), root, parent)
+    return declare_stack(name, cast(AwsPlan, plan), root, guard)
 
 
 def machine_prices(plan: Plan, stored: Mapping[str, Any]) -> dict[str, float] | None:

@@ -1,12 +1,12 @@
 """What every target's components offer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pulumi
 
-from rayform.plan import ClusterPlan, JobPlan, Plan
+from rayform.plan import ClusterPlan, JobPlan
 from rayform.plan.expectation import Expectation
 
 
@@ -59,5 +59,5 @@ class Deployment:
     """The same, for people with credentials of their own."""
     network: dict[str, Any] | None = None
     """What another stack needs in order to peer with this one."""
-    plan: Plan | None = None
-    """The plan that was declared, if the target adjusted it to what runs."""
+    close: Callable[[Sequence[pulumi.Resource]], None] = lambda everything: None
+    """Declares what must come after every other resource."""

@@ -4,17 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-import pulumi
-
 from rayform import spec
 from rayform.findings import Finding
 from rayform.plan import ClusterPlan, JobPlan, Plan
+from rayform.plan.changes.model import Footprint, Observation
 from rayform.plan.cost import Cost
 from rayform.plan.expectation import Expectation
 from rayform.plan.rules.unsupported import Unsupported
 from rayform.plan.sizing import Fit, Need
 from rayform.targets.common.deployed import Deployment
+from rayform.targets.common.guard import Guard
 from rayform.targets.common.runs import Runs, Write
+from rayform.targets.common.stored import Stored
 from rayform.verify.access import Access, Progress
 from rayform.verify.report import NodeResult
 
@@ -37,14 +38,17 @@ class Target(Protocol):
     def expectation(self, cluster: ClusterPlan) -> Expectation:
         """Describes what the gate must find in the running cluster."""
 
-    def revisions(self, cluster: ClusterPlan, root: Path) -> dict[str, str]:
-        """Returns a hash for each group, which changes when the group's nodes must restart."""
+    def footprint(self, plan: Plan, root: Path) -> Footprint:
+        """Describes what the plan will leave running, in the terms in which the target observes it."""
+
+    def left_behind(self, stored: Stored) -> Observation:
+        """Looks at what a stack still has on this target, now that its plan names another."""
 
     def fit(self, need: Need) -> Fit:
         """Chooses the target block and the workers that `rayform size` prints."""
 
-    def declare(self, name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:
-        """Registers the Pulumi resources."""
+    def declare(self, name: str, plan: Plan, root: Path, guard: Guard) -> Deployment:
+        """Has the guard clear what the target observes, and then registers the resources under its owner."""
 
     def access(self, stored: Mapping[str, Any]) -> Access:
         """Builds the access to a cluster from its `access` output."""

@@ -53,3 +53,8 @@ def is_up(endpoint: Endpoint, token: str | None) -> bool:
     except RayformError:
         return False
     return bool(status.revision and status.is_running)
+
+
+def deployed_version(outputs: Props) -> str:
+    """The `serve.revision` in the outputs of a `ServeProvider`."""
+    return str(json.loads(outputs["config"])["applications"][-1]["args"]["revision"])

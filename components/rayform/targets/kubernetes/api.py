@@ -52,6 +52,14 @@ def kubeconfig_location(kubeconfig: str, root: Path) -> str:
     return kubeconfig if is_content else str(root / Path(kubeconfig).expanduser())
 
 
+def current_context(kubeconfig: str | None) -> str | None:
+    """The name of the context that a kubeconfig's file selects. Without a path, it is the default file."""
+    try:
+        return str(config.list_kube_config_contexts(kubeconfig)[1]["name"])
+    except (config.ConfigException, OSError, ValueError, yaml.YAMLError):  # Its first use reports that.
+        return None
+
+
 def _secret_references(value: object) -> Iterator[tuple[str, str | None]]:
     """The name and key of each `secretKeyRef`, and the name of each `secretRef` of an `envFrom`."""
     if isinstance(value, list):
@@ -82,6 +90,10 @@ class Api:
             raise RayformError("The kubeconfig is not valid YAML.") from None
         # Every call gives its path, so the client needs no discovery, which costs requests and a cache file.
         self._client = dynamic.DynamicClient(client.ApiClient(settings), discoverer=lambda *_: None)
+
+    @property
+    def server(self) -> str:
+        return str(self._client.configuration.host)
 
     def call(
         self, method: str, path: str, body: Json | None = None, form: str = "json", **query: object

@@ -1,6 +1,7 @@
 """What the components for a cluster, a service and a job have in common."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import pulumi
@@ -9,26 +10,34 @@ from pulumi import Input, Output, ResourceOptions, dynamic
 from rayform import spec
 from rayform.credentials import credentials
 from rayform.dynamic import Token, encode
+from rayform.findings import RayformError
 from rayform.inputs import validation
 from rayform.inputs.deferred import DeferredPlan
 from rayform.nested import Json, compact
 from rayform.plan import ClusterPlan, JobPlan, Plan, ServicePlan, resolve
 from rayform.plan.capacity import NodeCapacity
 from rayform.plan.kubernetes import fault_tolerance, manifests, pods, security
+from rayform.plan.kubernetes.footprint import Part, cluster_of, footprint
 from rayform.plan.kubernetes.objects import manifest
 from rayform.plan.rules import stack as rules
 from rayform.spec.parse import parse
 from rayform.stackfile.code import with_code
 from rayform.stackfile.project import project_root
+from rayform.targets.common.guard import Guard
+from rayform.targets.common.lasting import record_data
 from rayform.targets.kubernetes import objects, target
 from rayform.targets.kubernetes.connection import KubeConnection
+from rayform.targets.kubernetes.lasting import ClaimProvider
+from rayform.targets.kubernetes.observe import Observer, connector
 from rayform.targets.kubernetes.teardown import TeardownProvider
 
 TIMEOUT: float = spec.Verify.model_fields["timeout"].default
 OPERATOR_NAMESPACE: str = spec.Operator.model_fields["namespace"].default
 Pools = Mapping[str, spec.Pool | NodeCapacity | validation.Block]
-Needs = Input[list[pulumi.Resource]]
+Needs = Output[list[pulumi.Resource]]
+
 P = TypeVar("P", ClusterPlan, ServicePlan, JobPlan)
+RAY_CRDS = ("CustomResourceDefinition", "ray.io")
 # These options are for what an ordinary update deletes, such as the code of an earlier version.
 UNPROTECTED = ResourceOptions(protect=False)
 
@@ -79,6 +88,7 @@ class SupportingResources:
         deferred: DeferredPlan[P],
         namespace: Input[str],
         operator_namespace: str,
+        access: Output[Json],
         after: Needs,
         live_token: Output[str | None] | None = None,
     ) -> None:
@@ -104,19 +114,51 @@ class SupportingResources:
         )
         self.resources = objects.declare_all(name, made, child.merge(UNPROTECTED))
         for_pods = ResourceOptions(depends_on=list(self.resources))
-        kept = {mount.claim for mount in plan.spec.mounts.values() if mount.create and mount.create.retain}
+        new_claims = {mount.claim: mount.create for mount in plan.spec.mounts.values() if mount.create}
         planned = deferred(
             lambda real: manifests.supporting_objects(cluster_of(real), where, operator_namespace)
         )
         for item in planned:
-            is_kept = item["kind"] == "PersistentVolumeClaim" and item["metadata"]["name"] in kept
-            opts = child.merge(ResourceOptions(retain_on_delete=is_kept or None))
+            own = item["metadata"]["name"]
+            claim = new_claims.get(own) if item["kind"] == "PersistentVolumeClaim" else None
+            opts = child.merge(ResourceOptions(retain_on_delete=(claim and claim.retain) or None))
             opts = opts.merge(for_pods) if "template" in item.get("spec", {}) else opts
             self.resources += objects.declare_all(name, [item], opts)
+            if claim:
+                record = {"kind": "claim", "name": own, "retain": claim.retain, "where": access.apply(encode)}
+                record["described"] = Output.concat("a volume in namespace ", namespace)
+                holder = self.resources[-1]
+                self.resources.append(record_data(f"{name}.{own}", record, holder, owner, ClaimProvider()))
 
 
-def cluster_of(plan: ClusterPlan | ServicePlan | JobPlan) -> ClusterPlan:
-    return plan if isinstance(plan, ClusterPlan) else plan.cluster
+def once_cleared(
+    owner: pulumi.Resource, block: object, deferred: DeferredPlan[P], access: Output[Json]
+) -> Needs:
+    """Guards a component that is used on its own, as an `Environment` guards its whole stack.
+
+    The result is for `depends_on`, and resolves once the component may be changed.
+    """
+
+    if isinstance(block, ClusterPlan | ServicePlan | JobPlan):  # Only an `Environment` passes a plan.
+        return Output.from_input([])
+
+    def clear(given: list[Any]) -> list[pulumi.Resource]:
+        part: Part = given[0]
+        where: Json = given[1]
+        connect = connector(where.get("kubeconfig"), where.get("context"))
+        on: list[ClusterPlan] = [part.cluster] if isinstance(part, JobPlan) and not part.owns else []
+        # A `KubeRayOperator` of the same program may bring the CRDs.
+        observer = Observer(connect, where["namespace"], [*on, part], also_made=[RAY_CRDS])
+        wanted = replace(footprint([part], where["namespace"]), is_partial=True)
+        try:
+            Guard(owner, wanted).clear(observer.observe)
+        except RayformError as error:
+            raise pulumi.RunError(str(error)) from None
+        return []
+
+    # The URN is there once the resources that the component depends on have been deployed.
+    registered = owner.urn.future()
+    return Output.unsecret(Output.all(deferred.whole(lambda real: real), access, registered).apply(clear))
 
 
 def _given_secrets(plan: ClusterPlan) -> dict[str, Json]:

@@ -1,6 +1,6 @@
 """The `RayCluster` component."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any, cast
 
 import pulumi
@@ -10,20 +10,18 @@ from rayform import spec
 from rayform.dynamic import Step, encode
 from rayform.findings import RayformError
 from rayform.inputs.arguments import deferred_arguments
-from rayform.inputs.deferred import DeferredPlan, known
+from rayform.inputs.deferred import DeferredPlan
 from rayform.inputs.validation import Block
 from rayform.nested import Json, dig
 from rayform.plan import ClusterPlan
 from rayform.plan.kubernetes import manifests
-from rayform.plan.kubernetes.objects import amount
-from rayform.plan.rules.earlier_defaults import kept_head
-from rayform.targets.common.changes import is_mocked, when_idle
+from rayform.plan.kubernetes.footprint import nodes_of
 from rayform.targets.common.deployed import DeployedCluster
-from rayform.targets.common.effects import DesiredState
+from rayform.targets.common.mocks import is_mocked
 from rayform.targets.kubernetes import base
-from rayform.targets.kubernetes.as_running import as_running
+from rayform.targets.kubernetes.access import KubernetesAccess
+from rayform.targets.kubernetes.adoption import token_of
 from rayform.targets.kubernetes.connection import kube_connection
-from rayform.targets.kubernetes.live import LiveCluster
 from rayform.targets.kubernetes.rollout import RolloutProvider
 from rayform.targets.kubernetes.target import expectation
 from rayform.text import digest
@@ -33,26 +31,13 @@ class _Rollout(Step, module="rayform", name="Rollout"):
     pass
 
 
-def _live_token(live: LiveCluster) -> Output[str | None]:
+def _live_token(stored: Json) -> Output[str | None]:
+    access = KubernetesAccess.model_validate(stored)
     try:
-        return Output.secret(live.token())
+        pods = access.api.pods(access.name)
+        return Output.secret((token_of(access.api, pods[0]) or None) if pods else None)
     except RayformError as error:
-        raise pulumi.RunError(f"Cluster {live.name} cannot be adopted: {error}") from None
-
-
-def _runs_smaller_head(plan: ClusterPlan, access: Output[Json]) -> bool:
-    if not plan.smaller_head or is_mocked() or not (stored := known(access)):
-        return False
-    try:
-        running = LiveCluster(**stored).api.get("rayclusters", plan.name)
-    except RayformError:  # The update will report later that Kubernetes cannot be reached.
-        return False
-
-    def size(ray_cluster: Json) -> list[object]:
-        ray = ray_cluster["spec"]["headGroupSpec"]["template"]["spec"]["containers"][0]
-        return [amount(dig(ray, "resources", "limits", name)) for name in ("cpu", "memory")]
-
-    return running is not None and size(running) == size(manifests.ray_cluster(plan.with_smaller_head(), ""))
+        raise pulumi.RunError(f"Cluster {access.name} cannot be adopted: {error}") from None
 
 
 class RayCluster(DeployedCluster):
@@ -61,7 +46,8 @@ class RayCluster(DeployedCluster):
     `name` is the RayCluster's name too. Text in a `cluster` that is given as a mapping may be an Output.
     Rollouts and the gate use the `kubeconfig` (a path or its content) and `context` of the provider in
     `opts`, unless they are given. With `nodes_boot`, they allow for nodes that have only just started and do
-    not offer their devices yet. The NetworkPolicy admits the operator from `operator_namespace`.
+    not offer their devices yet. The NetworkPolicy admits the operator from `operator_namespace`. The
+    RayClusters that `replaces` names are deleted when this one is rolled out, to free their machines.
     """
 
     def __init__(
@@ -76,6 +62,7 @@ class RayCluster(DeployedCluster):
         operator_namespace: str = base.OPERATOR_NAMESPACE,
         rollout_timeout: float = base.TIMEOUT,
         nodes_boot: bool = False,
+        replaces: Sequence[str] = (),
         opts: ResourceOptions | None = None,
     ) -> None:
         def planned(block: Any) -> ClusterPlan:
@@ -89,24 +76,15 @@ class RayCluster(DeployedCluster):
         )
         connection = kube_connection(self, kubeconfig, context)
         self.access = base.access_to(deferred.draft, namespace, connection, nodes_boot)
-        replanned: Callable[[Any], ClusterPlan] = planned
-        if _runs_smaller_head(deferred.draft, self.access):
-            if "earlier-default" not in deferred.draft.head.accepted:
-                pulumi.log.warn(str(kept_head(deferred.draft)), self)
-            deferred = DeferredPlan(cluster, replanned := lambda block: planned(block).with_smaller_head())
-        deferred = as_running(cluster, replanned, deferred, manifests.ray_cluster, self.access)
         plan = self.plan = deferred.draft
         self.block = plan.spec if isinstance(cluster, ClusterPlan) else cluster
         manifest = deferred(lambda real: manifests.ray_cluster(real, cast(str, namespace)))
         unplaced = deferred.whole(lambda real: manifests.ray_cluster(real, ""))
-        groups: Input[Json] = unplaced.apply(manifests.groups_of) if plan.spec.adopt else {}
-        live = Output.all(self.access, groups).apply(lambda both: LiveCluster(**both[0], adopting=both[1]))
-        desired = unplaced.apply(DesiredState.of)
-        idle = when_idle(self, plan, desired, live)
+        idle = base.once_cleared(self, cluster, deferred, self.access)
         takes_token = plan.spec.adopt and plan.spec.token_version == 1 and not is_mocked()
-        token: Output[str | None] | None = live.apply(_live_token) if takes_token else None
+        token: Output[str | None] | None = self.access.apply(_live_token) if takes_token else None
         supporting = base.SupportingResources(
-            self, name, deferred, namespace, operator_namespace, idle, token
+            self, name, deferred, namespace, operator_namespace, self.access, idle, token
         )
         # The autoscaler writes its counts into `workerGroupSpecs`, which can only be applied whole. So the
         # provider writes that list once, or never for an adopted cluster, and the rollout makes later changes
@@ -123,7 +101,7 @@ class RayCluster(DeployedCluster):
 
         props = {
             "access": self.access.apply(encode),
-            "revisions": desired.revisions,
+            "revisions": unplaced.apply(lambda real: {key: g.revision for key, g in nodes_of(real).items()}),
             "workers": unplaced["spec"]["workerGroupSpecs"].apply(encode) if is_shared else None,
             "manifest": deferred(
                 lambda real: digest(
@@ -131,6 +109,7 @@ class RayCluster(DeployedCluster):
                 )
             ),
             "adopt": plan.spec.adopt or None,
+            "replaces": list(replaces) or None,
             "timeout": rollout_timeout,
         }
         after = ResourceOptions(parent=self, depends_on=[ray_cluster])

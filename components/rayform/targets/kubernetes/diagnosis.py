@@ -149,7 +149,7 @@ class Diagnosis:
                 cause = f"the image {container['image']} cannot be pulled: {said}"
                 yield Problem(cause, "Correct `image`, or add `pullSecrets`.", 0 if for_good else PULL_GRACE)
             elif waiting.get("reason") in _CONFIG_REASONS:
-                fix = "Create what is named, or correct the group's `podTemplate`."
+                fix = "Create what is named, or correct its name in `env` or `podTemplate`."
                 if "non-numeric user" in said:
                     fix = f"Set the cluster's `runAsUser` to that user's ID, which is {USER_ID} for `ray`."
                 yield Problem(f"its container cannot be created: {said}", fix, CONFIG_GRACE)

@@ -18,11 +18,10 @@ from rayform.plan.job import revision
 from rayform.plan.kubernetes import monitoring, workloads
 from rayform.plan.kubernetes.manifests import REVISION_ANNOTATION
 from rayform.plan.teams.share import QUEUE_LABEL
-from rayform.targets.common.changes import is_mocked
 from rayform.targets.common.deployed import DeployedJob
+from rayform.targets.common.mocks import is_mocked
 from rayform.targets.kubernetes import base, objects
 from rayform.targets.kubernetes.access import KubernetesAccess
-from rayform.targets.kubernetes.as_running import as_running
 from rayform.targets.kubernetes.cluster import RayCluster
 from rayform.targets.kubernetes.connection import kube_connection
 from rayform.targets.kubernetes.operator_checks import require_queue
@@ -83,11 +82,10 @@ class RayJob(DeployedJob):
         job = deferred.draft
         plan, where = job.cluster, cast(str, namespace)
         access = base.access_to(plan, namespace, kube_connection(self, kubeconfig, context), nodes_boot)
-        if job.owns:
-            deferred = as_running(blocks, planned, deferred, workloads.ray_job, access)
+        idle = base.once_cleared(self, blocks, deferred, access)
         (script, *code), child = (
             workloads.job_code(job, where),
-            ResourceOptions(parent=self).merge(base.UNPROTECTED),
+            ResourceOptions(parent=self, depends_on=idle).merge(base.UNPROTECTED),
         )
         needs = [
             declare_script(name, script, None if isinstance(blocks, JobPlan) else access, child),
@@ -96,7 +94,7 @@ class RayJob(DeployedJob):
         objects.declare_all(name, deferred(lambda real: monitoring.job_monitors(real, where)), child)
         if job.owns:
             needs += base.SupportingResources(
-                self, name, deferred, namespace, operator_namespace, []
+                self, name, deferred, namespace, operator_namespace, access, idle
             ).resources
         if job.spec.schedule:
             ticks = {"access": access.apply(encode), "name": job.name}

@@ -8,7 +8,7 @@ from rayform.findings import InvalidStack, RayformError
 from rayform.inputs.deferred import known
 from rayform.plan import Plan
 from rayform.plan.kubernetes.karpenter import node_pool_findings
-from rayform.targets.common.changes import is_mocked
+from rayform.targets.common.mocks import is_mocked
 from rayform.targets.kubernetes.api import Api, Refused
 from rayform.targets.kubernetes.node_supply import NODE_POOLS
 

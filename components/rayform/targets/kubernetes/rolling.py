@@ -5,7 +5,7 @@ edit would look healthy on its old pods. These functions delete those pods, and 
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from rayform.dynamic import log
@@ -39,6 +39,15 @@ def _with_decisions(group: Json, live: Json) -> Json:
     at_least = max(live.get("replicas", 0), group.get("minReplicas", 0))
     leaving = {"scaleStrategy": live["scaleStrategy"]} if "scaleStrategy" in live else {}
     return group | leaving | {"replicas": min(at_least, group.get("maxReplicas", at_least))}
+
+
+def make_room(api: Api, removed: Sequence[str], deadline: float) -> None:
+    """Pulumi deletes a removed cluster only after the gate, and until then it would hold its machines."""
+    for name in removed:
+        api.delete("rayclusters", name)
+    for _ in poll(POLL_SECONDS, deadline=deadline):
+        if not any(map(api.pods, removed)):
+            return
 
 
 def roll(access: KubernetesAccess, deadline: float) -> None:

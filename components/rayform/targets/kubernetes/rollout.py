@@ -15,12 +15,14 @@ class RolloutProvider(Provider):
         from rayform.targets.kubernetes.access import KubernetesAccess
 
         access = KubernetesAccess.model_validate_json(props["access"])
+        deadline = time.monotonic() + props["timeout"]
+        rolling.make_room(access.api, props.get("replaces") or (), deadline)
         adoption.take_over(access.api, "rayclusters", access.name)
         if workers := props.get("workers"):
             rolling.write_groups(access.api, access.name, json.loads(workers))
         if props.get("adopt"):
             adoption.adopt_pods(access.api, access.name)
-        rolling.roll(access, time.monotonic() + props["timeout"])
+        rolling.roll(access, deadline)
         return {}
 
     def is_stale(self, state: Props) -> bool:

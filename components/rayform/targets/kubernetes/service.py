@@ -11,13 +11,10 @@ from rayform.inputs.deferred import DeferredPlan
 from rayform.inputs.validation import Block
 from rayform.plan import ServicePlan, serve
 from rayform.plan.kubernetes import manifests, workloads
-from rayform.targets.common.changes import when_idle
+from rayform.plan.kubernetes.footprint import release_of
 from rayform.targets.common.deployed import DeployedCluster
-from rayform.targets.common.effects import DesiredState
 from rayform.targets.kubernetes import base, objects
-from rayform.targets.kubernetes.as_running import as_running
 from rayform.targets.kubernetes.connection import kube_connection
-from rayform.targets.kubernetes.live import LiveCluster
 from rayform.targets.kubernetes.scripts import declare_script
 from rayform.targets.kubernetes.target import expectation
 from rayform.targets.kubernetes.upgrade import UpgradeProvider
@@ -54,22 +51,19 @@ class RayService(DeployedCluster):
                 return block
             return base.validated_plan(pools, services={name: block}).services[0]
 
-        def release_of(real: ServicePlan) -> str:
-            return str(workloads.release_of(workloads.ray_service(real, "")["spec"]["rayClusterConfig"]))
-
         deferred = DeferredPlan(service, planned)
         super().__init__(
             "rayform:index:RayService", name, deferred_arguments(deferred, lambda real: real.spec), opts
         )
         plan, where, child = deferred.draft.cluster, cast(str, namespace), ResourceOptions(parent=self)
         self.access = base.access_to(plan, namespace, kube_connection(self, kubeconfig, context), nodes_boot)
-        deferred = as_running(service, planned, deferred, workloads.ray_service, self.access)
         self.plan = deferred.draft
         manifest = deferred(lambda real: workloads.ray_service(real, where))
         release = deferred.whole(release_of)
-        desired = release.apply(lambda known: DesiredState({spec.HEAD: known}, {}, plan.spec.suspend))
-        idle = when_idle(self, plan, desired, self.access.apply(LiveCluster.model_validate))
-        supporting = base.SupportingResources(self, name, deferred, namespace, operator_namespace, idle)
+        idle = base.once_cleared(self, service, deferred, self.access)
+        supporting = base.SupportingResources(
+            self, name, deferred, namespace, operator_namespace, self.access, idle
+        )
         (script, *code), unprotected = (
             workloads.service_code(deferred.draft, where),
             child.merge(base.UNPROTECTED),

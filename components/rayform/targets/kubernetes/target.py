@@ -18,14 +18,14 @@ from rayform.plan.rules.unsupported import INTERPRETER, PEERING, PRIORITY, TEAMS
 from rayform.plan.sizing import Fit, Need
 from rayform.plan.teams import member
 from rayform.plan.teams.objects import every_object
-from rayform.targets.common.effects import DesiredState
 
 if TYPE_CHECKING:
-    import pulumi
-
+    from rayform.plan.changes.model import Footprint, Observation
     from rayform.plan.expectation import Expectation
     from rayform.targets.common.deployed import Deployment
+    from rayform.targets.common.guard import Guard
     from rayform.targets.common.runs import Runs, Write
+    from rayform.targets.common.stored import Stored
     from rayform.verify.access import Access, Progress
     from rayform.verify.report import NodeResult
 
@@ -91,18 +91,29 @@ def expectation(cluster: ClusterPlan) -> Expectation:
     return expected.model_copy(update=own)
 
 
-def revisions(cluster: ClusterPlan, root: Path) -> dict[str, str]:
-    return DesiredState.of(manifests.ray_cluster(cluster, "")).revisions
+def footprint(plan: Plan, root: Path) -> Footprint:
+    from rayform.plan.kubernetes import footprint
+
+    return footprint.footprint(footprint.parts_of(plan), _target(plan).namespace, plan.removed)
+
+
+def left_behind(stored: Stored) -> Observation:
+    from rayform.targets.kubernetes.observe import Observer, connector
+
+    settings = stored.outputs("pulumi:providers:kubernetes").get("", {})
+    return Observer(
+        connector(settings.get("kubeconfig"), settings.get("context")), None, (), stored
+    ).observe()
 
 
 def fit(need: Need) -> Fit:
     return Fit({"kind": "kubernetes"}, need.workers, ["Each worker needs a node with this much free."])
 
 
-def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:
+def declare(name: str, plan: Plan, root: Path, guard: Guard) -> Deployment:
     from rayform.targets.kubernetes.stack import declare_stack
 
-    return declare_stack(name, plan, _target(plan), root, parent)
+    return declare_stack(name, plan, _target(plan), root, guard)
 
 
 def access(stored: Mapping[str, Any]) -> Access:

@@ -1,6 +1,7 @@
 """A Ray cluster of processes on this machine: one resource for each node."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import pulumi
@@ -13,17 +14,13 @@ from rayform.inputs.arguments import arguments
 from rayform.plan import ClusterPlan, GroupPlan, ServicePlan, serve
 from rayform.plan.expectation import Expectation
 from rayform.spec.target import LOOPBACK
-from rayform.targets.common.changes import when_idle
 from rayform.targets.common.deployed import DeployedCluster
-from rayform.targets.common.effects import DesiredState
 from rayform.targets.local.folder import code_folder
 from rayform.targets.local.interpreter import interpreter
-from rayform.targets.local.live import LiveCluster
 from rayform.targets.local.node import NodeSpec
 from rayform.targets.local.providers import HomeProvider, NodeProvider, RosterProvider
 from rayform.targets.local.rules import address_of
 from rayform.targets.local.serving import ServeProvider
-from rayform.targets.local.target import revisions
 
 
 class ClusterFolder(dynamic.Resource, module="rayform", name="Home"):
@@ -89,15 +86,15 @@ class LocalRayCluster(DeployedCluster):
         timeout: float,
         opts: ResourceOptions,
         service: ServicePlan | None = None,
+        replaces: Sequence[str] = (),
     ) -> None:
+        """`replaces` has the IDs of the clusters that the update removes. They stop first."""
         super().__init__(
             "rayform:index:LocalRayCluster", name, arguments(service.spec if service else plan.spec), opts
         )
         cluster_id, secrets = ClusterFolder(name, self).home, Secrets(name, plan, self)
         replicas = {group.name: group.replicas.min for group in plan.members}
-        desired = DesiredState(revisions(plan, root), replicas, plan.spec.suspend)
-        idle = when_idle(self, plan, desired, cluster_id.apply(LiveCluster))
-        child = ResourceOptions(parent=self, depends_on=idle)
+        child = ResourceOptions(parent=self)
 
         def declare(group: GroupPlan, index: int, **head: Input[str]) -> _Node:
             props = {
@@ -105,6 +102,7 @@ class LocalRayCluster(DeployedCluster):
                 "spec": encode(NodeSpec.of(plan, group, index, root).model_dump(exclude_defaults=True)),
                 "secretEnv": secrets.env(group).apply(encode),
                 "tls": secrets.tls if group.is_head else None,
+                "replaces": list(replaces) or None,
                 "ports": None,
                 "run": None,
                 **head,

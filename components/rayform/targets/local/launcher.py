@@ -84,9 +84,6 @@ def _wait(request: JobRequest, props: Props) -> str:
             raise failure(f"Job {request.name} may still be running.", f"see {file}\n{log_tail(log)}", fix)
         said = dict(re.findall(rf"^Run {re.escape(state.submission)} is (\w+)(.*)", log, re.MULTILINE))
         is_queued = AWAITS_RESOURCES in said.get("PENDING", "")
-        # A runner that an earlier release has started keeps no runs, and says only this.
-        if not state.runs and f"Submitted as {state.submission}." in log:
-            said["RUNNING"] = ""
         if "RUNNING" in said or is_queued:
             if not props["wait"]:
                 return "started" if "RUNNING" in said else "queued"

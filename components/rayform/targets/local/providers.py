@@ -35,6 +35,9 @@ class NodeProvider(Provider):
     def make(self, props: Props) -> Props:
         from rayform.targets.local import folder, node
 
+        # Pulumi would stop a removed cluster only at the end, and until then it would hold its ports.
+        for removed in props.get("replaces") or ():
+            processes.stop(removed)
         spec = node.NodeSpec.model_validate_json(props["spec"])
         folder.store_tls(props["home"], props.get("tls"))
         ports = node.start(props["home"], spec, json.loads(props["secretEnv"]), props.get("headAddress"))

@@ -5,11 +5,9 @@ import codecs
 from pydantic import BaseModel, Field
 
 from rayform.polling import poll
-from rayform.targets.common.runs import Run, RunStatus, Write
+from rayform.targets.common.runs import Run, Write
 from rayform.targets.local import processes
 from rayform.targets.local.runner import RunRecord, RunState, log_file
-
-_OF_ENDING: dict[bool | None, RunStatus] = {None: "running", True: "succeeded", False: "failed"}
 
 
 class LocalRuns(BaseModel, defer_build=True):
@@ -20,10 +18,7 @@ class LocalRuns(BaseModel, defer_build=True):
         return bool(processes.marked(processes.runner_mark(self.cluster_id)))
 
     def _records(self) -> list[RunRecord]:
-        has_runner, state = self._has_runner(), RunState.read(self.cluster_id)
-        # A runner that an earlier release has started records only its latest run.
-        latest = RunRecord(id=state.submission, status=_OF_ENDING[state.succeeded], offset=0)
-        records = state.runs or [latest] * bool(state.submission)
+        has_runner, records = self._has_runner(), RunState.read(self.cluster_id).runs
         if records and records[-1].status == "running" and not has_runner:
             records[-1].status, records[-1].message = "unknown", "the process that follows it has ended"
         return records

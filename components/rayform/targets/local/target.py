@@ -16,11 +16,12 @@ from rayform.spec.target import LOOPBACK
 from rayform.targets.local.rules import findings
 
 if TYPE_CHECKING:
-    import pulumi
-
+    from rayform.plan.changes.model import Footprint, Observation
     from rayform.plan.expectation import Expectation
     from rayform.targets.common.deployed import DeployedCluster, Deployment
+    from rayform.targets.common.guard import Guard
     from rayform.targets.common.runs import Runs, Write
+    from rayform.targets.common.stored import Stored
     from rayform.verify.access import Access, Progress
     from rayform.verify.report import NodeResult
 
@@ -55,10 +56,19 @@ def expectation(cluster: ClusterPlan) -> Expectation:
     )
 
 
-def revisions(cluster: ClusterPlan, root: Path) -> dict[str, str]:
+def footprint(plan: Plan, root: Path) -> Footprint:
+    from rayform.plan import processes
     from rayform.targets.local.node import NodeSpec
 
-    return {group.name: NodeSpec.of(cluster, group, 0, root).revision for group in cluster.members}
+    return processes.footprint(
+        plan, lambda own: {group.name: NodeSpec.of(own, group, 0, root).revision for group in own.members}
+    )
+
+
+def left_behind(stored: Stored) -> Observation:
+    from rayform.targets.local.observe import observe
+
+    return observe(stored, has_moved=True)
 
 
 def fit(need: Need) -> Fit:
@@ -70,17 +80,21 @@ def fit(need: Need) -> Fit:
     return Fit({"kind": "local"}, need.workers, [reason])
 
 
-def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:
+def declare(name: str, plan: Plan, root: Path, guard: Guard) -> Deployment:
     import pulumi
 
     from rayform.targets.common.deployed import Deployment
     from rayform.targets.local.component import LocalRayCluster
     from rayform.targets.local.job import LocalRayJob
+    from rayform.targets.local.observe import observe
 
-    opts, timeout = pulumi.ResourceOptions(parent=parent), plan.verify.timeout
+    removed = guard.clear(lambda: observe(guard.stored)).replaced_by(plan)
+    opts, timeout = pulumi.ResourceOptions(parent=guard.owner), plan.verify.timeout
 
     def cluster(own: ClusterPlan, service: ServicePlan | None = None) -> DeployedCluster:
-        return LocalRayCluster(f"{name}-{own.name}", own, expectation(own), root, timeout, opts, service)
+        return LocalRayCluster(
+            f"{name}-{own.name}", own, expectation(own), root, timeout, opts, service, removed
+        )
 
     def job(own: JobPlan, gate: pulumi.Resource) -> LocalRayJob:
         on = None if own.owns else clusters[own.cluster.name]

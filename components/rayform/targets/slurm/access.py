@@ -3,7 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from pydantic import BaseModel
@@ -12,8 +12,6 @@ from rayform.dashboard.endpoint import Endpoint
 from rayform.dashboard.tunnel import forwarded
 from rayform.findings import RayformError
 from rayform.plan.expectation import Expectation
-from rayform.spec import HEAD
-from rayform.targets.common.effects import SUSPENDED, DesiredState
 from rayform.targets.slurm.allocation import Allocation
 from rayform.verify.access import Progress, suspended_check
 from rayform.verify.report import Check
@@ -55,28 +53,3 @@ class SlurmAccess(BaseModel, defer_build=True):
 def connect(allocation: Allocation) -> contextlib.AbstractContextManager[Endpoint]:
     """Opens a tunnel to the dashboard of the cluster in this allocation."""
     return SlurmAccess(allocation=allocation).open(Expectation())
-
-
-@dataclass(frozen=True)
-class LiveCluster:
-    """A running allocation, as an update finds it."""
-
-    access: SlurmAccess
-
-    def effects(self, desired: DesiredState) -> list[str]:
-        found = self.access.allocation.look()
-        if not found or (found.revision in desired.revisions.values() and not desired.suspend):
-            return []
-        if found.state != "RUNNING":
-            return [f"Job {found.id} is cancelled, and loses its place in the queue."]
-        again = f"Job {found.id} is cancelled, and the cluster queues anew. That ends running jobs."
-        return [SUSPENDED if desired.suspend else again]
-
-    def running_jobs(self) -> list[str]:
-        from rayform.dashboard.client import DashboardClient  # Most previews never need it.
-
-        allocation = self.access.allocation
-        if not (self.access.dashboard and allocation.head()):
-            return []
-        with connect(allocation) as endpoint:
-            return DashboardClient(endpoint, allocation.secrets()[HEAD].get("RAY_AUTH_TOKEN")).running()

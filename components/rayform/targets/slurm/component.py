@@ -1,6 +1,7 @@
 """A stack's clusters, services and jobs on Slurm."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import pulumi
@@ -12,12 +13,11 @@ from rayform.inputs.arguments import arguments
 from rayform.plan import ClusterPlan, JobPlan, Plan, ServicePlan, serve
 from rayform.plan import job as jobs
 from rayform.plan.slurm import batch
-from rayform.targets.common.changes import when_idle
 from rayform.targets.common.deployed import DeployedCluster, DeployedJob, Deployment
-from rayform.targets.common.effects import DesiredState
-from rayform.targets.slurm.access import LiveCluster, SlurmAccess
+from rayform.targets.common.guard import Guard
 from rayform.targets.slurm.allocation import Allocation, AllocationRequest
 from rayform.targets.slurm.login import Login
+from rayform.targets.slurm.observe import observe
 from rayform.targets.slurm.providers import AllocationProvider, HomeProvider, ServeProvider
 from rayform.targets.slurm.run import RunProvider
 from rayform.targets.slurm.target import expectation
@@ -78,7 +78,9 @@ class SlurmRayCluster(DeployedCluster):
         timeout: float,
         opts: ResourceOptions,
         service: ServicePlan | None = None,
+        replaces: Sequence[str] = (),
     ) -> None:
+        """`replaces` has the allocations that the update removes, which end before this one is submitted."""
         super().__init__(
             "rayform:index:SlurmRayCluster", name, arguments(service.spec if service else plan.spec), opts
         )
@@ -87,15 +89,14 @@ class SlurmRayCluster(DeployedCluster):
         connection = inputs.allocation.apply(
             lambda text: {"allocation": json.loads(text), "dashboard": plan.dashboard}
         )
-        live = connection.apply(lambda stored: LiveCluster(SlurmAccess.model_validate(stored)))
-        idle = when_idle(self, plan, DesiredState({"": inputs.revision}, {}, suspend), live)
         props = {
             "allocation": inputs.allocation,
             "revision": "suspended" if suspend else inputs.revision,
             "order": None if suspend else inputs.request,
+            "replaces": list(replaces) or None,
             **dict.fromkeys(("job", "head", "run")),
         }
-        made = _Allocation(AllocationProvider(), name, props, ResourceOptions(parent=self, depends_on=idle))
+        made = _Allocation(AllocationProvider(), name, props, ResourceOptions(parent=self))
         self.access = Output.all(connection, made.job).apply(
             lambda both: {"kind": "slurm", **both[0], "job": both[1]}
         )
@@ -158,9 +159,13 @@ class SlurmRayJob(DeployedJob):
         self.record(job.name, {"kind": "slurm", "name": job.name, **where})
 
 
-def declare_stack(name: str, plan: Plan, parent: pulumi.Resource) -> Deployment:
-    opts, timeout = ResourceOptions(parent=parent), plan.verify.timeout
-    clusters = {own.name: SlurmRayCluster(f"{name}-{own.name}", own, timeout, opts) for own in plan.clusters}
+def declare_stack(name: str, plan: Plan, guard: Guard) -> Deployment:
+    removed = guard.clear(lambda: observe(guard.stored, plan)).replaced_by(plan)
+    opts, timeout = ResourceOptions(parent=guard.owner), plan.verify.timeout
+    clusters = {
+        own.name: SlurmRayCluster(f"{name}-{own.name}", own, timeout, opts, None, removed)
+        for own in plan.clusters
+    }
 
     def job(own: JobPlan, gate: pulumi.Resource) -> SlurmRayJob:
         on = None if own.owns else clusters[own.cluster.name]
@@ -168,6 +173,7 @@ def declare_stack(name: str, plan: Plan, parent: pulumi.Resource) -> Deployment:
         return SlurmRayJob(f"{name}-{own.name}", own, on, timeout, after_gate)
 
     services = {
-        s.name: SlurmRayCluster(f"{name}-{s.name}", s.cluster, timeout, opts, s) for s in plan.services
+        s.name: SlurmRayCluster(f"{name}-{s.name}", s.cluster, timeout, opts, s, removed)
+        for s in plan.services
     }
     return Deployment(dict(clusters), dict(services), job)

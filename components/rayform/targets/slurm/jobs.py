@@ -21,6 +21,8 @@ from rayform.targets.slurm.access import connect
 from rayform.targets.slurm.allocation import Allocation, AllocationRequest, bring_up
 from rayform.targets.slurm.runs import keep, records
 
+REVISION_KEY = "rayform.revision"
+
 
 def run(allocation: Allocation, props: Props) -> str:
     """Submits the job, and returns its status once it has started or, with `wait`, succeeded."""
@@ -71,7 +73,7 @@ def stop(allocation: Allocation, props: Props) -> None:
 def _submit(client: DashboardClient, props: Props, submission: str) -> str:
     """It can be repeated at any point, because it first looks for a run of this revision."""
     runs = [record for record in records(client, props["name"]) if not record.has_failed]
-    if runs and (runs[-1].metadata or {}).get("rayform.revision") == props["revision"]:
+    if runs and (runs[-1].metadata or {}).get(REVISION_KEY) == props["revision"]:
         return str(runs[-1].submission_id)
     for record in runs:
         jobs.stop(client, str(record.submission_id))
@@ -81,7 +83,7 @@ def _submit(client: DashboardClient, props: Props, submission: str) -> str:
     # A request that got no answer may still be on its way. A repeat has the same ID, which Ray refuses.
     try:
         client.submit(
-            submission, **request, metadata={NAME_KEY: props["name"], "rayform.revision": props["revision"]}
+            submission, **request, metadata={NAME_KEY: props["name"], REVISION_KEY: props["revision"]}
         )
     except RayformError:
         if not client.job(submission):

@@ -59,6 +59,9 @@ class AllocationProvider(Provider):
     def make(self, props: Props) -> Props:
         from rayform.targets.slurm.allocation import AllocationRequest, bring_up
 
+        # Pulumi would cancel a removed cluster only at the end, and until then it would hold its nodes.
+        for removed in props.get("replaces") or ():
+            allocation_of({"allocation": removed}).cancel()
         if not props.get("order"):
             allocation_of(props).cancel()
             return {"job": "", "head": encode({})}

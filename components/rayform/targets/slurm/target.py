@@ -17,10 +17,11 @@ from rayform.plan.slurm.rules import findings
 from rayform.targets.local.target import cost, expectation, machine_prices
 
 if TYPE_CHECKING:
-    import pulumi
-
+    from rayform.plan.changes.model import Footprint, Observation
     from rayform.targets.common.deployed import Deployment
+    from rayform.targets.common.guard import Guard
     from rayform.targets.common.runs import Runs, Write
+    from rayform.targets.common.stored import Stored
     from rayform.verify.access import Access, Progress
     from rayform.verify.report import NodeResult
 
@@ -50,8 +51,19 @@ def render(plan: Plan) -> dict[str, str]:
     return {own.name: batch.batch_script(own, f"rayform-{own.name}") for own in plan.all_clusters}
 
 
-def revisions(cluster: ClusterPlan, root: Path) -> dict[str, str]:
-    return dict.fromkeys((group.name for group in cluster.members), batch.revision(cluster))
+def footprint(plan: Plan, root: Path) -> Footprint:
+    from rayform.plan import processes
+
+    def revisions(cluster: ClusterPlan) -> dict[str, str]:
+        return dict.fromkeys((group.name for group in cluster.members), batch.revision(cluster))
+
+    return processes.footprint(plan, revisions, queues=True)
+
+
+def left_behind(stored: Stored) -> Observation:
+    from rayform.targets.slurm.observe import observe
+
+    return observe(stored, None)
 
 
 def fit(need: Need) -> Fit:
@@ -59,10 +71,10 @@ def fit(need: Need) -> Fit:
     return Fit({"kind": "slurm"}, need.workers, [reason])
 
 
-def declare(name: str, plan: Plan, root: Path, parent: pulumi.Resource) -> Deployment:
+def declare(name: str, plan: Plan, root: Path, guard: Guard) -> Deployment:
     from rayform.targets.slurm.component import declare_stack
 
-    return declare_stack(name, plan, parent)
+    return declare_stack(name, plan, guard)
 
 
 def access(stored: Mapping[str, Any]) -> Access:

@@ -1,15 +1,18 @@
 """How an update gets from the node groups that run to the planned ones, and which nodes it stops."""
 
+import base64
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from rayform.plan.aws.machines import efa_interfaces
 from rayform.plan.aws.node_groups.groups import NodeGroup, labels_of, node_groups
-from rayform.plan.aws.pools import OWN_AMI, PoolPlan
+from rayform.plan.aws.pools import OWN_AMI, RESERVED, PoolPlan
 
 # EKS never repairs a node group in one of these states.
 _FAILED = ("CREATE_FAILED", "DELETE_FAILED")
+_CAPACITY_TYPES = {"spot": "SPOT", "capacity-block": "CAPACITY_BLOCK"}
 _ATTEMPT = re.compile(r"-r(\d+)$")
 
 
@@ -39,6 +42,46 @@ class Launch(NamedTuple):
     reservation: str | None
     ami: str = ""
     disk_key: str = ""
+
+
+@dataclass(frozen=True)
+class Links:
+    """The IDs in AWS that a pool's node groups refer to. None stands for a resource yet to be created."""
+
+    subnets: Mapping[str, str | None]
+    role: str | None
+    security_groups: frozenset[str | None]
+    placement_group: str | None
+    """It is empty if the pool has none, like `reservation`."""
+    reservation: str | None
+    user_data: str | None
+    version: str | None
+    """The version of Kubernetes, if the nodes follow the control plane's."""
+
+    def identity(self, pool: PoolPlan, group: NodeGroup) -> Identity:
+        types = group.types if group.types[1:] else ()
+        return Identity(pool.ami_type, capacity_type(group), types, self.subnets[group.zone], self.role)
+
+    def launch(self, pool: PoolPlan, group: NodeGroup) -> Launch:
+        return Launch(
+            instance_type="" if group.types[1:] else group.types[0],
+            user_data=self.user_data and encoded(self.user_data),
+            disk_gib=pool.disk_gib,
+            interfaces=len(efa_interfaces(pool.facts)) if pool.efas else 0,
+            security_groups=self.security_groups,
+            placement_group=self.placement_group,
+            reservation=self.reservation if group.capacity in RESERVED else "",
+            ami=pool.spec.ami or "",
+            disk_key=pool.spec.disk_key or "",
+        )
+
+
+def capacity_type(group: NodeGroup) -> str:
+    return _CAPACITY_TYPES.get(group.capacity, "ON_DEMAND")
+
+
+def encoded(user_data: str) -> str:
+    return base64.b64encode(user_data.encode()).decode()
 
 
 @dataclass(frozen=True)
@@ -96,9 +139,35 @@ class GroupUpdate:
     stops: str | None = None
     """A sentence about the nodes that stop, if the group had any when it was read."""
 
-    @property
-    def is_disruptive(self) -> bool:
-        return bool(self.is_replaced or self.is_rolled or self.stops)
+    deployed_name: str = ""
+    """Its name in EKS before the update."""
+
+
+@dataclass(frozen=True)
+class PoolUpdate:
+    groups: list[NodeGroup]
+    updates: dict[str, GroupUpdate]
+    deployed: Mapping[str, DeployedGroup]
+    """`updates` and `deployed` are by the plan's names of the groups."""
+    removed: list[DeployedGroup]
+
+
+def plan_pool_update(
+    pool: PoolPlan, deployed: Mapping[str, DeployedGroup], links: Links, stack: str
+) -> PoolUpdate:
+    """`deployed` has the node groups of the whole EKS cluster, and `stack` is the stack's tag."""
+    own = {name: old for name, old in deployed.items() if old.pool == pool.name}
+    groups = sized_groups(pool, own, links.subnets)
+    version = None if pool.spec.ami else links.version  # An own AMI's version is that of its kubelet.
+    updates = {group.name: GroupUpdate(group.name) for group in groups}
+    for group in (group for group in groups if group.name in own):
+        old = own[group.name]
+        update = plan_update(
+            pool, group, old, links.identity(pool, group), links.launch(pool, group), version
+        )
+        updates[group.name] = replace(update, deployed_name=old.eks_name)
+    removed = [old for name, old in own.items() if name not in updates and old.belongs_to(links.role, stack)]
+    return PoolUpdate(groups, updates, own, removed)
 
 
 def sized_groups(
@@ -133,7 +202,7 @@ def _fixed(groups: Sequence[NodeGroup], running: Mapping[str, int]) -> Iterator[
     for group in groups:
         nodes = running.get(group.name, 0)
         # The group moves towards its even share, if that is the way that the pool has to go.
-        change = sorted((0, group.max - nodes, missing))[1]
+        change = min(max(group.max - nodes, min(missing, 0)), max(missing, 0))
         missing -= change
         yield replace(group, min=nodes + change, max=nodes + change)
 

@@ -25,7 +25,7 @@ def by_pool(api: Api, path: str, selector: str) -> dict[str, list[Json]]:
     return pools
 
 
-def nodes_of(claims: list[Json]) -> set[str]:
+def _nodes_of(claims: list[Json]) -> set[str]:
     return {name for claim in claims if (name := claim.get("status", {}).get("nodeName"))}
 
 
@@ -42,7 +42,7 @@ def end_outdated(api: Api, owner: str, wanted: Mapping[str, Wanted]) -> set[str]
     ]
     for claim in outdated:
         api.remove(f"{CLAIMS}/{claim['metadata']['name']}")
-    return nodes_of(outdated)
+    return _nodes_of(outdated)
 
 
 def _set_closed(api: Api, node_pool: Json, closed: bool) -> None:

@@ -15,7 +15,7 @@ from rayform.targets.aws.karpenter.claims import CLASSES
 from rayform.targets.aws.karpenter.controller import Karpenter
 from rayform.targets.aws.node_pool import EksHandle
 from rayform.targets.aws.own_ami import root_device
-from rayform.targets.common.changes import is_mocked
+from rayform.targets.common.mocks import is_mocked
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.objects import annotated, declare
 from rayform.targets.kubernetes.stack import KubernetesStack

@@ -17,7 +17,7 @@ from rayform.plan.teams import objects as rendered
 from rayform.plan.teams.objects import INSTALLED, KUEUE, PLATFORM_LABEL, TEAM_LABEL
 from rayform.plan.teams.share import KUEUE_NAMESPACE
 from rayform.stackfile.project import project_root
-from rayform.targets.common.changes import is_mocked
+from rayform.targets.common.mocks import is_mocked
 from rayform.targets.kubernetes import objects
 from rayform.targets.kubernetes.api import Api, Refused
 from rayform.targets.kubernetes.connection import KubeConnection

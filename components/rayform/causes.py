@@ -1,0 +1,105 @@
+"""Finds the keys that cause a change, by taking back each edit since the last update in turn."""
+
+import contextlib
+import copy
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+from pydantic import SecretStr
+
+from rayform.findings import Path, RayformError
+from rayform.masking import MASK
+from rayform.nested import Json
+from rayform.plan.changes.decision import assumed, changes
+from rayform.plan.changes.model import Change, Footprint
+
+# Each edit costs one plan of the stack.
+_MOST_EDITS = 25
+_ABSENT = object()
+
+
+def public(value: Any) -> Any:
+    """A stack's values as they may be stored."""
+    if isinstance(value, dict):
+        return {str(key): public(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [public(item) for item in value]
+    if isinstance(value, SecretStr):
+        return MASK
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _edits(old: Any, new: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each key that differs, with its old value."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in sorted(old.keys() | new.keys()):
+            yield from _edits(old.get(key, _ABSENT), new.get(key, _ABSENT), (*path, key))
+    elif old != new:
+        yield path, old
+
+
+def _secrets(value: Any, path: Path = ()) -> Iterator[Path]:
+    if value == MASK:
+        yield path
+    for key, item in value.items() if isinstance(value, dict) else ():
+        yield from _secrets(item, (*path, key))
+
+
+def _with(values: Json, path: Path, value: Any) -> Json:
+    copied = node = copy.deepcopy(values)
+    for key in map(str, path[:-1]):
+        node = node[key]
+    if value is _ABSENT:
+        del node[str(path[-1])]
+    else:
+        node[str(path[-1])] = SecretStr(MASK) if value == MASK else value
+    return copied
+
+
+class Causes:
+    def __init__(self, deployed: Json, values: Json, footprint_of: Callable[[Json], Footprint]) -> None:
+        """`footprint_of` plans a stack's values, and raises if they are not valid."""
+        self._deployed, self._values, self._footprint_of = deployed, values, footprint_of
+
+    @cached_property
+    def _effects(self) -> dict[Path, list[Change] | None]:
+        """What each edit changes by itself, or None if that cannot be told."""
+        edits = dict(_edits(self._deployed, public(self._values))) if self._deployed else {}
+        effects: dict[Path, list[Change] | None] = dict.fromkeys(edits)
+        for path, old in edits.items() if len(edits) <= _MOST_EDITS else ():
+            with contextlib.suppress(RayformError, KeyError):
+                before = assumed(self._footprint_of(_with(self._values, path, old)))
+                effects[path] = [each for each in changes(self._now, before) if each.effect != "nothing"]
+        return effects
+
+    @cached_property
+    def _now(self) -> Footprint:
+        return self._footprint_of(self._values)
+
+    def of(self, change: Change) -> str:
+        def is_same(other: Change) -> bool:
+            return other.subject == change.subject and (other.path == change.path or bool(other.way_on))
+
+        def is_near(path: Path) -> bool:
+            return all(one == other for one, other in zip(path, change.path, strict=False))
+
+        keys = [path for path, found in self._effects.items() if any(map(is_same, found or ()))]
+        keys = keys or [path for path, found in self._effects.items() if found is None and is_near(path)]
+        if keys:
+            return ", ".join(map(_dotted, keys[:5])) + (f" and {len(keys) - 5} more" if keys[5:] else "")
+        if change.effect != "restarts":
+            return _dotted(change.path)
+        if not self._deployed:
+            return f"{_dotted(change.path)}, or a new version of rayform"
+        # A job's folder and the secrets are not among the stored values.
+        block = public(self._values).get(change.path[0], {})
+        hidden = [path for path in _secrets(block, change.path[:1]) if is_near(path)]
+        if change.kind == "job" and "workingDir" in block.get(change.name, {}):
+            return f"the files in {_dotted((*change.path, 'workingDir'))}"
+        others = [*map(_dotted, hidden[:5]), "a new version of rayform", "an earlier update that failed"]
+        return f"no edit that rayform can see, so {', '.join(others[:-1])} or {others[-1]}"
+
+
+def _dotted(path: Path) -> str:
+    return ".".join(map(str, path))

@@ -1,0 +1,53 @@
+"""What a plan will leave running on AWS."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rayform.plan.aws.cost import LUSTRE_GIB
+from rayform.plan.aws.objects import source_text
+from rayform.plan.aws.resolve import AwsPlan
+from rayform.plan.changes.model import Data, Footprint
+from rayform.plan.kubernetes import footprint as kubernetes
+from rayform.spec import aws
+from rayform.spec.values import GI
+
+CREATED = "a file system that rayform created"
+# List prices in us-east-1, of S3 Standard and of EFS Standard.
+BUCKET_PRICE, EFS_PRICE = "$0.023 a GB and month", "$0.30 a GB and month"
+
+
+def lustre_price(size: int, throughput: int) -> str:
+    return f"${size / GI * LUSTRE_GIB.get(throughput, 0):,.0f} a month"
+
+
+def _file_system(name: str, given: aws.Filesystem) -> Data:
+    path, is_owned = ("target", "filesystems", name), given.kind != "s3" and not given.existing
+    fixed = {"kind": given.kind, "source": source_text(given) or CREATED}
+    data = Data("file system", name, path, is_owned, given.retain, fixed, price=EFS_PRICE)
+    if not given.is_new_lustre:
+        return data
+    link = "/".join(filter(None, (given.bucket, given.prefix)))
+    return replace(
+        data,
+        fixed=fixed | {"zone": str(given.zone)},
+        interrupting={"throughput": str(given.throughput), "bucket": link},
+        size=given.size,
+        price=lustre_price(given.size, given.throughput),
+    )
+
+
+def _data(plan: AwsPlan) -> Iterator[Data]:
+    target = plan.target
+    claims = kubernetes.claims(plan.all_clusters, target.namespace)
+    yield from (claim for claim in claims if claim.name not in target.filesystems)
+    yield from (_file_system(name, given) for name, given in target.filesystems.items())
+    for name, bucket in target.buckets.items():
+        path = ("target", "buckets", name)
+        yield Data(
+            "bucket", name, path, bucket.create, bucket.retain, keys=bucket.kms_keys, price=BUCKET_PRICE
+        )
+
+
+def footprint(plan: AwsPlan) -> Footprint:
+    on_pods = kubernetes.footprint(kubernetes.parts_of(plan), "", plan.removed)
+    return replace(on_pods, data=tuple(_data(plan)), aws=plan)

@@ -1,0 +1,1 @@
+"""Decides what an update does, for the preview's warnings, `whenBusy` and a pull request's comment."""

@@ -1,0 +1,37 @@
+"""The one list of changes between what runs and what a plan will leave running."""
+
+from collections import Counter
+
+from rayform.plan import job as jobs
+from rayform.plan.changes.data import data_changes
+from rayform.plan.changes.model import Change, Footprint, Observation, SeenCluster, SeenJob
+from rayform.plan.changes.work import cluster_changes, job_changes, keeps_runs
+
+
+def changes(wanted: Footprint, seen: Observation) -> list[Change]:
+    found = [*data_changes(wanted, seen), *cluster_changes(wanted, seen), *job_changes(wanted, seen)]
+    if not wanted.aws:
+        return found
+    from rayform.plan.changes.pools import pool_changes
+
+    return [*pool_changes(wanted.aws, seen), *found]
+
+
+def assumed(deployed: Footprint) -> Observation:
+    """What would be seen if this plan were deployed, with every group and pool at its largest."""
+    clusters = (
+        SeenCluster(
+            each.plan.owner,
+            each.plan.name,
+            Counter({(name, g.revision): g.most for name, g in each.groups.items() if not each.suspend}),
+            version=None if each.suspend else each.version,
+        )
+        for each in deployed.clusters
+    )
+    runs = (SeenJob(job.name, jobs.revision(job), keeps_runs(job)) for job in deployed.jobs)
+    machines = None
+    if deployed.aws:
+        from rayform.plan.aws.machines_seen import SeenMachines
+
+        machines = SeenMachines.assumed(deployed.aws)
+    return Observation(tuple(clusters), tuple(runs), deployed.data, machines)

@@ -1,0 +1,36 @@
+"""Keeps a stack in the AWS account that it was first deployed to."""
+
+import contextlib
+import json
+
+from pulumi import dynamic
+
+from rayform.dynamic import Props
+from rayform.findings import RayformError, failure
+from rayform.targets.aws.aws_cli import aws_cli
+from rayform.targets.common.anchor import AnchorProvider
+
+
+def account_of(region: str, profile: str | None) -> str:
+    return str(aws_cli(region, profile, "sts", "get-caller-identity")["Account"])
+
+
+def require_same(remembered: str | None, found: str | None) -> None:
+    if remembered and found and remembered != found:
+        raise failure(
+            "This stack belongs to another AWS account, so nothing is done here.",
+            f"it was deployed to account {remembered}, and these credentials are for account {found}",
+            f"Use credentials or a `profile` for account {remembered}.",
+        )
+
+
+class AccountAnchorProvider(AnchorProvider):
+    def require_same(self, props: Props) -> None:
+        found = None
+        with contextlib.suppress(RayformError):  # Pulumi's provider admits only that account, too.
+            found = account_of(**json.loads(props["connection"]))
+        require_same(props.get("identity"), found)
+
+
+class AccountAnchor(dynamic.Resource, module="rayform", name="AccountAnchor"):
+    pass

@@ -1,0 +1,84 @@
+"""Asks a Ray cluster what work runs on it."""
+
+import contextlib
+import json
+import re
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import NoReturn
+
+from rayform import targets
+from rayform.dashboard.client import GATE_PREFIX, DashboardClient
+from rayform.dashboard.endpoint import Endpoint
+from rayform.dashboard.jobs import START_SECONDS, run_command
+from rayform.findings import RayformError
+from rayform.masking import log_tail
+from rayform.plan.changes.model import Work
+from rayform.plan.expectation import Expectation
+from rayform.scripts.submit import NAME_KEY
+from rayform.targets.common.stored import Stored
+from rayform.text import script
+from rayform.verify.bundle import python_command
+
+Opener = Callable[[], AbstractContextManager[Endpoint]]
+JobOf = Callable[[str, str | None], str | None]
+"""Gives the stack's job that a run belongs to, from the run's ID and the name in its metadata."""
+_ANSWER_SECONDS = 20
+_CLUSTERS = ("index:RayCluster", "index:LocalRayCluster", "index:SlurmRayCluster")
+
+
+def running_on(
+    ways: Sequence[Opener], token: str | None, job_of: JobOf = lambda run, name: name
+) -> list[Work]:
+    """Tries each way in turn: the dashboard, and then the head's agent, since jobs outlive a dashboard."""
+    failures = []
+    for way in ways:
+        try:
+            with way() as endpoint:
+                found = _ask(DashboardClient(endpoint, token, retries=2, timeout=_ANSWER_SECONDS))
+        except RayformError as error:
+            failures.append(error)
+            continue
+        return [Work(run, job_of(run, name)) for run, name in found if not run.startswith(GATE_PREFIX)]
+    raise failures[0]
+
+
+def _ask(client: DashboardClient) -> list[tuple[str, str | None]]:
+    if not client.endpoint.via_agent:
+        return [
+            (job.submission_id or f"driver {job.job_id}", (job.metadata or {}).get(NAME_KEY))
+            for job in client.jobs()
+            if not job.has_ended
+        ]
+    result = run_command(client, python_command(script("list_work.py"), ""), time.monotonic() + START_SECONDS)
+    if not (listed := re.search(r"^rayform-work (.*)$", result.log, re.MULTILINE)):
+        raise RayformError(
+            f"The head does not list its jobs: {result.problem}\n{log_tail(result.log)}".strip()
+        )
+    return [(run, None) for run in json.loads(listed[1])]
+
+
+def at(url: str, via_agent: bool = False) -> Opener:
+    return lambda: contextlib.nullcontext(Endpoint(url, via_agent))
+
+
+def cannot_tell(reason: str) -> Callable[[], list[Work]]:
+    def running() -> NoReturn:
+        raise RayformError(reason)
+
+    return running
+
+
+def on_host(stored: Stored, cluster: str) -> Callable[[], list[Work]] | None:
+    """If the cluster's workers have joined the head of another stack, its work is that head's."""
+    own = stored.outputs(*_CLUSTERS).get(cluster, {})
+    if not (host := (own.get("access") or {}).get("host")):
+        return None
+
+    def running() -> list[Work]:
+        way = partial(targets.access(host).open, Expectation())
+        return running_on([way], own.get("token"), lambda run, name: None)
+
+    return running

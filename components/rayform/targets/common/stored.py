@@ -1,0 +1,107 @@
+"""Reads an environment's resources from the stack's own state, before the program declares any of them.
+
+Only the state knows what the stack file no longer has, such as a cluster that was renamed.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pulumi
+
+from rayform.inputs.deferred import known
+from rayform.nested import Json
+from rayform.targets.common.mocks import is_mocked
+
+_ENVIRONMENT = "rayform:index:Environment"
+# The first of these that a resource's types hold says which target it belongs to.
+_MARKS = {
+    "rayform:index:Aws$": "aws",
+    "pulumi:providers:aws": "aws",
+    "rayform:AccountAnchor": "aws",
+    "rayform:index:Local": "local",
+    "rayform:index:Slurm": "slurm",
+    "pulumi:providers:kubernetes": "kubernetes",
+    "rayform:ClusterAnchor": "kubernetes",
+    "rayform:index:Ray": "kubernetes",
+}
+
+
+@dataclass(frozen=True)
+class StoredResource:
+    urn: str
+    types: str
+    """The types of its ancestors and its own, joined by `$`."""
+    name: str
+    """Its name without the environment's, and without the dash or dot after that."""
+    outputs: Json
+
+    @property
+    def target(self) -> str | None:
+        return next((kind for mark, kind in _MARKS.items() if mark in f"{self.types}$"), None)
+
+    def is_in(self, component: str) -> bool:
+        return f"rayform:index:{component}$" in self.types
+
+
+@dataclass(frozen=True)
+class Stored:
+    resources: tuple[StoredResource, ...] = ()
+
+    def of(self, *types: str) -> Iterator[StoredResource]:
+        """The resources whose type ends with one of these."""
+        return (each for each in self.resources if each.types.endswith(types))
+
+    def outputs(self, *types: str) -> dict[str, Json]:
+        """The outputs of those resources, by name."""
+        return {each.name: each.outputs for each in self.of(*types)}
+
+    def on(self, target: str) -> "Stored":
+        return Stored(tuple(each for each in self.resources if each.target == target))
+
+    @property
+    def targets(self) -> set[str]:
+        return {each.target for each in self.resources if each.target}
+
+    @property
+    def values(self) -> Json:
+        """The stack's values at the last update that succeeded."""
+        summary = self.outputs("rayform:index:Summary").get("", {})
+        return dict(json.loads(summary.get("values") or "{}"))
+
+
+def read_stored(name: str, environment: pulumi.Resource) -> Stored:
+    """It returns only once the resources that the environment depends on have been deployed."""
+    if is_mocked():
+        return Stored()
+    own = pulumi.ResourceOptions(parent=environment, protect=False)
+    engine = pulumi.ProviderResource("pulumi", f"{name}.state", None, own)
+    stack = f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
+
+    def ask(function: str, **arguments: str) -> Any:
+        opts = pulumi.InvokeOptions(provider=engine)
+        return pulumi.runtime.invoke(f"pulumi:pulumi:{function}", arguments, opts).value.get("outputs") or {}
+
+    # The engine crashes if it is asked for the resources of a stack that has never had any. A resource that
+    # has an ID already, or an output of the stack, shows that this one has.
+    if not known(engine.id) and not ask("readStackOutputs", name=stack):
+        return Stored()
+    found = [
+        (urn, *urn.split("::", 3)[2:], each)
+        for urn, each in ask("readStackResourceOutputs", stackName=stack).items()
+    ]
+    environments = {name, *(own for _, types, own, _ in found if types.endswith(_ENVIRONMENT))}
+
+    def is_own(resource: str) -> bool:
+        """The state's answer names no parents, so a resource goes to the longest name that it starts with."""
+        owners = (each for each in environments if f"{resource}.".startswith((f"{each}-", f"{each}.")))
+        return max(owners, key=len, default=None) == name
+
+    return Stored(
+        tuple(
+            StoredResource(urn, types, own[len(name) + 1 :], each.get("outputs") or {})
+            for urn, types, own, each in found
+            if f"{_ENVIRONMENT}$" in types and is_own(own)
+        )
+    )

@@ -1,0 +1,67 @@
+"""Looks at what a stack runs on this machine."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from functools import partial
+
+from rayform.nested import Json
+from rayform.plan.changes.model import Observation, SeenCluster, SeenJob, Work
+from rayform.plan.model import Owner
+from rayform.spec import HEAD
+from rayform.targets.common import running
+from rayform.targets.common.serving import deployed_version
+from rayform.targets.common.stored import Stored
+from rayform.targets.local import node, processes
+from rayform.targets.local.runner import RunState
+
+
+def observe(stored: Stored, has_moved: bool = False) -> Observation:
+    homes = list(stored.of("rayform:Home"))
+    states = {home.name: RunState.read(home.outputs["home"]) for home in homes if home.is_in("LocalRayJob")}
+    job_of = {state.submission: name for name, state in states.items()}
+    served, nodes, clusters = stored.outputs("rayform:Serve"), stored.outputs("rayform:Node"), []
+    for home in homes:
+        cluster_id, name = home.outputs["home"], home.name
+        owner: Owner = "job" if home.is_in("LocalRayJob") else "service" if name in served else "cluster"
+        variables = (raylet.info["environ"] for raylet in processes.raylets(cluster_id))
+        up = Counter((env["RAY_NODE_TYPE_NAME"], env.get(node.REVISION)) for env in variables)
+        head = None if owner == "job" else nodes.get(f"{name}.{HEAD}.0")
+        ask = (up and running.on_host(stored, name)) or partial(_running, cluster_id, head, job_of)
+        version = deployed_version(served[name]) if up and owner == "service" else None
+        clusters.append(SeenCluster(owner, name, up, ask, version, has_moved=has_moved, handle=cluster_id))
+    runs = stored.outputs("rayform:Run")
+    # A run that an interrupted update has started is in the job's folder, and not yet in the state.
+    revisions = {name: state.revision or runs.get(name, {}).get("revision") for name, state in states.items()}
+    jobs = (
+        SeenJob(name, revision, has_moved=has_moved, cluster=_cluster_of(runs.get(name), revision, nodes))
+        for name, revision in revisions.items()
+        if revision
+    )
+    return Observation(tuple(clusters), tuple(jobs))
+
+
+def _cluster_of(run: Json | None, revision: str, nodes: Mapping[str, Json]) -> str | None:
+    """The cluster that the state's run was given to, if that is the run which goes on."""
+    if not run or run["revision"] != revision:
+        return None
+    order = json.loads(run["order"])
+    for name, outputs in nodes.items():
+        if order.get("dashboard", "").endswith(f":{json.loads(outputs['ports']).get('dashboard')}"):
+            return name.partition(".")[0]
+    return str(order["name"])
+
+
+def _running(cluster_id: str, head: Json | None, job_of: Mapping[str, str]) -> list[Work]:
+    """`head` has the outputs of the head's resource."""
+    mark = processes.node_mark(cluster_id, HEAD, 0)
+    if not (raylets := processes.raylets(mark)) or processes.is_frozen(mark):
+        return []
+    env = raylets[0].info["environ"]
+    ways = [running.at(url)] if (url := env.get(node.DASHBOARD)) else []
+    if head:
+        host, ports = node.NodeSpec.model_validate_json(head["spec"]).host, json.loads(head["ports"])
+        ways.append(running.at(f"http://{host}:{ports['dashboardAgent']}", via_agent=True))
+    if not ways:  # The update that started this head was interrupted, so nothing has been given to it.
+        return []
+    return running.running_on(ways, env.get("RAY_AUTH_TOKEN"), lambda run, name: job_of.get(run))

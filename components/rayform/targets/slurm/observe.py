@@ -1,0 +1,100 @@
+"""Looks at what a stack runs on Slurm."""
+
+import contextlib
+import json
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from shlex import quote
+
+from rayform.dashboard.client import DashboardClient
+from rayform.dashboard.tunnel import forwarded
+from rayform.findings import RayformError
+from rayform.plan import job as jobs
+from rayform.plan.changes.model import Observation, SeenCluster, SeenJob, Work
+from rayform.plan.model import Owner, Plan
+from rayform.plan.slurm import batch
+from rayform.spec import HEAD, SlurmTarget
+from rayform.targets.common import running
+from rayform.targets.common.serving import deployed_version
+from rayform.targets.common.stored import Stored, StoredResource
+from rayform.targets.slurm.access import connect
+from rayform.targets.slurm.allocation import Allocation
+from rayform.targets.slurm.jobs import REVISION_KEY
+from rayform.targets.slurm.login import Login
+from rayform.targets.slurm.runs import records
+
+
+def observe(stored: Stored, plan: Plan | None) -> Observation:
+    """Without a plan, the stack has left Slurm."""
+    with ThreadPoolExecutor(4) as pool:
+        looks = list(pool.map(partial(_look, stored, plan), stored.of("rayform:SlurmHome")))
+    clusters = tuple(cluster for cluster, _ in looks)
+    moved = not plan or any(cluster.has_moved for cluster in clusters)
+    named = {json.loads(cluster.handle)["name"]: cluster.name for cluster in clusters}
+    runs = {
+        name: SeenJob(name, run["revision"], False, moved, named.get(json.loads(run["allocation"])["name"]))
+        for name, run in stored.outputs("rayform:SlurmRun").items()
+    }
+    for job in plan.jobs if plan else ():
+        # A run that an interrupted update has started is known to Ray, and not yet to the state.
+        own = [c for c in clusters if (c.owner, c.name) == (job.cluster.owner, job.cluster.name) and c.nodes]
+        is_recorded = job.name in runs and runs[job.name].revision == jobs.revision(job)
+        if own and not is_recorded and (found := _started(own[0], job.name)):
+            runs[job.name] = SeenJob(job.name, found, False, moved, job.cluster.name)
+    unseen = next((problem for _, problem in looks if problem), None)
+    return Observation(clusters, tuple(runs.values()), unseen=unseen)
+
+
+def _look(stored: Stored, plan: Plan | None, home: StoredResource) -> tuple[SeenCluster, str | None]:
+    name, served = home.name, stored.outputs("rayform:SlurmServe")
+    owner: Owner = "job" if home.is_in("SlurmRayJob") else "service" if name in served else "cluster"
+    allocation, has_moved, problem = (
+        Allocation.model_validate_json(home.outputs["allocation"]),
+        not plan,
+        None,
+    )
+    try:
+        if plan and isinstance(plan.target, SlurmTarget):
+            login = Login(ssh=plan.target.ssh, ssh_config=plan.target.ssh_config)
+            # If the new login node sees the old folder, it is the same Slurm cluster.
+            has_moved = login != allocation.login and not login.run(
+                f"ls -d {quote(allocation.folder)} || true"
+            )
+            allocation = allocation if has_moved else allocation.model_copy(update={"login": login})
+        revision = found.revision if (found := allocation.look()) else None
+        ask = (revision and running.on_host(stored, name)) or partial(_running, allocation)
+    except RayformError as error:
+        last, problem = stored.outputs("rayform:Allocation").get(name, {}), str(error)
+        revision, ask = last["revision"] if last.get("job") else None, running.cannot_tell(problem)
+    nodes: Counter[tuple[str, str | None]] = Counter({(HEAD, revision): 1} if revision else {})
+    for planned in plan.all_clusters if plan else ():
+        if planned.name == name and batch.revision(planned) == revision:
+            nodes = Counter(
+                {(group.name, revision): group.replicas.min for group in batch.components(planned)}
+            )
+        elif planned.name == name and revision:
+            nodes = Counter({(planned.members[0].name, revision): 1})
+    seen = SeenCluster(owner, name, nodes, ask, has_moved=has_moved, handle=allocation.model_dump_json())
+    return replace(
+        seen, version=deployed_version(served[name]) if nodes and name in served else None
+    ), problem
+
+
+def _running(allocation: Allocation) -> list[Work]:
+    if not (head := allocation.head()):
+        return []
+    dial = partial(allocation.login.dial, head.address.rpartition(":")[0])
+    ways = [partial(forwarded, dial, head.ports, dashboard) for dashboard in (True, False)]
+    return running.running_on(ways, allocation.secrets()[HEAD].get("RAY_AUTH_TOKEN"))
+
+
+def _started(cluster: SeenCluster, job: str) -> str | None:
+    """The revision of the job's run that has not ended, if there is one."""
+    allocation = Allocation.model_validate_json(cluster.handle)
+    with contextlib.suppress(RayformError), connect(allocation) as endpoint:
+        client = DashboardClient(endpoint, allocation.secrets()[HEAD].get("RAY_AUTH_TOKEN"), retries=2)
+        going = (record for record in records(client, job) if not record.has_ended)
+        return next(((record.metadata or {}).get(REVISION_KEY) for record in going), None)
+    return None
