@@ -37,7 +37,7 @@ def review(
         target = targets.of(plan.target.kind)
         broken_rules += rules.findings(stack, plan, target.unsupported(plan), target.findings(plan))
         names, of_own_rules = _own_rules(source, stack) if own_rules else (set(), [])
-        broken_rules += plan.unaccepted([*of_own_rules, *source.warnings, *misplaced(source)])
+        broken_rules += plan.unaccepted([*of_own_rules, *source.findings, *misplaced(source)])
         # A file of rules that does not load leaves it unknown which names may be accepted.
         if own_rules and all(finding.rule != "rule-raised" for finding in of_own_rules):
             mistakes += rules.unknown_accepted(plan, names)

@@ -1,6 +1,7 @@
 """The `rule` decorator, with which a team writes rules of its own, and what runs those rules."""
 
 import contextlib
+import inspect
 import re
 import runpy
 import sys
@@ -20,6 +21,7 @@ from rayform.stackfile.project import StackSource
 Broken = tuple[str | Sequence[str | int], str, str]
 """The path of a key, the trouble with it, and the fix. The path has dots, or is a tuple of keys."""
 Function = Callable[[spec.Stack], Iterable[Broken] | None]
+_DEFINED = "__rayform_rules__"
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,23 @@ def rule(name: str, severity: Literal["error", "warning"] = "error") -> Callable
         raise ValueError(f"{name} is the name of one of rayform's own rules.")
     if severity not in ("error", "warning"):
         raise ValueError("The severity of a rule is error or warning.")
-    return lambda function: OwnRule(name, severity, function)
+
+    def define(function: Function) -> OwnRule:
+        own = OwnRule(name, severity, function)
+        # A function's name may be used again, as in a loop, so the file that is loading keeps a list too.
+        frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+        if module := next((frame for frame in frames if frame.f_code.co_name == "<module>"), None):
+            module.f_globals.setdefault(_DEFINED, []).append(own)
+        return own
+
+    return define
+
+
+def _rules_of(file: FilePath) -> list[OwnRule]:
+    """Runs a file, and returns the rules that it defines or imports."""
+    names = runpy.run_path(str(file))
+    found = (*names.get(_DEFINED, ()), *names.values())
+    return list({id(each): each for each in found if isinstance(each, OwnRule)}.values())
 
 
 def _crash(error: BaseException, file: FilePath, entry: Placed, subject: str) -> Finding:
@@ -79,12 +97,12 @@ def run_rules(source: StackSource, stack: spec.Stack) -> tuple[set[str], list[Fi
                 )
                 continue
             try:
-                rules = [each for each in runpy.run_path(str(file)).values() if isinstance(each, OwnRule)]
+                rules = _rules_of(file)
             except (Exception, SystemExit) as error:
                 found.append(_crash(error, file, entry, f"Loading {entry.value}"))
                 continue
             if not rules:
-                fix = 'Put @rule("a-name") above each function, and give each function a name of its own.'
+                fix = 'Put @rule("a-name") above each function.'
                 found.append(entry.finding("rule-raised", ("rules",), f"{entry.value} has no rule.", fix))
             for own in rules:
                 names.add(own.name)

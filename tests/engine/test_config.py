@@ -28,6 +28,15 @@ config:
   rayform:clusters:
     main:
       head:
+        env:
+          I: 2024-02-01
+          J: 2024-2-1 10:00:00
+          K: 2024-02-01T10:00:00.50+02:00
+          L: 1234567890123456789
+          M: 0x0123456789abcdef0123456789abcdef01234567
+          N: "True"
+          O: 2024-13-45
+      tls: False
       env: {A: on, B: no, C: 12, D: 0.5, E: true, F: "007", G: 1:30, H: ""}
       workers:
         first: &shape {cpu: 0.5, memory: 3000000000, replicas: "2"}
@@ -35,7 +44,9 @@ config:
           <<: *shape
           replicas: 1.0
         third:
-      overrides: {a: null, b: "1", c: "true", d: 2, e: false, f: "", g: [x, "3", {h: ~}], i: "0.50", j: {}}
+      overrides:
+        {a: null, b: "1", c: "true", d: 2, e: false, f: "", i: "0.50", j: {},
+         g: [x, "3", {h: ~}, ~, 2024-02-01, True, 0XFF]}
 """
 
 
@@ -71,7 +82,21 @@ def test_the_engine_plans_what_check_plans(project):
     project.up().ok()
 
     env = {name: value for name, value in project.outputs()["env"].items() if len(name) == 1}
-    assert env == {"A": "on", "B": "no", "C": "12", "D": "0.5", "E": "true", "F": "007", "G": "1:30", "H": ""}
+    assert env == {
+        **{"A": "on", "B": "no", "C": "12", "D": "0.5", "E": "true", "F": "007", "G": "1:30", "H": ""},
+        **{"I": "2024-02-01", "J": "2024-2-1 10:00:00", "K": "2024-02-01T10:00:00.50+02:00"},
+        **{"L": "1234567890123456789", "M": "0x0123456789abcdef0123456789abcdef01234567"},
+        **{"N": "True", "O": "2024-13-45"},
+    }
+
+
+def test_a_date_that_pulumi_rewrites_in_the_file_is_not_deployed(new_project):
+    project = new_project()
+    project.write(MISTAKES.partition("      head")[0] + "      env: {API_VERSION: 2024-02-01}\n")
+
+    project.pulumi("config", "set", "--path", "rayform:clusters.main.env.MODE", "fast").ok()
+
+    assert "Traceback" not in project.pulumi("preview").failed("has rewritten an unquoted date").output
 
 
 def test_clusters_can_be_declared_once_in_the_project_file(new_project):

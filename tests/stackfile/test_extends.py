@@ -2,6 +2,8 @@
 
 import pytest
 
+from rayform import stackfile
+
 LOCAL = "{kind: local}"
 BASE = "[../shared/base.yaml]"
 
@@ -18,8 +20,20 @@ def places(findings):
         ("{a: {tolerations: [x, y]}}", "{a: {tolerations: [z]}}", "{a: {tolerations: [z]}}"),
         ("{a: {cpu: 2}, b: {cpu: 2}}", "{a: , b: ''}", "{a: {cpu: 2}, b: {cpu: 2}}"),
         ("{a: {env: {X: y}}}", "{a: {env: {X: ''}}}", "{a: {env: {X: ''}}}"),
-        ("{a: {}, b: {}}", "{a: {$patch: delete}, c: {$patch: delete}}", "{b: {}}"),
+        ("{a: {}, b: {}}", "{a: {$patch: delete}}", "{b: {}}"),
         ("{a: {cpu: 2}}", "{a: {$patch: replace, gpus: 1}}", "{a: {gpus: 1}}"),
+        ("{a: {podTemplate: {x: 1}}}", "{a: {podTemplate: }}", "{a: {podTemplate: {x: 1}}}"),
+        ("{a: {podTemplate: {x: 1}}}", "{a: {podTemplate: ''}}", "{a: {podTemplate: {x: 1}}}"),
+        (
+            "{a: {overrides: {x: 1}, values: {x: 1}}}",
+            "{a: {overrides: , values: }}",
+            "{a: {overrides: {x: 1}, values: {x: 1}}}",
+        ),
+        (
+            "{a: {podTemplate: {x: {$patch: delete}}}}",
+            "{a: {podTemplate: {x: {k: 1}}}}",
+            "{a: {podTemplate: {x: {$patch: replace, k: 1}}}}",
+        ),
         (
             "{a: {podTemplate: {x: 1, y: {k: 1}, z: 1}}}",
             "{a: {podTemplate: {x: null, y: {$patch: delete}}}}",
@@ -32,6 +46,63 @@ def test_how_values_merge(files, base, own, result):
     files.stack(extends=BASE, clusters=f"{{main: {{workers: {own}}}}}")
 
     assert files.holds("clusters", f"{{main: {{workers: {result}}}}}")
+
+
+def test_a_whole_block_of_a_base_is_deleted(files):
+    main = "{main: {workers: {a: {}}}}"
+    files.config("shared/base.yaml", clusters=main, jobs="{once: {entrypoint: 'true'}}")
+    files.stack(target=LOCAL, extends=BASE, jobs="{$patch: delete}")
+
+    assert files.findings() == []
+    assert set(stackfile.load("s").values) == {"target", "clusters"}
+
+
+def test_a_block_of_the_project_file_is_deleted(files):
+    shared = "config:\n  rayform:jobs:\n    value: {once: {entrypoint: 'true'}}\n"
+    files.write("Pulumi.yaml", f"name: platform\nstackConfigDir: stacks\n{shared}")
+    files.stack(target=LOCAL, clusters="{main: {workers: {a: {}}}}", jobs="{$patch: delete}")
+
+    assert files.findings() == []
+    assert "jobs" not in stackfile.load("s").values
+
+
+@pytest.mark.parametrize(
+    ("own", "path", "fix"),
+    [
+        (
+            {"clusters": "{main: {workers: {gup: {$patch: delete}}}}"},
+            "clusters.main.workers.gup",
+            "Did you mean gpu?",
+        ),
+        ({"clusters": "{main: {env: {KEY: {$patch: delete}}}}"}, "clusters.main.env.KEY", "Remove it."),
+        ({"cluster": "{$patch: delete}"}, "cluster", "Did you mean clusters?"),
+    ],
+)
+def test_deleting_a_key_that_no_base_has_is_an_error(files, own, path, fix):
+    files.config("shared/base.yaml", clusters="{main: {workers: {cpu0: {}, gpu: {}}}}")
+    files.stack(target=LOCAL, extends=BASE, **own)
+
+    (finding,) = files.findings()
+    assert places([finding]) == [("nothing-to-delete", "stacks/Pulumi.s.yaml", 4, path)]
+    assert (finding.severity, finding.fix) == ("error", fix)
+
+
+def test_two_bases_may_delete_the_same_key(files):
+    files.config("shared/common.yaml", clusters="{main: {workers: {a: {}, b: {}}}}")
+    for name in ("one", "two"):
+        without_b = "{main: {workers: {b: {$patch: delete}}}}"
+        files.config(f"shared/{name}.yaml", extends="common.yaml", clusters=without_b)
+    files.stack(target=LOCAL, extends="[../shared/one.yaml, ../shared/two.yaml]")
+
+    assert files.findings() == []
+    assert files.holds("clusters", "{main: {workers: {a: {}}}}")
+
+
+def test_a_misspelt_directive_in_a_patch_is_an_error(files):
+    group = "{podTemplate: {spec: {securityContext: {$patch: delte}}}}"
+    files.stack(target="{kind: kubernetes}", clusters=f"{{main: {{workers: {{a: {group}}}}}}}")
+
+    assert [finding.message for finding in files.findings()] == ["`$patch` cannot be 'delte'."]
 
 
 def test_a_later_base_wins_and_a_common_one_undoes_nothing(files):

@@ -2,6 +2,7 @@ import pytest
 
 from rayform import checking, stackfile
 from rayform.findings import InvalidStack
+from rayform.stackfile.writer import stack_file
 
 CLEAN = """\
 config:
@@ -58,6 +59,13 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\
         (f"{CLEAN}---\n{CLEAN}", None, "more than one YAML document"),
         (CLEAN.replace("héllo", "{{ name }}"), 6, "Quote text that holds braces"),
         (CLEAN.replace("kind: ", "kind:\xa0"), 3, "no-break space"),
+        (CLEAN.replace("GREETING", "TRUE"), 6, "does not read the key `TRUE` as text"),
+        (CLEAN.replace("GREETING", "NULL"), 6, "does not read the key `NULL` as text"),
+        (CLEAN.replace("env: {GREETING", "head: {labels: {1.10").replace("llo}", "llo}}"), 6, "key `1.10`"),
+        (CLEAN.replace("GREETING", "2024-02-01"), 6, "does not read the key `2024-02-01` as text"),
+        (CLEAN.replace("héllo", "'2024-02-01 00:00:00 +0000 UTC'"), 6, "has rewritten an unquoted date"),
+        (CLEAN.replace("héllo", ".inf"), 6, "a number that it cannot hand on"),
+        (CLEAN.replace("héllo", "!!binary aGk="), 6, "Remove the tag"),
         ("- a list", 1, "starts with `config:`"),
         ("config: [1]", 1, "starts with `config:`"),
         ("a: *nowhere", 1, "undefined alias"),
@@ -80,12 +88,35 @@ def test_an_unreadable_file_is_refused_with_its_cause(load, content, line, words
     [
         ("héllo", "1.10", 'Quote it: "1.10".'),
         ("héllo", "007", 'Quote it: "007".'),
+        ("héllo", "True", 'quote it: "True".'),
+        ("héllo", "0XFF", 'Quote it: "0XFF".'),
+        ("héllo", "0x1234567890abcdef", 'Quote it: "0x1234567890abcdef".'),
+        ("héllo", "&anchored 1e3", 'Quote it: "1e3".'),
+        ("héllo", f"1{'0' * 21}", f'Quote it: "1{"0" * 21}".'),
         ("2,", "010,", "whole number"),
     ],
 )
-def test_a_number_that_yaml_would_change_is_refused(load, old, new, fix):
+def test_a_scalar_that_yaml_would_change_is_refused(load, old, new, fix):
     (finding,) = checking.review(load(CLEAN.replace(old, new)))[1]
     assert fix in finding.fix
+
+
+def test_a_capitalised_boolean_is_one_wherever_no_text_belongs(load):
+    keys = "tls: {0}\n      curator: {1}\n      overrides: {{suspend: {1}}}\n      env:"
+    text = CLEAN.replace("local", "kubernetes")
+    plans = [
+        checking.valid_plan(load(text.replace("env:", keys.format(*words))))
+        for words in (("True", "FALSE"), ("true", "false"))
+    ]
+    assert plans[0] == plans[1]
+
+
+def test_the_writer_quotes_whatever_pulumi_would_change(load):
+    texts = ["2024-2-1", "0XFF", "1e3", "089", "True", ".inf", "2024-02-01 00:00:00 +0000 UTC", "12", ""]
+    values = {"site": {text: text for text in texts}}
+    read = load(stack_file(values)).values
+    assert read == values
+    assert {type(item) for item in read["site"].values()} == {str}
 
 
 def test_an_empty_file_says_what_to_add(load):

@@ -34,6 +34,43 @@ def test_a_rule_is_located_and_accepted_like_rayforms_and_changes_nothing(files,
     assert "Did you mean needs-owner?" in [finding.fix for finding in files.findings()]
 
 
+def test_every_rule_runs_whatever_its_function_is_called(files, monkeypatch):
+    files.write(
+        "lib/company_rules.py",
+        """from rayform import rule
+
+def needs(name):
+    return rule(f"needs-{name}")(lambda stack: [("clusters", "It is missing.", "Add it.")])
+
+wanted, unwanted = needs("import"), needs("nothing")
+""",
+    )
+    files.write(
+        "stacks/rules.py",
+        """from company_rules import needs, wanted
+from rayform import rule
+
+@rule("first")
+def check(stack):
+    yield "clusters", "It is wrong.", "Correct it."
+
+@rule("second")
+def check(stack):
+    yield "clusters", "It is wrong.", "Correct it."
+
+alias = check
+
+for name in ("owner", "team"):
+    needs(name)
+""",
+    )
+    monkeypatch.syspath_prepend(files.folder / "lib")
+    files.stack(target=LOCAL, rules="[rules.py]", clusters=f"{{a: {BARE}}}")
+
+    found = sorted(finding.rule for finding in files.findings())
+    assert found == ["first", "needs-import", "needs-owner", "needs-team", "second"]
+
+
 def test_a_stack_adds_to_the_rules_of_its_base(files):
     files.write("shared/rules.py", OWNER)
     files.config("shared/base.yaml", rules="[rules.py]")

@@ -68,6 +68,7 @@ Rule = Literal[
     "not-for-workloads",
     "not-in-zone",
     "nothing-runs-tasks",
+    "nothing-to-delete",
     "object-store-size",
     "old-operator",
     "open-endpoint",

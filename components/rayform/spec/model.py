@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self, cast
 from pydantic import BaseModel, BeforeValidator, ConfigDict, SecretStr, model_validator
 from pydantic.alias_generators import to_camel
 
-from rayform.spec.values import Respelt, refuse
+from rayform.spec.values import as_read, describe, refuse
 
 
 def _add_meanings(schema: dict[str, Any], model: type[BaseModel]) -> None:
@@ -60,10 +60,12 @@ def plain(value: Any) -> Any:
             "Move it to the `env` of a cluster or a group.",
         )
     if isinstance(value, dict):
+        if (directive := value.get("$patch", "merge")) not in ("delete", "replace", "merge"):
+            raise refuse(f"`$patch` cannot be {describe(directive)}.", "Write delete or replace.")
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list):
         return [plain(item) for item in value]
-    return value.number if isinstance(value, Respelt) else value
+    return as_read(value)
 
 
 Raw = Annotated[dict[str, Any], BeforeValidator(plain)]

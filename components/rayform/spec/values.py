@@ -43,6 +43,24 @@ class Respelt:
         return self.text
 
 
+class RespeltBoolean(str):
+    """An unquoted boolean such as True, which YAML hands on as true.
+
+    It is text, so that Pydantic reads it wherever a boolean belongs.
+    """
+
+    @property
+    def value(self) -> bool:
+        return self.lower() == "true"
+
+
+def as_read(value: Any) -> Any:
+    """Returns what YAML reads a scalar as, for a place where its spelling does not matter."""
+    if isinstance(value, RespeltBoolean):
+        return value.value
+    return value.number if isinstance(value, Respelt) else value
+
+
 def describe(value: object) -> str:
     """Returns a short description of `value` for a message. It never reveals a secret."""
     match value:
@@ -133,6 +151,8 @@ def _duration(value: Any) -> float:
 def _text(value: Any) -> str:
     if isinstance(value, Respelt):
         raise refuse(f"YAML reads {value} as the number {value.number:g}.", f'Quote it: "{value}".')
+    if isinstance(value, RespeltBoolean):
+        raise refuse(f"YAML reads {value} as {value.lower()}.", f'Write that, or quote it: "{value}".')
     if isinstance(value, SecretStr):
         raise refuse("This value cannot be a secret.", "Put it in the `env` of a cluster or a group.")
     if isinstance(value, bool):
@@ -157,6 +177,7 @@ def _secret(value: Any) -> SecretStr:
 
 
 def _switch(value: Any) -> Any:
+    value = as_read(value)
     return ({} if value else None) if isinstance(value, bool) else value
 
 

@@ -1,7 +1,5 @@
 """Reads a YAML file the way Pulumi does, and remembers the line of every key."""
 
-import math
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path as FilePath
@@ -11,19 +9,22 @@ import yaml
 from pydantic import SecretStr
 
 from rayform.findings import Finding, InvalidStack, Path
-from rayform.spec.values import Respelt
+from rayform.spec.values import RespeltBoolean
+from rayform.stackfile import scalars
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 40
 MAX_VALUES = 100_000
 MAX_TEXT = 16 * 2**20
 
-# Pulumi reads YAML with Go's yaml.v3. Unlike PyYAML, that keeps `no`, `on` and `1:30` as text.
-_WORDS: dict[str, bool | None] = {"": None, "~": None}
-for _word, _value in {"null": None, "true": True, "false": False}.items():
-    _WORDS |= dict.fromkeys((_word, _word.title(), _word.upper()), _value)
-_INTEGER = re.compile(r"[-+]?(0x[\da-fA-F]{1,15}|0o[0-7]{1,20}|0b[01]{1,62}|\d{1,18})", re.ASCII)
-_FLOAT = re.compile(r"[-+]?(\.\d+|\d+(\.\d*)?)([eE][-+]?\d+)?", re.ASCII)
+NAMESPACE = "rayform"
+_TEXT_TAG, _NO_TAG = "tag:yaml.org,2002:str", "?"
+
+
+class _Loader(yaml.CBaseLoader):
+    """Guesses no types, so that a scalar has a tag only if the file gives it one."""
+
+    DEFAULT_SCALAR_TAG = _NO_TAG
 
 
 @dataclass
@@ -73,7 +74,7 @@ def roots(document: Document, content: bytes, of_pulumi: bool = False) -> list[A
     """Returns the value of each YAML document. Unless `of_pulumi`, paths start with its number."""
     try:
         _scan(document, content)
-        return _convert(document, yaml.compose_all(content, yaml.CSafeLoader), of_pulumi)
+        return _convert(document, yaml.compose_all(content, _Loader), of_pulumi)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         if "nesting" in str(error.problem):  # The parser's own limit, which it can meet first.
@@ -122,7 +123,12 @@ def _convert(document: Document, nodes: Iterable[yaml.Node], of_pulumi: bool) ->
             if document.text_size > MAX_TEXT:
                 message = "The file holds more than 16 MiB of text once its aliases are expanded."
                 raise document.refuse(line, message, "Use fewer aliases.")
-            return _scalar(node)
+            if of_pulumi and _is_rayforms(path):
+                _refuse_if_changed(document, node)
+            if node.style or node.tag == _TEXT_TAG:
+                return node.value
+            scalar = scalars.unquoted(node.value)
+            return scalar.value if isinstance(scalar, RespeltBoolean) and not of_pulumi else scalar
         if isinstance(node, yaml.SequenceNode):
             document.lines |= {(*path, i): item.start_mark.line + 1 for i, item in enumerate(node.value)}
             return [convert(item, (*path, i), depth + 1) for i, item in enumerate(node.value)]
@@ -136,6 +142,8 @@ def _convert(document: Document, nodes: Iterable[yaml.Node], of_pulumi: bool) ->
             if key.value in own:
                 raise document.refuse(line, f"The key {key.value!r} is given twice.", "Keep one of them.")
             if key.value != "<<":
+                if of_pulumi and _is_rayforms(path):
+                    _refuse_if_changed(document, key, is_key=True)
                 document.lines[(*path, key.value)] = line
                 own[key.value] = convert(value, (*path, key.value), depth + 1)
                 continue
@@ -154,22 +162,20 @@ def _convert(document: Document, nodes: Iterable[yaml.Node], of_pulumi: bool) ->
     return values
 
 
-def _scalar(node: yaml.ScalarNode) -> Any:
-    text: str = node.value
-    if node.style or (
-        node.tag.endswith(":str") and node.end_mark.column - node.start_mark.column > len(text)
+def _is_rayforms(path: Path) -> bool:
+    return len(path) > 1 and path[0] == "config" and str(path[1]).startswith(f"{NAMESPACE}:")
+
+
+def _refuse_if_changed(document: Document, node: yaml.ScalarNode, is_key: bool = False) -> None:
+    line = node.start_mark.line + 1
+    if node.tag not in (_NO_TAG, _TEXT_TAG):
+        message = "This has a YAML tag, by which Pulumi would convert it."
+        raise document.refuse(line, message, "Remove the tag, and write the value itself.")
+    if node.tag == _TEXT_TAG or (is_key and node.style):
+        return
+    if (
+        trouble := scalars.key_trouble(node.value)
+        if is_key
+        else scalars.value_trouble(node.value, node.style)
     ):
-        return text
-    if text in _WORDS:
-        return _WORDS[text]
-    digits = text.replace("_", "") if text[0] != "_" else text
-    number: float
-    if _INTEGER.fullmatch(digits):
-        octal = re.fullmatch(r"[-+]?0[0-7]+", digits)
-        number = int(digits, 8 if octal else 10 if digits.lstrip("+-").isdigit() else 0)
-    elif _FLOAT.fullmatch(digits) and math.isfinite(float(digits)):
-        # Pulumi hands 1.0 on as 1.
-        number = int(float(digits)) if float(digits).is_integer() else float(digits)
-    else:
-        return text
-    return number if str(number) == text else Respelt(text, number)
+        raise document.refuse(line, trouble, "Write what you mean in double quotes.")

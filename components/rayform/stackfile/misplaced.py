@@ -7,8 +7,9 @@ from pydantic import SecretStr
 
 from rayform.findings import Finding
 from rayform.spec.parse import parse
+from rayform.stackfile.document import NAMESPACE
 from rayform.stackfile.layers import merged
-from rayform.stackfile.project import NAMESPACE, StackSource
+from rayform.stackfile.project import StackSource
 
 # These blocks hold no secret, and a program may well have its own with the same keys.
 _TOO_GENERAL = ("accept", "logs", "site")

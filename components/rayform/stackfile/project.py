@@ -8,10 +8,9 @@ from typing import Any
 
 from rayform.findings import Finding, Path, RayformError, suggest
 from rayform.stackfile.bases import Bases, Keys, named_files
-from rayform.stackfile.document import Document, read
-from rayform.stackfile.layers import Placed, merged
+from rayform.stackfile.document import NAMESPACE, Document, read
+from rayform.stackfile.layers import Placed, idle_deletions, merged
 
-NAMESPACE = "rayform"
 _SUFFIXES = (".yaml", ".yml")
 Reader = Callable[[FilePath, str], Document | None]
 """Reads a file, which messages call by the given name. It returns None if there is no such file."""
@@ -34,7 +33,7 @@ class StackSource:
     bases: tuple[FilePath, ...] = ()
     rule_files: tuple[tuple[FilePath, Placed], ...] = ()
     """The files of the team's own rules, each with the entry that names it."""
-    warnings: tuple[Finding, ...] = ()
+    findings: tuple[Finding, ...] = ()
     """What is written in the files and has no effect."""
     of_project: tuple[tuple[str, Placed], ...] = ()
     """The stack file's keys that stand under the project's name, and so are not rayform's."""
@@ -157,26 +156,39 @@ class StackFiles:
 
         bases = Bases(self._root, read_base)
         bases.add_those_of(self._document, own)
-        keys: Keys = {}
-        for _, layer in bases.files.values():
-            keys |= {key: merged(keys.get(key), placed) for key, placed in layer.items()}
-        for key, placed in own.items():
-            if not (key in keys and placed.document is self._project):
-                keys[key] = merged(keys.get(key), placed) if bases.files else placed
+        layers = [layer for _, layer in bases.files.values()]
+        # A key of Pulumi.yaml counts only if no base has it.
+        hidden = {key for key, placed in own.items() if placed.document is self._project} & set().union(
+            *layers
+        )
+        layers.append({key: placed for key, placed in own.items() if key not in hidden})
+        keys, idle = self._merged(layers, frozenset(defaults))
 
         # A stack adds to the rules of its project and its bases. It can only accept them, and not drop them.
         lists = (layer.get("rules") for layer in (defaults, *(each for _, each in bases.files.values()), own))
         named = (each for placed in lists for each in named_files(placed, "rules", self._root))
         rule_files = {os.path.normpath(file): (file, entry) for file, entry in named}
         keys = {key: placed for key, placed in keys.items() if key not in ("extends", "rules")}
-        warnings = (*self._hidden(defaults, keys), *self._ignored(bases))
+        findings = (*idle, *self._hidden(defaults, keys), *self._ignored(bases))
         of_project = tuple(
             (name, placed)
             for namespace, name, placed in self._entries(self._document)
             if namespace == self._project_name != NAMESPACE
         )
-        found = (tuple(bases.files), tuple(rule_files.values()), warnings, of_project)
+        found = (tuple(bases.files), tuple(rule_files.values()), findings, of_project)
         return StackSource(self._root, self._name, self._document.file, keys, self._document, *found)
+
+    def _merged(self, layers: list[Keys], of_project: frozenset[str]) -> tuple[Keys, list[Finding]]:
+        """Returns the merged keys, and the deletions without effect. Keys `of_project` may be deleted."""
+        whole = Placed({}, self._document, ("config",), deleted=of_project)
+        idle: list[Finding] = []
+        for layer in layers:
+            upper = Placed(
+                {key: placed.value for key, placed in layer.items()}, whole.document, whole.path, layer
+            )
+            idle += idle_deletions(whole, upper)
+            whole = merged(whole, upper)
+        return {key: whole.part(key) for key in whole.value}, idle
 
     def _hidden(self, defaults: Keys, keys: Keys) -> Iterator[Finding]:
         for key, default in defaults.items():

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rayform import spec
-from rayform.stackfile.project import NAMESPACE
+from rayform.stackfile.document import NAMESPACE
 
 
 def stack_file_schema() -> dict[str, Any]:

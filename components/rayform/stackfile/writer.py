@@ -6,7 +6,8 @@ from typing import Any
 
 import yaml
 
-from rayform.stackfile.project import NAMESPACE
+from rayform.stackfile import scalars
+from rayform.stackfile.document import NAMESPACE
 from rayform.text import PlainDumper
 
 LONGEST_INLINE = 84
@@ -24,10 +25,11 @@ def _is_short(block: object) -> bool:
 
 
 def _text(dumper: _Dumper, text: str) -> yaml.Node:
-    # The reader refuses a bare no-break space.
-    return dumper.represent_scalar(
-        "tag:yaml.org,2002:str", text, "|" if "\n" in text else '"' * ("\xa0" in text)
-    )
+    # The reader refuses a bare no-break space, and Pulumi takes more for numbers and dates than PyYAML does.
+    needs_quotes = "\xa0" in text or scalars.value_trouble(text, None)
+    is_misread = text and (scalars.key_trouble(text) or not isinstance(scalars.unquoted(text), str))
+    style = "|" if "\n" in text else '"' if needs_quotes else "'" if is_misread else None
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
 _Dumper.add_representer(str, _text)
