@@ -24,7 +24,8 @@ _TEXT_TAG, _NO_TAG = "tag:yaml.org,2002:str", "?"
 class _Loader(yaml.CBaseLoader):
     """Guesses no types, so that a scalar has a tag only if the file gives it one."""
 
-    DEFAULT_SCALAR_TAG = _NO_TAG
+    def resolve(self, kind: type[yaml.Node], value: object, implicit: object) -> str:
+        return _NO_TAG
 
 
 @dataclass
