@@ -21,6 +21,8 @@ _MERGE_KEYS = {
 }
 # An item of these lists has one source, so a patch that names another must not keep the old one.
 _ONE_SOURCE = ("env", "volumes")
+# As an item of a list, this has the other items replace the list.
+_REPLACE = {"$patch": "replace"}
 
 
 def merge(base: Json, patch: Json) -> Json:
@@ -31,9 +33,28 @@ def merge(base: Json, patch: Json) -> Json:
     return {key: item for key, item in (kept | merged).items() if key not in removed}
 
 
+def merge_values(base: Json, patch: Json) -> Json:
+    """Merges a chart's values. A null stays, because it tells Helm to remove the chart's own default too."""
+    return _overlaid(merge(base, patch), nulls_of(patch))
+
+
+def nulls_of(values: Json) -> Json:
+    """Returns only the nulls, each in the maps that lead to it."""
+    maps = {
+        key: nulls_of(item) for key, item in values.items() if isinstance(item, dict) and not _deletes(item)
+    }
+    return {key: None for key, item in values.items() if item is None} | {k: v for k, v in maps.items() if v}
+
+
+def _overlaid(values: Json, nulls: Json) -> Json:
+    return values | {key: inner and _overlaid(values[key], inner) for key, inner in nulls.items()}
+
+
 def _merge_field(field: str, base: Any, patch: Any) -> Any:
     if isinstance(patch, dict):
         return merge(base, patch)
+    if isinstance(patch, list) and _REPLACE in patch:
+        base, patch = [], [item for item in patch if item != _REPLACE]
     key = _MERGE_KEYS.get(field)
     if not (key and isinstance(patch, list) and all(isinstance(i, dict) and _id(i, key) for i in patch)):
         return patch

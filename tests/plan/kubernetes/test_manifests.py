@@ -124,6 +124,7 @@ def test_each_exposed_port_gets_its_own_service():
     [
         ("{a: {b: 1, c: 2}}", "{a: {b: null, d: 3}}", "{a: {c: 2, d: 3}}"),
         ("{a: {b: 1}}", "{a: {$patch: replace, c: 2}}", "{a: {c: 2}}"),
+        ("{env: [{name: a}]}", "{env: [{$patch: replace}, {name: b}]}", "{env: [{name: b}]}"),
         ("{args: [1, 2]}", "{args: [3]}", "{args: [3]}"),
         (
             "{containers: [{name: r, image: i}]}",
