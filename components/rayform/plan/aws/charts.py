@@ -9,7 +9,7 @@ from rayform.plan.aws.node_groups.groups import autoscaler_priorities
 from rayform.plan.aws.pools import POOL_LABEL, SYSTEM
 from rayform.plan.aws.repair import karpenter_repairs
 from rayform.plan.aws.resolve import AwsPlan
-from rayform.plan.merge import merge
+from rayform.plan.merge import merge, merge_values
 from rayform.spec import aws
 
 AUTOSCALER: aws.ChartName = "cluster-autoscaler"
@@ -161,7 +161,9 @@ def _as_configured(chart: aws.ChartName, values: Json, target: aws.AwsTarget) ->
     given, (repository, version) = target.charts.get(chart, aws.Chart()), versions.CHARTS[chart]
     if chart == KARPENTER_CRDS and (controller := target.charts.get(KARPENTER)):
         repository, version = controller.repository or repository, controller.version or version
-    return ChartPlan(given.repository or repository, given.version or version, merge(values, given.values))
+    return ChartPlan(
+        given.repository or repository, given.version or version, merge_values(values, given.values)
+    )
 
 
 def images_of(chart: aws.ChartName, wanted: ChartPlan) -> list[str]:

@@ -6,7 +6,7 @@ from rayform.nested import Json, compact
 from rayform.plan.capacity import EFA_RESOURCE, NodeCapacity
 from rayform.plan.kubernetes.objects import manifest, sized
 from rayform.plan.kubernetes.patches import GPU_RESOURCES, NEURON_RESOURCE
-from rayform.plan.merge import merge
+from rayform.plan.merge import merge, merge_values
 from rayform.plan.model import Plan
 from rayform.plan.teams.platform import quota_pools
 from rayform.plan.teams.share import (
@@ -159,4 +159,4 @@ def chart_values(kueue: spec.Kueue) -> Json:
         "controllerManager": {"manager": {"image": image, "podAnnotations": {INSTALLED: "true"}}},
         "managerConfig": {"controllerManagerConfigYaml": to_yaml(merge(config, kueue.config))},
     }
-    return merge(own, kueue.values)
+    return merge_values(own, kueue.values)

@@ -17,6 +17,7 @@ from rayform.targets.aws.iam import new_role, pod_identity
 from rayform.targets.aws.live import seen_in
 from rayform.targets.common.stored import Stored
 from rayform.targets.kubernetes.api import Api
+from rayform.targets.kubernetes.helm_values import value_arguments
 from rayform.targets.kubernetes.objects import declare
 from rayform.targets.kubernetes.stack import KubernetesStack
 
@@ -57,7 +58,7 @@ def release(name: str, chart: str, wanted: ChartPlan, opts: ResourceOptions) -> 
         chart=f"{wanted.repository.rstrip('/')}/{chart}" if is_oci else chart,
         version=wanted.version,
         repository_opts=None if is_oci else helm.RepositoryOptsArgs(repo=wanted.repository),
-        values=wanted.values,
+        **value_arguments(wanted.values),
         opts=opts,
     )
 

@@ -26,7 +26,7 @@ from rayform.plan.aws.rules import stack as rules
 from rayform.plan.aws.sizing import fit
 from rayform.plan.aws.storage import has_role
 from rayform.plan.cost import Cost
-from rayform.plan.merge import merge
+from rayform.plan.merge import merge_values
 from rayform.plan.rules.unsupported import INTERPRETER, PRIORITY, Unsupported
 from rayform.targets.kubernetes import target as kubernetes
 from rayform.targets.kubernetes.target import access, expectation, pending, runs, write_node_log
@@ -70,7 +70,7 @@ def on_kubernetes(plan: Plan) -> Plan:
         operator = operator.model_copy(update={"image": image})
     on_system = {} if target.eks.existing else {"nodeSelector": {POOL_LABEL: SYSTEM}}
     mirrored = {"image": {"repository": f"{target.mirror}/{versions.KUEUE_IMAGE}"}} if target.mirror else {}
-    values = merge({"controllerManager": on_system | {"manager": mirrored}}, target.kueue.values)
+    values = merge_values({"controllerManager": on_system | {"manager": mirrored}}, target.kueue.values)
     kueue = target.kueue.model_copy(update={"values": values})
     half = spec.KubernetesTarget(
         kind="kubernetes", namespace=target.namespace, operator=operator, kueue=kueue

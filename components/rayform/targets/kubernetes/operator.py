@@ -13,9 +13,10 @@ from rayform.inputs.arguments import deferred_arguments
 from rayform.inputs.deferred import DeferredPlan
 from rayform.nested import Json
 from rayform.plan.kubernetes.objects import OPERATOR_RELEASE
-from rayform.plan.merge import merge
+from rayform.plan.merge import merge_values
 from rayform.stackfile.project import project_root
 from rayform.targets.kubernetes.connection import kube_connection
+from rayform.targets.kubernetes.helm_values import value_arguments
 from rayform.targets.kubernetes.sharing import CrdsProvider, SeatProvider
 from rayform.text import digest
 
@@ -34,7 +35,7 @@ class _Crds(dynamic.Resource, module="rayform", name="Crds"):
 def _values(operator: spec.Operator) -> Json:
     repository, _, tag = (operator.image or "").rpartition(":")
     image = {"image": {"repository": repository, "tag": tag}} if operator.image else {}
-    return merge(_VALUES | image, operator.values)
+    return merge_values(_VALUES | image, operator.values)
 
 
 class KubeRayOperator(pulumi.ComponentResource):
@@ -76,7 +77,7 @@ class KubeRayOperator(pulumi.ComponentResource):
             chart=str(project_root() / Path(operator.chart).expanduser()) if is_path else operator.chart,
             version=None if is_path else operator.version,
             repository_opts=helm.RepositoryOptsArgs(repo=operator.repository) if in_repository else None,
-            values=deferred(_values),
+            **value_arguments(deferred(_values)),
             replace=True,
             max_history=3,
             # The gate waits instead, and says why when the operator does not start.

@@ -14,7 +14,7 @@ from rayform.plan.aws.charts import KARPENTER, KARPENTER_CRDS, charts
 from rayform.plan.aws.karpenter import rights
 from rayform.plan.aws.karpenter.objects import OWNER_LABEL
 from rayform.plan.aws.resolve import AwsPlan
-from rayform.plan.merge import merge
+from rayform.plan.merge import merge_values
 from rayform.targets.aws.controllers import is_there, release
 from rayform.targets.aws.eks import EksCluster
 from rayform.targets.aws.iam import Role, new_role, pod_identity
@@ -57,7 +57,7 @@ def declare(
     if KARPENTER_CRDS in wanted:
         needs.append(release(name, KARPENTER_CRDS, wanted[KARPENTER_CRDS], kubernetes.options(*eks.api)))
     made = {"additionalLabels": {OWNER_LABEL: owner}, "settings": {"interruptionQueue": queue.name}}
-    values = merge(made, wanted[KARPENTER].values)
+    values = merge_values(made, wanted[KARPENTER].values)
     controller = release(
         name, KARPENTER, replace(wanted[KARPENTER], values=values), kubernetes.options(*needs)
     )

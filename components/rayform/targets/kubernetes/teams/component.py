@@ -21,6 +21,7 @@ from rayform.targets.common.mocks import is_mocked
 from rayform.targets.kubernetes import objects
 from rayform.targets.kubernetes.api import Api, Refused
 from rayform.targets.kubernetes.connection import KubeConnection
+from rayform.targets.kubernetes.helm_values import value_arguments
 from rayform.targets.kubernetes.teams.proof import work_of
 from rayform.targets.kubernetes.teams.providers import (
     KUEUE_RELEASE,
@@ -143,7 +144,7 @@ class Teams(pulumi.ComponentResource):
             create_namespace=True,
             chart=str(project_root() / Path(kueue.chart).expanduser()) if is_path else kueue.chart,
             version=None if is_path else kueue.version,
-            values=values,
+            **value_arguments(values),
             max_history=3,
             opts=self._after(*needs),
         )
