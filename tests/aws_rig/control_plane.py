@@ -71,6 +71,7 @@ class ControlPlane:
         self.nodes, self.addons, self.daemons = {}, {}, {}
         # The kubelets share one address, and kube-proxy has ports just above their usual one.
         self._ports, self._daemons_node = itertools.count(11000), None
+        self._ebs = None
         (home / "shares").mkdir()
 
     def announce(self):
@@ -111,6 +112,14 @@ class ControlPlane:
         wanted = {addon["id"]: addon_manifests(addon) for addon in cloud.all("Addon")}
         for key in wanted.keys() - self.addons.keys():
             self.api.apply(*wanted[key])
+        if not self._ebs and cloud.all("Addon", addonName="aws-ebs-csi-driver"):
+            folders, zone = (
+                (self.home / "shares/ebs", Path("/var/lib/shares/ebs")),
+                "topology.kubernetes.io/zone",
+            )
+            self._ebs = node.start_provisioner(
+                self.home, self.prefix / "bin", "ebs.csi.aws.com", *folders, zone
+            )
         for key in self.addons.keys() - wanted.keys():
             for item in self.addons[key]:
                 self.api.kubectl("delete", "-f-", stdin=json.dumps(item))

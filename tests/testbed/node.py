@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from rayform.dashboard.tunnel import splice
-from tests.testbed import image_store
+from tests.testbed import image_store, volumes
 from tools import toolchain
 from tools.images import PAUSE_IMAGE
 
@@ -263,8 +263,17 @@ def start_dns(home, programs):
     return start(home, programs / "coredns", "-conf", write(home / "Corefile", zone))
 
 
+def start_provisioner(home, programs, name, folder, seen_at, topology):
+    kubectl = [programs / "kubectl", f"--kubeconfig={home / 'inner.kubeconfig'}", "--cache-dir=/run/kubectl"]
+    provisioner = volumes.Provisioner(name, kubectl, folder, seen_at, topology)
+    provisioner.start()
+    return provisioner
+
+
 def start_node(home, programs):
-    kubeconfig = home / "inner.kubeconfig"
+    kubeconfig, disks = home / "inner.kubeconfig", Path("/var/lib/volumes")
+    provisioner = start_provisioner(home, programs, volumes.NAME, disks, disks, "kubernetes.io/hostname")
+    provisioner.run("create", "-f-", item=volumes.DEFAULT_CLASS)
     start_kubelet(home, programs, kubeconfig, {})
     wait_for(
         programs / "kubectl", f"--kubeconfig={kubeconfig}", "--cache-dir=/run/kubectl", "get", "node", NODE
