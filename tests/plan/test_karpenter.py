@@ -15,7 +15,7 @@ from tests.testbed.karpenter import allocatable_mib
 
 GPU = {"provisioner": "karpenter", "nodes": 4, "cpu": 16, "memory": "64Gi", "gpus": 1}
 WORKER = "workers: {a: {pool: p}}"
-MARK = "karpenter.sh/do-not-disrupt"
+MARKS = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 
 
 def on_kubernetes(**pool):
@@ -30,13 +30,27 @@ def templates(value):
             yield from templates(item)
 
 
-@pytest.mark.parametrize(("provisioner", "mark"), [("karpenter", "true"), (None, None)])
-def test_the_head_workers_valkey_and_a_jobs_submitter_ask_not_to_be_disrupted(provisioner, mark):
+@pytest.mark.parametrize("provisioner", ["karpenter", None])
+def test_the_head_workers_valkey_and_a_jobs_submitter_ask_not_to_be_disrupted(provisioner):
     jobs = {"once": {"cluster": {"workers": {"a": {"pool": "p"}}}, "entrypoint": "true"}}
     cluster = {"workers": {"a": {"pool": "p", "replicas": 0}}, "faultTolerance": {}}
     found = list(templates(render(plan_of(cluster, on_kubernetes(provisioner=provisioner), jobs=jobs))))
 
-    assert [each["metadata"].get("annotations", {}).get(MARK) for each in found] == [mark] * 6
+    notes = [each["metadata"].get("annotations", {}) for each in found]
+    assert [{key: each.get(key) for key in MARKS} for each in notes] == [MARKS] * 6
+    # Valkey comes first. The gate waits for Karpenter only where a pool says that it runs.
+    assert [each.get("rayform.io/provisioner") for each in notes[1:]] == [provisioner] * 5
+
+
+def test_a_group_without_a_pool_is_not_evicted_unless_its_template_allows_it():
+    allowed = {"podTemplate": {"metadata": {"annotations": dict.fromkeys(MARKS)}}}
+    found = templates(render(plan_of({"workers": {"a": {}, "b": allowed}})))
+
+    assert [MARKS.keys() & each["metadata"]["annotations"].keys() for each in found] == [
+        {*MARKS},
+        {*MARKS},
+        set(),
+    ]
 
 
 def test_a_group_on_karpenter_starts_empty_and_takes_its_nodes_efas_without_huge_pages():
@@ -130,7 +144,7 @@ def test_on_aws_the_submitter_is_marked_and_a_users_affinity_keeps_the_planned_t
 
     spec = aws.render(plan_of("workers: {a: {}}", G6E, jobs={"once": job}))[-1]["spec"]
 
-    assert spec["submitterPodTemplate"]["metadata"]["annotations"][MARK] == "true"
+    assert spec["submitterPodTemplate"]["metadata"]["annotations"].items() >= MARKS.items()
     worker = spec["rayClusterSpec"]["workerGroupSpecs"][0]["template"]["spec"]
     (term,) = worker["affinity"]["nodeAffinity"][key]["nodeSelectorTerms"]
     assert [rule["values"] for rule in term["matchExpressions"][:2]] == [["ads", "search"], ["g6e.2xlarge"]]

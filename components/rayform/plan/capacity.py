@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from rayform.plan.merge import merge
 from rayform.spec.group import GpuVendor, Placement, Replicas
 from rayform.spec.target import Machines, Pool
 
@@ -11,9 +12,16 @@ EFA_RESOURCE = "vpc.amazonaws.com/efa"
 EFA_ENV = {"FI_PROVIDER": "efa", "NCCL_SOCKET_IFNAME": "eth0"}
 # Karpenter launches no node for a pod that requests huge pages, and other people's nodes may have none.
 WITHOUT_HUGE_PAGES = {"FI_EFA_USE_HUGE_PAGE": "0"}
-DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
-# Only Ray's autoscaler knows which pods are idle, so Karpenter must leave all of them alone.
-UNDISRUPTED = {"metadata": {"annotations": {DO_NOT_DISRUPT: "true"}}}
+# A node autoscaler cannot tell a busy Ray pod from an idle one, so it must leave all of them alone. Any
+# Kubernetes may have Cluster Autoscaler or Karpenter, whether or not the stack knows of it.
+NO_EVICTION = {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    "karpenter.sh/do-not-disrupt": "true",
+}
+UNDISRUPTED = {"metadata": {"annotations": NO_EVICTION}}
+# This tells the gate that a pending pod waits for Karpenter.
+PROVISIONER_ANNOTATION = "rayform.io/provisioner"
+ON_KARPENTER = {"metadata": {"annotations": {PROVISIONER_ANNOTATION: "karpenter"}}}
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,7 @@ class NodeCapacity:
     """Further resources that each pod asks for."""
     env: dict[str, str] = field(default_factory=dict)
     pod_template: dict[str, Any] = field(default_factory=dict)
+    """What each pod gets. A team's stack on another release may have `UNDISRUPTED` only from here."""
     instance_types: tuple[str, ...] = ()
     architecture: Literal["x86_64", "arm64"] | None = None
     """The CPU architecture, or None if the target does not know it."""
@@ -53,6 +62,10 @@ class NodeCapacity:
     by_karpenter: bool = False
     required_labels: dict[str, list[str]] = field(default_factory=dict)
     """The values that a node's labels may have, if the pool's selector admits other machines too."""
+
+    @property
+    def pod_additions(self) -> dict[str, Any]:
+        return merge(self.pod_template, ON_KARPENTER if self.by_karpenter else {})
 
     @classmethod
     def of(cls, pool: "Machines | NodeCapacity") -> "NodeCapacity":

@@ -10,7 +10,7 @@ from rayform import spec
 from rayform.findings import Finding, Path
 from rayform.nested import dig
 from rayform.plan import ports
-from rayform.plan.capacity import DO_NOT_DISRUPT, NodeCapacity
+from rayform.plan.capacity import PROVISIONER_ANNOTATION, NodeCapacity
 from rayform.plan.devices import Devices
 from rayform.plan.kubernetes.patches import PodPatch
 from rayform.plan.teams.share import Queueing, Share
@@ -73,7 +73,7 @@ class GroupPlan:
 
     @property
     def is_on_karpenter(self) -> bool:
-        return bool(dig(self.pod_additions, "metadata", "annotations", DO_NOT_DISRUPT))
+        return bool(dig(self.pod_additions, "metadata", "annotations", PROVISIONER_ANNOTATION))
 
     @property
     def runs_all_reduce(self) -> bool:

@@ -13,7 +13,7 @@ from rayform.catalog import versions
 from rayform.catalog.images import version_in_tag
 from rayform.findings import Path
 from rayform.plan import devices, images, llm, ports
-from rayform.plan.capacity import UNDISRUPTED, NodeCapacity
+from rayform.plan.capacity import ON_KARPENTER, NodeCapacity
 from rayform.plan.kubernetes import host_network, patches, pod_size, scratch
 from rayform.plan.kubernetes.pod_size import Size
 from rayform.plan.model import ClusterPlan, GroupPlan, JobPlan, Plan, group_resource
@@ -123,7 +123,7 @@ def resolve_cluster(
     overrides = patches.cluster_overrides(cluster, owner)
     named = (pools.get(each.pool or "") for each in (cluster.head, *cluster.workers.values()))
     # Where Karpenter runs, a group without a pool may land on one of its nodes too.
-    without_pool = UNDISRUPTED if any(pool and pool.by_karpenter for pool in named) else {}
+    without_pool = ON_KARPENTER if any(pool and pool.by_karpenter for pool in named) else {}
 
     def group(name: str, path: Path, group: spec.Group, default: Size, own_sidecars: Size) -> GroupPlan:
         pool = pools.get(group.pool or "")
@@ -157,7 +157,7 @@ def resolve_cluster(
         disk = scratch.disk_request(cluster, group, pool, patch, size.memory, params) if in_pods else None
         derived = shared_env | (HEAD_ENV if is_head else {}) | (pool.env if pool else {})
         derived |= scratch.disk_guard(pool) if disk else {}
-        derived |= {} if is_head else host_network.env(patch, derived)
+        derived |= host_network.env(patch, derived)
         env = {**derived, **_tuning(group), **cluster.env, **group.env}
         env |= probe_secrets(service) if service and is_head else {}
         overhead = pod_size.beyond_ray(patch, size, pod_size.NOTHING)
@@ -177,7 +177,7 @@ def resolve_cluster(
             placement=placement,
             capacity=pool,
             accepted=frozenset({*accepted, *group.accept}),
-            pod_additions=pool.pod_template if pool else without_pool,
+            pod_additions=pool.pod_additions if pool else without_pool,
             env={key: value for key, value in sorted(env.items()) if isinstance(value, str)},
             secret_env={key: value for key, value in sorted(env.items()) if isinstance(value, SecretStr)},
             referenced_env={

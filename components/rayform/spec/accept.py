@@ -82,6 +82,7 @@ Rule = Literal[
     "port-range",
     "private-endpoint",
     "profile-version",
+    "public-without-tls",
     "python-version",
     "queue-and-autoscaler",
     "quota-exceeds-pool",

@@ -124,6 +124,13 @@ class Network(Model):
     existing: ExistingVpc | None = None
     """A VPC to use instead of creating one."""
 
+    @property
+    def ranges(self) -> list[str]:
+        """The VPC's address ranges, as far as the stack states them."""
+        if not self.existing:
+            return [self.cidr]
+        return sorted({subnet.cidr for subnet in self.existing.subnets.values() if subnet.cidr})
+
 
 def _not_rayforms(name: str) -> str:
     if name in get_args(AddonName):

@@ -79,10 +79,20 @@ class Autoscaling(Model):
     default, has no limit."""
 
 
+class StateDisk(Model):
+    """The volume on which Valkey keeps the head's state. It is deleted with the cluster."""
+
+    size: v.Bytes | None = None
+    """The size of the volume, by default 10Gi. It should be at least four times Valkey's `memory`."""
+    storage_class: v.ObjectName | None = None
+    """The StorageClass that provisions the volume. By default it is the Kubernetes cluster's default
+    class."""
+
+
 class FaultTolerance(Model):
     """Where the head keeps its state, so that the cluster survives the loss of the head's pod.
 
-    Give `address` to use your own Redis or Valkey. Without it, rayform deploys a Valkey pod.
+    Give `address` to use your own Redis or Valkey. Without it, rayform deploys a Valkey pod with a disk.
     """
 
     address: (
@@ -104,8 +114,16 @@ class FaultTolerance(Model):
     """The image of the Valkey that rayform deploys."""
     memory: v.Bytes = v.GI
     """The memory of the Valkey pod that rayform deploys."""
-    storage: Disk | None = None
-    """A disk for the Valkey that rayform deploys. Without one, the state is lost with the Valkey pod."""
+    storage: v.Switch[StateDisk] = StateDisk.default()
+    """The disk of the Valkey that rayform deploys. With `false` it has none, and the cluster is lost with
+    the Valkey pod."""
+
+    @property
+    def disk(self) -> Disk | None:
+        """The disk that rayform claims, if any."""
+        if self.address or not self.storage:
+            return None
+        return Disk(size=self.storage.size or 10 * v.GI, storage_class=self.storage.storage_class)
 
     @property
     def has_password(self) -> bool:

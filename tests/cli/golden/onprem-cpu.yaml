@@ -56,7 +56,9 @@ spec:
         labels:
           rayform.io/cluster: cpu
         annotations:
-          rayform.io/revision: f772b18c9de5
+          cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+          karpenter.sh/do-not-disrupt: 'true'
+          rayform.io/revision: 3e91197e50b8
       spec:
         containers:
         - name: ray-head
@@ -133,7 +135,9 @@ spec:
         labels:
           rayform.io/cluster: cpu
         annotations:
-          rayform.io/revision: 8c6f28417e8c
+          cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+          karpenter.sh/do-not-disrupt: 'true'
+          rayform.io/revision: ccd06634ead6
       spec:
         containers:
         - name: ray-worker
@@ -194,7 +198,9 @@ spec:
         labels:
           rayform.io/cluster: cpu
         annotations:
-          rayform.io/revision: e2cd04505b40
+          cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+          karpenter.sh/do-not-disrupt: 'true'
+          rayform.io/revision: 140b6b43fb60
       spec:
         containers:
         - name: ray-worker
@@ -256,7 +262,9 @@ spec:
         labels:
           rayform.io/cluster: cpu
         annotations:
-          rayform.io/revision: 65b3615b595f
+          cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+          karpenter.sh/do-not-disrupt: 'true'
+          rayform.io/revision: dabe92a1e335
       spec:
         containers:
         - name: ray-worker

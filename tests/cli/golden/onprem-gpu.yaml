@@ -96,7 +96,9 @@ spec:
         labels:
           rayform.io/cluster: gpu
         annotations:
-          rayform.io/revision: e514d7c1049e
+          cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+          karpenter.sh/do-not-disrupt: 'true'
+          rayform.io/revision: 3baae133e0bd
       spec:
         containers:
         - name: ray-head
@@ -177,7 +179,9 @@ spec:
         labels:
           rayform.io/cluster: gpu
         annotations:
-          rayform.io/revision: 217bb344f2df
+          cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+          karpenter.sh/do-not-disrupt: 'true'
+          rayform.io/revision: 2709338d9111
       spec:
         containers:
         - name: ray-worker
@@ -241,7 +245,9 @@ spec:
         labels:
           rayform.io/cluster: gpu
         annotations:
-          rayform.io/revision: 25ea727e9410
+          cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+          karpenter.sh/do-not-disrupt: 'true'
+          rayform.io/revision: 3f9ece8a3422
       spec:
         containers:
         - name: ray-worker

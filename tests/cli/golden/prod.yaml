@@ -98,7 +98,8 @@ spec:
           rayform.io/cluster: train
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
-          rayform.io/revision: bc7998cf9927
+          karpenter.sh/do-not-disrupt: 'true'
+          rayform.io/revision: 53655389b8da
       spec:
         containers:
         - name: ray-head
@@ -191,7 +192,8 @@ spec:
           rayform.io/cluster: train
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
-          rayform.io/revision: 773869a6c5b7
+          karpenter.sh/do-not-disrupt: 'true'
+          rayform.io/revision: ce1f4350cf05
       spec:
         containers:
         - name: ray-worker

@@ -129,7 +129,8 @@ spec:
           rayform.io/cluster: main
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
-          rayform.io/revision: 3a80c1677f08
+          karpenter.sh/do-not-disrupt: 'true'
+          rayform.io/revision: f2f319f5dca9
       spec:
         containers:
         - name: ray-head
@@ -218,7 +219,8 @@ spec:
           rayform.io/cluster: main
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
-          rayform.io/revision: a150a3499ed2
+          karpenter.sh/do-not-disrupt: 'true'
+          rayform.io/revision: 5601eea179df
       spec:
         containers:
         - name: ray-worker
@@ -293,7 +295,8 @@ spec:
           rayform.io/cluster: main
         annotations:
           cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
-          rayform.io/revision: 252fc0895773
+          karpenter.sh/do-not-disrupt: 'true'
+          rayform.io/revision: 3a172d36922e
       spec:
         containers:
         - name: ray-worker

@@ -26,6 +26,7 @@ def target(pool=SMALL, more=""):
     return base | yaml.safe_load(f"{{{more}}}")
 
 
+TO_OFFICE = "{type: LoadBalancer, public: true, callers: [{cidr: 198.51.100.0/24}]}"
 CASES = [
     (
         "slow-stop-on-spot",
@@ -146,7 +147,7 @@ CASES = [
         "no-internet",
         "no public subnet",
         target(more=f"network: {{nat: none}}, mirror: {ECR}"),
-        f"{{{WORKER}, image: {ECR}/ray:1, expose: {{serve: {{type: LoadBalancer, public: true}}}}}}",
+        f"{{{WORKER}, image: {ECR}/ray:1, expose: {{serve: {TO_OFFICE}}}}}",
     ),
     (
         "idle-nat",
@@ -158,7 +159,13 @@ CASES = [
     ("invalid-value", "reserved range", target(more="eks: {allow: [127.0.0.1/32]}"), WORKER),
     (
         "open-load-balancer",
-        "not encrypted",
+        "Anyone on the internet",
+        target(),
+        f"{{{WORKER}, expose: {{serve: {{type: LoadBalancer, public: true}}}}}}",
+    ),
+    (
+        "public-without-tls",
+        "token would cross the internet in clear text",
         target(),
         f"{{{WORKER}, expose: {{dashboard: {{type: LoadBalancer, public: true}}}}}}",
     ),
@@ -282,7 +289,6 @@ def test_each_case_breaks_only_its_own_rule(rule, words, target, cluster):
 INGRESS_CASES = [
     ("ingress-on-aws", "cannot read a Secret", {"ingress": {"host": "a.example.com", "tlsSecret": "a"}}),
     ("ingress-on-aws", "shuts out", {"ingress": {}, "callers": [{"namespace": "web"}]}),
-    ("open-load-balancer", "not encrypted", {"ingress": {}, "public": True}),
 ]
 
 

@@ -25,6 +25,7 @@ from tests.stacks import cluster_of, findings_of, plan_of
 
 NODE = on_premises("nodes: 2, cpu: 32, memory: 128Gi")
 ON_HOST = pod_spec("hostNetwork: true")
+NODES = "callers: [{cidr: 192.0.2.0/24}]"
 
 
 def requested(pod, resource):
@@ -196,26 +197,34 @@ def test_each_worker_gets_a_disk_of_its_own_and_can_spill_to_it():
     assert "ephemeral" not in str(groups["headgroup"])
 
 
-def admitted_from(text):
-    """The ports that the NetworkPolicy opens to a caller that no selector matches."""
-    (policy,) = (
-        o
-        for o in manifests.supporting_objects(cluster_of(text), "ray", "ops")
-        if o["kind"] == "NetworkPolicy"
+def rules_of(policy, text, target="kind: kubernetes"):
+    (found,) = (
+        item
+        for item in manifests.supporting_objects(cluster_of(text, target), "ray", "ops")
+        if (item["kind"], item["metadata"]["name"]) == ("NetworkPolicy", policy)
     )
-    ports = (port for rule in policy["spec"]["ingress"] if "from" not in rule for port in rule["ports"])
+    return found["spec"]["ingress"]
+
+
+def admitted(rules, peers):
+    """The ports that the rules open to exactly these peers. None stands for any address."""
+    ports = (port for rule in rules if rule.get("from") == peers for port in rule["ports"])
     return {number for port in ports for number in range(port["port"], port.get("endPort", port["port"]) + 1)}
 
 
-def test_a_worker_on_the_hosts_network_finds_its_head_and_has_its_node_to_itself():
+def test_a_pod_on_the_hosts_network_finds_services_and_has_its_node_to_itself():
     by_override = "overrides: {workerGroupSpecs: [{groupName: a, template: {spec: {hostNetwork: true}}}]}"
-    for text in (worker(ON_HOST), worker(cluster=by_override)):
-        template = rendered(text)["a"]["template"]
+    for text, group in (
+        (worker(ON_HOST, NODES), "a"),
+        (worker(cluster=f"{by_override}, {NODES}"), "a"),
+        (worker(cluster=f"head: {{{ON_HOST}}}, {NODES}"), "headgroup"),
+    ):
+        template = rendered(text)[group]["template"]
         assert template["spec"]["dnsPolicy"] == "ClusterFirstWithHostNet"
         (term,) = template["spec"]["affinity"]["podAntiAffinity"][
             "requiredDuringSchedulingIgnoredDuringExecution"
         ]
-        name = rendered(text)["a"]["rayStartParams"]["node-ip-address"].removeprefix("$")
+        name = rendered(text)[group]["rayStartParams"]["node-ip-address"].removeprefix("$")
         (address,) = (item for item in template["spec"]["containers"][0]["env"] if item["name"] == name)
         assert address["valueFrom"] == {"fieldRef": {"fieldPath": "status.podIP"}}
         assert term["topologyKey"] == "kubernetes.io/hostname"
@@ -223,17 +232,34 @@ def test_a_worker_on_the_hosts_network_finds_its_head_and_has_its_node_to_itself
 
 
 def test_the_policy_admits_the_nodes_to_rays_own_ports_and_not_to_the_dashboard_or_serve():
-    ports = admitted_from(worker(ON_HOST, "head: {ports: {gcs: 6380, nodeManager: 7000}}"))
+    text = worker(ON_HOST, "head: {ports: {gcs: 6380, nodeManager: 7000}}")
+    rules = rules_of("main", text, aws("m7i.2xlarge"))
+    ports = admitted(rules, [{"ipBlock": {"cidr": "10.0.0.0/16"}}])
     assert {6380, 7000, 10002, 19999, 32768, 52365, 60999} <= ports
     assert not ports & {6379, 8000, 8080, 8265, 10001}
-    assert admitted_from(worker()) == set()
-    with_range = worker(ON_HOST, "callers: [{cidr: 192.0.2.0/24}]")
-    assert admitted_from(with_range) == set()
-    assert findings_of(with_range) == []
+    assert admitted(rules, None) == set()
+
+
+def test_the_policy_admits_any_address_only_if_the_stack_accepts_that():
+    assert [(found.rule, found.severity) for found in findings_of(worker(ON_HOST))] == [
+        ("host-network", "error")
+    ]
+    assert findings_of(worker(ON_HOST, NODES)) == []
+    assert admitted(rules_of("main", worker(ON_HOST, NODES)), None) == set()
+    accepted = worker(ON_HOST, "accept: {host-network: Cilium matches no node by its address}")
+    assert 6379 in admitted(rules_of("main", accepted), None)
+
+
+def test_valkey_admits_a_head_on_the_hosts_network():
+    def ranges(head):
+        (rule,) = rules_of("main-valkey", worker(ON_HOST, f"head: {{{head}}}, faultTolerance: true, {NODES}"))
+        return [peer["ipBlock"]["cidr"] for peer in rule["from"] if "ipBlock" in peer]
+
+    assert (ranges(ON_HOST), ranges("")) == (["192.0.2.0/24"], [])
 
 
 def test_a_pod_whose_resolver_the_user_chose_stays_as_it_is():
-    pod = pod_of(worker(pod_spec("hostNetwork: true, dnsPolicy: ClusterFirstWithHostNet")))
+    pod = pod_of(worker(pod_spec("hostNetwork: true, dnsPolicy: ClusterFirstWithHostNet"), NODES))
     assert "affinity" not in pod
 
 

@@ -102,7 +102,8 @@ def test_a_load_balancer_is_internal_unless_it_is_made_public(staging):
     key = "service.beta.kubernetes.io/aws-load-balancer-internal"
     assert of_kind(staging, "Service")[0].inputs["metadata"]["annotations"][key] == "true"
     stack = shipped("staging")
-    stack["clusters"]["main"]["expose"]["dashboard"]["public"] = True
+    tls = {"service.beta.kubernetes.io/aws-load-balancer-ssl-cert": "arn:aws:acm:us-east-1:1:certificate/a"}
+    stack["clusters"]["main"]["expose"]["dashboard"] |= {"public": True, "annotations": tls}
     assert key not in of_kind(record(stack), "Service")[0].inputs["metadata"]["annotations"]
 
 

@@ -27,8 +27,9 @@ def needed_by(resources, resource):
     return [resources[urn] for urn in resource.needs if urn in resources]
 
 
-def test_a_plain_stack_gets_neither_ebs_nor_an_ingress_controller():
-    resources = record(stack())
+@pytest.mark.parametrize("store", [False, {"address": "redis:6379"}, {"storage": False}])
+def test_a_plain_stack_gets_neither_ebs_nor_an_ingress_controller(store):
+    resources = record(stack({"faultTolerance": store}))
     assert set(addons(resources)) == {"coredns", "eks-pod-identity-agent", "kube-proxy", "vpc-cni"}
     assert (set(releases(resources)), of_kind(resources, "StorageClass")) == ({"kuberay-operator"}, [])
 
@@ -36,6 +37,7 @@ def test_a_plain_stack_gets_neither_ebs_nor_an_ingress_controller():
 @pytest.mark.parametrize(
     "cluster",
     [
+        {"faultTolerance": True},
         {"faultTolerance": {"storage": {"size": "1Gi"}}},
         {"workers": {"a": {"disks": {"/scratch": {"size": "1Ti"}}}}},
         {
@@ -65,6 +67,18 @@ def test_a_claim_gets_the_ebs_driver_and_an_encrypted_default_class_first(cluste
 
     theirs = record(stack(cluster, {"eks": {"existing": "theirs"}, "network": OWN_VPC}))
     assert (addons(theirs), of_kind(theirs, "StorageClass")) == ({}, [])
+
+
+def test_a_null_in_a_charts_values_reaches_helm():
+    values = {"resources": {"limits": None}, "replicaCount": 2}
+    target = {"operator": {"values": values}, "charts": {"cluster-autoscaler": {"values": values}}}
+    made = releases(record(stack({"workers": {"a": {"replicas": {"max": 2}}}}, target)))
+
+    for release in (made["kuberay-operator"].inputs, made["cluster-autoscaler"].inputs):
+        assert [json.loads(file.text) for file in release["valueYamlFiles"]] == [
+            {"resources": {"limits": None}}
+        ]
+        assert (release["allowNullValues"], release["values"]["replicaCount"]) == (True, 2)
 
 
 def test_an_ingress_gets_the_controller_with_its_role_first():

@@ -166,6 +166,31 @@ def test_a_detached_actor_keeps_its_state_when_the_head_is_deleted(stack):
     assert stack.pods("steady") == worker
 
 
+def test_the_cluster_survives_the_loss_of_valkey_and_the_head_together(stack):
+    script = COUNTER.replace('"counter"', '"survivor"')
+    assert stack.python(script) == "1"
+    (head,), worker = stack.pods("headgroup"), stack.pods("steady")
+
+    stack.kubectl("delete", "pod", "-l", "rayform.io/server=main-valkey")
+    stack.kubectl("delete", "pod", head)
+
+    (new,) = eventually(lambda: stack.pods("headgroup") - {head})
+    stack.kubectl("wait", "--for=condition=Ready", f"pod/{new}", "--timeout=170s")
+    assert stack.python(script) == "2"
+    assert stack.pods("steady") == worker
+    # A cluster that is made again has another UID, and so reads none of these keys.
+    (cluster,) = stack.get("rayclusters")
+    variable = ("-c", "ray-head", "--", "printenv", "RAY_external_storage_namespace")
+    assert stack.kubectl("exec", new, *variable).strip() == cluster["metadata"]["uid"]
+
+
+def test_a_disk_that_kubernetes_cannot_make_is_refused_before_valkey_stops(stack):
+    other = {**stack.main, "faultTolerance": {"storage": {"storageClass": "absent"}}}
+    stack.project.configure(**stack.values | {"clusters": {"main": stack.main, "other": other}})
+    stack.project.pulumi("preview").failed("this Kubernetes has no StorageClass absent")
+    stack.configure(**QUICK)
+
+
 def test_each_alert_rises_on_its_fault(stack):
     eventually(lambda: alerts(stack) == set())
     stack.python("""

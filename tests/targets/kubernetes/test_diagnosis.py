@@ -127,7 +127,7 @@ def test_karpenters_silence_and_old_refusals_fail_no_pod(
     monkeypatch, is_marked, events, claims, certain_after
 ):
     subject = unschedulable("0/3 nodes are available")
-    subject["metadata"]["annotations"] = {"karpenter.sh/do-not-disrupt": "true"} if is_marked else {}
+    subject["metadata"]["annotations"] = {"rayform.io/provisioner": "karpenter"} if is_marked else {}
     doctor = diagnosis.Diagnosis(WithKarpenter(events, claims), nodes_boot=True)
 
     assert seconds_until_certain(monkeypatch, doctor, subject) == certain_after
@@ -141,7 +141,7 @@ def test_a_shortage_is_waited_for_although_the_refusal_is_of_another_node_pool(
     monkeypatch, name, at, certain_after
 ):
     subject = unschedulable("0/3 nodes are available")
-    subject["metadata"]["annotations"] = {"karpenter.sh/do-not-disrupt": "true"}
+    subject["metadata"]["annotations"] = {"rayform.io/provisioner": "karpenter"}
     subject["metadata"]["creationTimestamp"] = "2026-01-05T10:00:00Z"
     pools = [
         {"metadata": {"name": pool}, "spec": {"template": {"spec": {"taints": taints}}}}

@@ -11,11 +11,13 @@ from tests.plan.machines import limits, pod_spec
 from tests.stacks import plan_of
 from tests.targets.kubernetes.stack import Stack
 from tests.testbed.machines import add_nodes, remove_machines
+from tools.images import VALKEY_IMAGE
 
 pytestmark = [pytest.mark.testbed, pytest.mark.slow]
 
 CLUSTER = f"""
 head: {{nodeSelector: {{role: plain}}}}
+callers: [{{cidr: 192.0.2.0/24}}]
 workers:
   slice: {{{limits("nvidia.com/mig-1g.10gb: 2")}}}
   chips: {{neuronDevices: 1, resources: {{neuron_cores: 2}}}}
@@ -63,15 +65,20 @@ def test_the_scheduler_places_each_pod_by_its_devices_and_ray_is_told_of_them(ku
         remove_machines(kuberay, namespace, "rayform-none")
 
 
-def test_a_worker_on_the_hosts_network_joins_and_the_dashboard_stays_closed(kuberay, new_project):
-    worker = {"memory": "1536Mi", "podTemplate": {"spec": {"hostNetwork": True}}}
-    cluster = {"workers": {"host": worker}, **FAST_STOP}
+@pytest.mark.parametrize("group", ["host", "headgroup"])
+def test_a_pod_on_the_hosts_network_joins_and_no_other_pod_gets_in(kuberay, new_project, group):
+    on_host = {"podTemplate": {"spec": {"hostNetwork": True}}}
+    # The node has one address on its own network, and one on the pods' bridge.
+    cluster = {"callers": [{"cidr": "10.77.0.1/32"}, {"cidr": "10.78.0.1/32"}], **FAST_STOP}
+    cluster["workers"] = {"host": {"memory": "1536Mi", **(on_host if group == "host" else {})}}
+    if group == "headgroup":  # The head then has to find Valkey by its name.
+        cluster |= {"head": on_host, "faultTolerance": {"image": VALKEY_IMAGE}}
     stack = Stack(
         new_project("newest", kuberay.programs), kuberay, "rayform-host", clusters={"main": cluster}
     )
     stack.up(**QUICK, timeout="6m").ok()
     assert stack.checks()["nodes"]["seen"] == "head: 1, host: 1"
-    (pod,) = stack.get("pods", "-l", "ray.io/group=host")
+    (pod,) = stack.get("pods", "-l", f"ray.io/group={group}")
     assert pod["status"]["podIP"] == pod["status"]["hostIP"]
 
     # The policy never filters a pod's own node, so a pod that no selector matches stands for another node.
@@ -81,6 +88,7 @@ def test_a_worker_on_the_hosts_network_joins_and_the_dashboard_stays_closed(kube
         script = f"import socket; socket.create_connection(('main-head-svc', {port}), 5); print('open')"
         return "open" in stack.kubectl("exec", "stranger", "--", "python", "-c", script, check=False)
 
-    assert [reaches(port) for port in (6379, 52365, 8265, 10001)] == [True, True, False, False]
+    if group == "host":
+        assert [reaches(port) for port in (6379, 52365, 8265, 10001)] == [False] * 4
     stack.kubectl("delete", "pod", "stranger")
     stack.project.destroy().ok()

@@ -131,7 +131,7 @@ def servers_pool(plan: Plan, size: Size, region: Region, zones: Sequence[str], t
     """
     stores = (cluster.spec.fault_tolerance for cluster in plan.all_clusters)
     # An EBS volume stays in the zone where its pod first ran, which can be that of either system node.
-    zones = zones if any(store and store.storage for store in stores) else zones[:1]
+    zones = zones if any(store and store.disk for store in stores) else zones[:1]
     if not (name := smallest_type(region, zones, size)):
         return None
     nodes = spec.Replicas(min=1, max=len(zones))

@@ -2,11 +2,10 @@
 
 from typing import TypeVar
 
+from rayform.plan.kubernetes.load_balancers import ALB, NLB, SOURCE_RANGES
 from rayform.spec import aws
 from rayform.spec.network import Caller, ExposedPort, ServeExposure
 
-NLB = "service.beta.kubernetes.io/aws-load-balancer"
-ALB = "alb.ingress.kubernetes.io/"
 ALB_CLASS = "alb"
 _Exposed = TypeVar("_Exposed", bound=ExposedPort)
 
@@ -18,6 +17,9 @@ def with_nlb(exposed: _Exposed) -> _Exposed:
     # EKS's own controller reads `internal`, and the AWS Load Balancer Controller reads `scheme`.
     ours |= {} if exposed.public else {f"{NLB}-internal": "true"}
     ours[f"{NLB}-scheme"] = "internet-facing" if exposed.public else "internal"
+    if exposed.public and (ranges := [caller.cidr for caller in exposed.callers if caller.cidr]):
+        # A security group filters whether or not the cluster enforces a NetworkPolicy.
+        ours[SOURCE_RANGES] = ",".join(ranges)
     return exposed.model_copy(update={"annotations": ours | exposed.annotations})
 
 
@@ -39,13 +41,6 @@ def with_alb(exposed: ServeExposure, target: aws.AwsTarget) -> ServeExposure:
     if ranges := [caller.cidr for caller in callers if caller.cidr]:
         # The pods see the load balancer's address, so its security group has to do the filtering.
         ours[f"{ALB}inbound-cidrs"] = ",".join(ranges)
-        callers += tuple(Caller(cidr=cidr) for cidr in vpc_ranges(target.network))
+        callers += tuple(Caller(cidr=cidr) for cidr in target.network.ranges)
     ingress = exposed.ingress.model_copy(update={"annotations": ours | exposed.ingress.annotations})
     return exposed.model_copy(update={"ingress": ingress, "callers": callers})
-
-
-def vpc_ranges(network: aws.Network) -> list[str]:
-    """Returns the VPC's address ranges, as far as the stack states them."""
-    if not network.existing:
-        return [network.cidr]
-    return sorted({subnet.cidr for subnet in network.existing.subnets.values() if subnet.cidr})

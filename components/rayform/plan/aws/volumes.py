@@ -39,8 +39,8 @@ def new_claims(cluster: ClusterPlan) -> Iterator[NewClaim]:
     for at, mount in cluster.spec.mounts.items():
         if new := mount.create:
             yield NewClaim((*cluster.path, "mounts", at, "create"), new.storage_class, (new.access_mode,))
-    if (store := cluster.spec.fault_tolerance) and store.storage:
-        yield NewClaim((*cluster.path, "faultTolerance", "storage"), store.storage.storage_class)
+    if (store := cluster.spec.fault_tolerance) and store.disk:
+        yield NewClaim((*cluster.path, "faultTolerance", "storage"), store.disk.storage_class)
     for group in cluster.groups:
         for at, disk in group.spec.disks.items():
             yield NewClaim((*group.path, "disks", at), disk.storage_class)

@@ -1,7 +1,7 @@
 """Keeps the head's state outside its pod, in Valkey or Redis."""
 
 from rayform.nested import Json, compact
-from rayform.plan.capacity import DO_NOT_DISRUPT
+from rayform.plan.capacity import NO_EVICTION
 from rayform.plan.kubernetes import objects, security
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, from_secret, literal, sized, variable
 from rayform.plan.kubernetes.pod_size import RELAY_SIZE
@@ -53,9 +53,13 @@ def head_pod(cluster: ClusterPlan) -> Json:
 
 
 def valkey(cluster: ClusterPlan, namespace: str) -> list[Json]:
+    """Renders rayform's own server, whose claim is deleted with the cluster.
+
+    KubeRay files Ray's keys under the RayCluster's UID, so a later cluster of that name reads none of them.
+    """
     if not (wanted := cluster.spec.fault_tolerance) or wanted.address:
         return []
-    own, disk = name(cluster), wanted.storage
+    own, disk = name(cluster), wanted.disk
     container = {
         "name": "valkey",
         "image": wanted.image,
@@ -73,11 +77,11 @@ def valkey(cluster: ClusterPlan, namespace: str) -> list[Json]:
         securityContext={"runAsUser": _USER, "fsGroup": _USER},
         imagePullSecrets=[{"name": secret} for secret in cluster.spec.pull_secrets],
     )
-    stay = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
-    stay |= {DO_NOT_DISRUPT: "true"} if cluster.is_on_karpenter else {}
-    rule = security.admit([security.peer(labels={CLUSTER_LABEL: cluster.name})], [PORT])
+    rule = security.admit(
+        [security.peer(labels={CLUSTER_LABEL: cluster.name}), *security.head_on_host(cluster)], [PORT]
+    )
     return [
         *([objects.claim(own, namespace, disk.size, disk.storage_class, "ReadWriteOnce")] if disk else []),
-        *objects.server(own, namespace, PORT, security.restrict(pod), stay),
+        *objects.server(own, namespace, PORT, security.restrict(pod), NO_EVICTION),
         *[security.policy(own, namespace, objects.server_labels(own), [rule])] * cluster.spec.network_policy,
     ]

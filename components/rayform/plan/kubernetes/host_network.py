@@ -1,4 +1,4 @@
-"""Completes a worker that `podTemplate` or an override puts on its node's network."""
+"""Completes a pod that `podTemplate` or an override puts on its node's network."""
 
 from rayform.nested import Json
 from rayform.plan.kubernetes.patches import PodPatch
@@ -22,8 +22,8 @@ def is_completed(patch: PodPatch) -> bool:
 def start_params(patch: PodPatch) -> dict[str, str]:
     """Options for KubeRay to paste into its shell command as they are.
 
-    Ray would listen on the address from which it reaches the head, which on many networks is a bridge's or a
-    tunnel's. The kubelet probes the node's own address, so the pod would never be ready.
+    A worker would listen on the address from which it reaches the head, which on many networks is a bridge's
+    or a tunnel's. The kubelet probes the node's own address, so it would never be ready.
     """
     return {"node-ip-address": f"${_ADDRESS}"} if is_completed(patch) else {}
 
@@ -38,7 +38,7 @@ def completion(patch: PodPatch) -> Json:
         "metadata": {"labels": {LABEL: "true"}},
         "spec": {
             "containers": [{"name": patch.ray_container, "env": [address]}],
-            # By default such a pod gets the node's resolver, which does not know the head's Service.
+            # By default such a pod gets the node's resolver, which knows no Service, such as the head's.
             "dnsPolicy": CLUSTER_DNS,
             # Two Ray nodes with one address would want the same ports.
             "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}},

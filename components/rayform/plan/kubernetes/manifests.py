@@ -121,7 +121,7 @@ def revision_of(pod_or_template: Json) -> str | None:
 def _group(cluster: ClusterPlan, group: GroupPlan) -> Json:
     # The operator joins these into a shell command as they are.
     params = {option: literal(shlex.quote(value)) for option, value in group.start_params.items()}
-    params = params if group.is_head else host_network.start_params(group.patch) | params
+    params = host_network.start_params(group.patch) | params
     labels = dict(sorted((group.devices.labels | group.spec.labels).items()))
     return compact(labels=labels, rayStartParams=params, template=pod_template(cluster, group))
 

@@ -8,6 +8,7 @@ from pydantic import SecretStr
 
 from rayform.catalog import images, versions
 from rayform.nested import Json, compact, dig, maps_in
+from rayform.plan.capacity import UNDISRUPTED
 from rayform.plan.kubernetes import (
     fault_tolerance,
     host_network,
@@ -81,7 +82,7 @@ def pod_template(cluster: ClusterPlan, group: GroupPlan) -> Json:
         "spec": security.restrict(pod) if group.restricted else pod,
     }
     template = merge(template, {"spec": shipper.sidecar(cluster, group)})
-    template = merge(template, {} if group.is_head else host_network.completion(group.patch))
+    template = merge(merge(template, UNDISRUPTED), host_network.completion(group.patch))
     template = merge(merge(template, group.pod_additions), group.spec.pod_template)
     if queueing := cluster.queueing:
         # This comes last, because a `podTemplate` replaces the whole list.

@@ -91,16 +91,33 @@ def policy(name: str, namespace: str, labels: dict[str, str], rules: list[Json])
     return manifest("networking.k8s.io/v1", "NetworkPolicy", name, namespace, spec=body)
 
 
-def opens_to_host_network(cluster: ClusterPlan) -> bool:
-    """Whether the policy must admit any address, because `callers` does not give the nodes' range."""
-    has_range = any(caller.cidr for caller in cluster.spec.callers)
+def _node_ranges(cluster: ClusterPlan) -> list[spec.Caller]:
+    """The addresses that the nodes may have: the ranges in `callers`, or else those of the stack's VPC."""
+    if stated := [caller for caller in cluster.spec.callers if caller.cidr]:
+        return stated
+    ranges = cluster.target.network.ranges if isinstance(cluster.target, spec.AwsTarget) else []
+    return [spec.Caller(cidr=cidr) for cidr in ranges]
+
+
+def lacks_node_ranges(cluster: ClusterPlan) -> bool:
+    """Whether pods on the host's network call from addresses that the policy cannot name.
+
+    That is an error. If the stack accepts it, the policy admits any address in their place.
+    """
     on_host = any(group.patch.host_network for group in cluster.groups)
-    return cluster.spec.network_policy and on_host and not has_range
+    return cluster.spec.network_policy and on_host and not _node_ranges(cluster)
+
+
+def head_on_host(cluster: ClusterPlan) -> list[Json]:
+    """Returns the peers by which another pod's policy admits a head on the host's network."""
+    anywhere = [spec.Caller(cidr="0.0.0.0/0"), spec.Caller(cidr="::/0")]
+    return _peers(_node_ranges(cluster) or anywhere) if cluster.head.patch.host_network else []
 
 
 def _host_network_rules(cluster: ClusterPlan) -> list[Json]:
     """A pod on the host's network calls from its node's address, which no pod selector matches."""
-    if not opens_to_host_network(cluster):
+    is_admitted = any(caller.cidr for caller in cluster.spec.callers)
+    if is_admitted or not any(group.patch.host_network for group in cluster.groups):
         return []
     # Ray's workers, and the ports that the kernel picks for raylets, are all at or above the first worker
     # port.
@@ -111,7 +128,8 @@ def _host_network_rules(cluster: ClusterPlan) -> list[Json]:
         if low := group.number(ports.WORKER_OPTIONS[0]):
             spans.add((low, group.number(ports.WORKER_OPTIONS[1]) or ports.WORKER_RANGE[1]))
     needed = sorted(span for span in spans if span[0] < first or span == (first, 65535))
-    return [{"ports": [compact(port=low, endPort=high if high > low else None) for low, high in needed]}]
+    numbers = [compact(port=low, endPort=high if high > low else None) for low, high in needed]
+    return [admit(_peers(_node_ranges(cluster))) | {"ports": numbers}]
 
 
 def cluster_policies(

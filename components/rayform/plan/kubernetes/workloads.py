@@ -12,7 +12,7 @@ from rayform.catalog import versions
 from rayform.nested import Json, compact, dig
 from rayform.plan import job as jobs
 from rayform.plan import serve
-from rayform.plan.capacity import UNDISRUPTED
+from rayform.plan.capacity import ON_KARPENTER, UNDISRUPTED
 from rayform.plan.kubernetes import manifests, pods, security
 from rayform.plan.kubernetes.manifests import REVISION_ANNOTATION, with_overrides
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, literal, manifest
@@ -226,4 +226,4 @@ def _submitter(job: JobPlan, ray_job: Json) -> Json:
     user = pods.identity(job.cluster, head).get("runAsUser")
     pod |= compact(securityContext=compact(runAsUser=user))
     template = {"metadata": {"labels": labels}, "spec": security.restrict(pod) if head.restricted else pod}
-    return merge(template, UNDISRUPTED if job.cluster.is_on_karpenter else {})
+    return merge(merge(template, UNDISRUPTED), ON_KARPENTER if job.cluster.is_on_karpenter else {})

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from rayform.nested import Json, dig
-from rayform.plan.capacity import DO_NOT_DISRUPT
+from rayform.plan.capacity import PROVISIONER_ANNOTATION
 from rayform.plan.kubernetes.karpenter import can_hold, template_of
 from rayform.plan.kubernetes.objects import amount
 from rayform.targets.kubernetes.api import Api, Refused, event_time
@@ -81,7 +81,7 @@ class NodeSupply:
         decisions = [
             e for e in events if e["reason"] == "Nominated" or e.get("message", "").startswith(_REFUSAL)
         ]
-        is_marked = bool(dig(pod, "metadata", "annotations", DO_NOT_DISRUPT))
+        is_marked = bool(dig(pod, "metadata", "annotations", PROVISIONER_ANNOTATION))
         claims = self._items(CLAIMS)
         unfinished = [] if isinstance(claims, Refused) else list(filter(_is_on_its_way, claims))
         unlaunched = [claim for claim in unfinished if not dig(claim, "status", "providerID")]

@@ -7,10 +7,11 @@ from rayform.findings import Finding, Path
 from rayform.plan import ClusterPlan
 from rayform.plan.aws import charts
 from rayform.plan.aws.cost import NAT_GATEWAY
-from rayform.plan.aws.load_balancers import ALB, NLB, has_alb, vpc_ranges
+from rayform.plan.aws.load_balancers import has_alb
 from rayform.plan.aws.network import endpoint_ranges
 from rayform.plan.aws.resolve import AwsPlan, nodes_by_zone
 from rayform.plan.cost import HOURS_A_MONTH
+from rayform.plan.kubernetes.load_balancers import ALB
 from rayform.spec.network import ExposedPort, ServeExposure
 
 _UNUSABLE = [IPv4Network(cidr) for cidr in ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3")]
@@ -119,26 +120,15 @@ def _load_balancer(plan: AwsPlan, cluster: ClusterPlan, key: str, exposed: Expos
         exposed.ingress if isinstance(exposed, ServeExposure) and has_alb(exposed, plan.target) else None
     )
     is_limited = any(caller.cidr for caller in exposed.callers)
-    # For each load balancer: whether it has TLS, or a list of ranges in an annotation.
-    guarded = []
-    if exposed.service_type == "LoadBalancer":
-        names = {f"{NLB}-ssl-cert", "service.beta.kubernetes.io/load-balancer-source-ranges"}
-        guarded.append(bool(names & exposed.annotations.keys()))
-    if ingress:
-        names = {f"{ALB}certificate-arn", f"{ALB}inbound-cidrs", f"{ALB}listen-ports"}
-        guarded.append(bool(names & ingress.annotations.keys()))
-    if exposed.public and guarded and network.nat == "none" and not network.existing:
+    is_balanced = ingress or exposed.service_type == "LoadBalancer"
+    if exposed.public and is_balanced and network.nat == "none" and not network.existing:
         fix = "Remove `public`, or give the network a NAT gateway."
         yield Finding("no-internet", (*path, "public"), "Without NAT the VPC has no public subnet.", fix)
-    elif exposed.public and not (exposed.callers or all(guarded)):
-        message = "Anyone on the internet can reach this port, and its traffic is not encrypted."
-        fix = "List the ranges that may call it in `callers`, or give the load balancer a certificate."
-        yield Finding("open-load-balancer", (*path, "public"), message, fix, "warning")
     if ingress and ingress.tls_secret and f"{ALB}certificate-arn" not in ingress.annotations:
         message = "An Application Load Balancer cannot read a Secret. It needs the host's certificate in ACM."
         fix = f"Name that certificate in the annotation {ALB}certificate-arn."
         yield Finding("ingress-on-aws", (*path, "ingress", "tlsSecret"), message, fix, "warning")
-    admits_vpc = is_limited and vpc_ranges(network)
+    admits_vpc = is_limited and network.ranges
     if ingress and exposed.callers and cluster.spec.network_policy and not admits_vpc:
         message = "The NetworkPolicy shuts out the Application Load Balancer, which calls from the VPC."
         fix = "Add the ranges that may use the Ingress to `callers`, and give existing subnets their `cidr`."

@@ -14,7 +14,7 @@ from rayform.findings import Finding, Path
 from rayform.nested import dig
 from rayform.plan import ClusterPlan, JobPlan, Plan, ServicePlan
 from rayform.plan.kubernetes import manifests, pods, workloads
-from rayform.plan.kubernetes.rules import fabric, network, pod, storage
+from rayform.plan.kubernetes.rules import fabric, internet, network, pod, storage
 from rayform.plan.kubernetes.scale import CHART_PODS, Scale
 from rayform.plan.rules import image
 from rayform.plan.rules.pool import upgrade_findings
@@ -66,6 +66,7 @@ def findings(plan: Plan, target: spec.KubernetesTarget) -> Iterator[Finding]:
 
 def cluster_findings(cluster: ClusterPlan) -> Iterator[Finding]:
     yield from _exposure(cluster)
+    yield from internet.findings(cluster)
     given = cluster.spec
     if given.join and given.network_policy and not any(caller.cidr for caller in given.callers):
         message = "The NetworkPolicy shuts out the other site, whose nodes must reach these workers."

@@ -94,8 +94,6 @@ def findings(cluster: ClusterPlan) -> Iterator[Finding]:
             written |= {name: ((*path, "env", name), value) for name, value in env.items()}
         for item in maps_in(group.patch.ray.get("env")):
             written[str(item.get("name"))] = (override_path(cluster, group), item.get("value"))
-        if group.is_head and group.patch.host_network and (derived := group.env.get("NCCL_SOCKET_IFNAME")):
-            written.setdefault("NCCL_SOCKET_IFNAME", (override_path(cluster, group), derived))
         for name, (path, value) in written.items():
             if isinstance(value, str):  # A secret is not looked at.
                 yield from _variable(path, group, name, value, may_stop=True)

@@ -13,14 +13,8 @@ _ISTIO = "sidecar.istio.io/inject"
 
 
 def findings(cluster: ClusterPlan) -> Iterator[Finding]:
-    if security.opens_to_host_network(cluster):
-        group = next(group for group in cluster.groups if group.patch.host_network)
-        message = (
-            "A pod on the host's network calls from its node's address, so the NetworkPolicy admits any "
-            "address to Ray's own ports" + ("." if cluster.auth else ", and no token guards them.")
-        )
-        fix = "Add the nodes' address range to the cluster's `callers`, and the policy admits only that."
-        yield Finding("host-network", override_path(cluster, group), message, fix, "warning")
+    if on_host := next((group for group in cluster.groups if group.patch.host_network), None):
+        yield from _open_ports(cluster, override_path(cluster, on_host))
     for group in cluster.members:
         yield from _resolver(cluster, group)
         yield from _own_address(cluster, group)
@@ -31,6 +25,22 @@ def findings(cluster: ClusterPlan) -> Iterator[Finding]:
             )
             path = (*group.path, "rayStartParams", "node-ip-address")
             yield Finding("pod-cut-off", path, message, "Remove it: Ray finds the pod's address.", "warning")
+
+
+def _open_ports(cluster: ClusterPlan, path: Path) -> Iterator[Finding]:
+    if security.lacks_node_ranges(cluster):
+        message = (
+            "A pod on the host's network calls from its node's address, so the NetworkPolicy would have to "
+            "admit any address to Ray's own ports."
+        )
+        fix = "Give the nodes' address range in the cluster's `callers`, as in [{cidr: 10.0.0.0/16}]."
+        yield Finding("host-network", path, message, fix)
+    if not cluster.auth:
+        message = (
+            "No NetworkPolicy guards a pod on the host's network, so anyone who reaches it can run code."
+        )
+        fix = "Switch `auth` on, or give a reason in `accept.exposed-without-auth`."
+        yield Finding("exposed-without-auth", path, message, fix)
 
 
 def _own_address(cluster: ClusterPlan, group: GroupPlan) -> Iterator[Finding]:
@@ -51,15 +61,14 @@ def _resolver(cluster: ClusterPlan, group: GroupPlan) -> Iterator[Finding]:
     if policy == "None" and not dig(pod, "dnsConfig", "nameservers"):
         message = "Kubernetes refuses `dnsPolicy: None` without `dnsConfig.nameservers`."
         yield Finding("pod-cut-off", path, message, f"Name the cluster's DNS server there, or use {right}.")
-    # rayform sets the policy itself for a worker that names none.
-    ignored_on_host = ("ClusterFirst", None) if group.is_head else ("ClusterFirst",)
-    if policy == "Default" or (group.patch.host_network and policy in ignored_on_host):
+    if policy == "Default" or (group.patch.host_network and policy == "ClusterFirst"):
         whose = "any Service of the cluster" if group.is_head else "the head's Service"
         message = f"The pods of group {group.name} get their node's resolver, which does not know {whose}."
         # Someone else's nodes may forward the cluster's domain. Those that rayform makes do not.
         is_certain = not group.is_head and group.capacity and group.capacity.instance_types
-        fix = f"Set `dnsPolicy: {right}`." if group.is_head else "Remove `dnsPolicy`."
-        yield Finding("pod-cut-off", path, message, fix, "error" if is_certain else "warning")
+        yield Finding(
+            "pod-cut-off", path, message, "Remove `dnsPolicy`.", "error" if is_certain else "warning"
+        )
 
 
 def template_findings(

@@ -1,15 +1,18 @@
 """Scratch space that is too small, and volumes that the pods cannot share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rayform.findings import Finding, Path
-from rayform.plan import ClusterPlan, GroupPlan
-from rayform.plan.kubernetes import scratch
+from rayform.nested import Json, dig
+from rayform.plan import ClusterPlan, GroupPlan, Plan
+from rayform.plan.kubernetes import fault_tolerance, scratch
 from rayform.plan.kubernetes.objects import amount
+from rayform.spec.group import Disk
 from rayform.spec.values import show_bytes
 
 # The usual names of classes whose volumes attach to one node: on EKS, GKE, AKS and k3s.
 _BLOCK_CLASSES = ("gp2", "gp3", "ebs-sc", "standard-rwo", "premium-rwo", "managed-csi", "local-path")
+_DEFAULT_MARKS = [f"storageclass{beta}.kubernetes.io/is-default-class" for beta in ("", ".beta")]
 _OWN_OR_SHARED = "Give each pod a volume with the group's `disks`, or use a class that can be ReadWriteMany."
 
 
@@ -21,6 +24,34 @@ def findings(cluster: ClusterPlan) -> Iterator[Finding]:
         for path in sorted(group.spec.disks.keys() & {*cluster.spec.mounts, "/dev/shm"}):
             message = "Another volume is mounted at this path already."
             yield Finding("invalid-value", (*group.path, "disks", path), message, "Choose another path.")
+
+
+def state_disks(plan: Plan) -> list[tuple[ClusterPlan, Disk]]:
+    stores = ((cluster, cluster.spec.fault_tolerance) for cluster in plan.all_clusters)
+    return [(cluster, store.disk) for cluster, store in stores if store and store.disk]
+
+
+def state_disk_findings(
+    plan: Plan, namespace: str, classes: Sequence[Json], volumes: Sequence[Json]
+) -> Iterator[Finding]:
+    """Reports each Valkey whose claim none of these StorageClasses and PersistentVolumes can serve."""
+    names = sorted(each["metadata"]["name"] for each in classes)
+    served: set[str | None] = {*names}
+    if any(
+        dig(each, "metadata", "annotations", mark) == "true" for each in classes for mark in _DEFAULT_MARKS
+    ):
+        served.add(None)
+    free = (each for each in volumes if dig(each, "status", "phase") == "Available")
+    served |= {each["spec"].get("storageClassName") or None for each in free}
+    bound = (each["spec"]["claimRef"] for each in volumes if dig(each, "status", "phase") == "Bound")
+    claims = {claim["name"] for claim in bound if claim["namespace"] == namespace}
+    for cluster, disk in state_disks(plan):
+        if disk.storage_class not in served and fault_tolerance.name(cluster) not in claims:
+            lacking = f"StorageClass {disk.storage_class}" if disk.storage_class else "default StorageClass"
+            message = f"Valkey keeps the head's state on a disk, and this Kubernetes has no {lacking}."
+            fix = f"Set `storage.storageClass` to one of {', '.join(names)}" if names else "Install one"
+            fix += ". With `storage: false` it needs none, and the cluster is lost with Valkey's pod."
+            yield Finding("no-storage-class", (*cluster.path, "faultTolerance"), message, fix)
 
 
 def _claims(cluster: ClusterPlan) -> Iterator[Finding]:

@@ -1,0 +1,92 @@
+"""Reads from an exposed port's keys and annotations who gets through its load balancers, and how."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from ipaddress import ip_network
+
+from rayform.nested import maps_in
+from rayform.plan.model import ClusterPlan
+from rayform.spec.network import ExposedPort, Ingress, ServeExposure
+
+NLB = "service.beta.kubernetes.io/aws-load-balancer"
+ALB = "alb.ingress.kubernetes.io/"
+SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
+_NGINX = "nginx.ingress.kubernetes.io/"
+_INGRESS_RANGES = (
+    f"{ALB}inbound-cidrs",
+    f"{_NGINX}allowlist-source-range",
+    f"{_NGINX}whitelist-source-range",
+)
+
+
+@dataclass(frozen=True)
+class PublicLoadBalancer:
+    is_ingress: bool
+    is_limited: bool
+    """Whether only certain addresses get through."""
+    has_tls: bool
+    has_sign_in: bool = False
+
+
+def public_load_balancers(cluster: ClusterPlan, key: str) -> Iterator[PublicLoadBalancer]:
+    """Yields those that the stack says face the internet, through `public` or an annotation."""
+    exposed = cluster.exposed_ports[key]
+    notes = exposed.annotations
+    is_public = exposed.public or notes.get(f"{NLB}-scheme") == "internet-facing"
+    if exposed.service_type == "LoadBalancer" and (is_public or notes.get(f"{NLB}-internal") == "false"):
+        yield _of_service(cluster, key, exposed)
+    ingress = exposed.ingress if isinstance(exposed, ServeExposure) else None
+    scheme = ingress.annotations.get(f"{ALB}scheme") if ingress else None
+    if ingress and (scheme == "internet-facing" or (exposed.public and not scheme)):
+        yield _of_ingress(ingress)
+
+
+def _of_service(cluster: ClusterPlan, key: str, exposed: ExposedPort) -> PublicLoadBalancer:
+    notes = exposed.annotations
+    admitted = [caller.cidr for caller in (*exposed.callers, *cluster.spec.callers) if caller.cidr]
+    # Without a range in its `callers`, the Service hides a caller's address behind a node's.
+    sees_caller = any(caller.cidr for caller in exposed.callers)
+    by_policy = cluster.spec.network_policy and sees_caller and _are_narrow(admitted)
+    port = str(exposed.port or cluster.head.ports[key])
+    has_tls = bool(notes.get(f"{NLB}-ssl-cert")) and bool(
+        {"*", key, port} & set(_items(notes.get(f"{NLB}-ssl-ports", "*")))
+    )
+    return PublicLoadBalancer(False, by_policy or _are_narrow(_items(notes.get(SOURCE_RANGES, ""))), has_tls)
+
+
+def _of_ingress(ingress: Ingress) -> PublicLoadBalancer:
+    notes = ingress.annotations
+    is_limited = any(_are_narrow(_items(notes.get(name, ""))) for name in _INGRESS_RANGES)
+    is_limited |= bool(notes.get(f"{ALB}security-group-prefix-lists")) and f"{ALB}inbound-cidrs" not in notes
+    has_tls = bool(ingress.tls_secret or notes.get(f"{ALB}certificate-arn"))
+    if listeners := _maps(notes.get(f"{ALB}listen-ports", "")):
+        has_tls = all("HTTPS" in each for each in listeners) or f"{ALB}ssl-redirect" in notes
+    has_sign_in = (
+        notes.get(f"{ALB}auth-type") in ("oidc", "cognito")
+        or {str(each.get("mode")) for each in _maps(notes.get(f"{ALB}mutual-authentication", ""))}
+        == {"verify"}
+        or any(notes.get(f"{_NGINX}auth-{name}") for name in ("url", "secret"))
+        or notes.get(f"{_NGINX}auth-tls-verify-client") == "on"
+    )
+    return PublicLoadBalancer(True, is_limited, has_tls, has_sign_in)
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _maps(text: str) -> list[dict[str, object]]:
+    try:
+        return maps_in(json.loads(text))
+    except ValueError:
+        return []
+
+
+def _are_narrow(ranges: Iterable[str]) -> bool:
+    """Whether there are ranges, and none is a large part of the internet, as 0.0.0.0/0 and its halves are."""
+    try:
+        networks = [ip_network(each, strict=False) for each in ranges]
+    except ValueError:
+        return False
+    return bool(networks) and all(network.prefixlen >= 8 for network in networks)
