@@ -48,6 +48,7 @@ from rayform.targets.kubernetes.base import access_to
 from rayform.targets.kubernetes.node_pools import check_node_pools
 from rayform.targets.kubernetes.objects import declare
 from rayform.targets.kubernetes.stack import KubernetesStack
+from rayform.targets.kubernetes.storage_classes import check_state_disks
 from rayform.targets.kubernetes.teams.component import check_teams, has_another_kueue
 
 
@@ -212,6 +213,8 @@ def _look(observer: observe.AwsObserver) -> Observation:
     if observer.kubeconfig:
         check_node_pools(plan, observer.kubeconfig, None, plan.karpenter_pools)
         check_teams(plan, observer.kubeconfig, None)
+        if plan.target.eks.existing:
+            check_state_disks(plan, observer.kubeconfig, None, plan.target.namespace)
     return seen
 
 

@@ -34,6 +34,7 @@ from rayform.targets.kubernetes.node_pools import check_node_pools
 from rayform.targets.kubernetes.observe import Connect, Observer, connector
 from rayform.targets.kubernetes.operator import KubeRayOperator
 from rayform.targets.kubernetes.service import RayService
+from rayform.targets.kubernetes.storage_classes import check_state_disks
 from rayform.targets.kubernetes.teams.component import Teams, check_teams, has_another_kueue
 
 
@@ -47,6 +48,7 @@ def declare_stack(
     identity = _identity(connect, target.namespace, guard.stored)
     if not plan.share:
         check_node_pools(plan, kubeconfig or "", target.context)
+    check_state_disks(plan, kubeconfig or "", target.context, target.namespace)
     check_teams(plan, kubeconfig or "", target.context)
     made = [RAY_CRDS] if target.operator.install else []
     seen = guard.clear(Observer(connect, target.namespace, parts_of(plan), guard.stored, made).observe)

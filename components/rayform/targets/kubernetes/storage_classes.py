@@ -6,7 +6,7 @@ from rayform.findings import InvalidStack, RayformError
 from rayform.inputs.deferred import known
 from rayform.plan import Plan
 from rayform.plan.kubernetes.rules.storage import state_disk_findings, state_disks
-from rayform.targets.common.changes import is_mocked
+from rayform.targets.common.mocks import is_mocked
 from rayform.targets.kubernetes.api import Api
 
 
