@@ -112,12 +112,14 @@ def refuses(project, values, *phrases):
     project.configure(**deployed)
 
 
-def refuses_each_edit(project, values):
-    """`values` are deployed, with their job and one more running."""
+def refuses_each_edit(project, values, on_removal=None):
+    """`values` are deployed, with their job and one more running. `on_removal` has further keys for the
+    stack without its cluster."""
     jobs = running_jobs(project)
     assert len(jobs) == 2
     for edit, phrases in ENDING_WORK.values():
-        refuses(project, edited(values, edit), *phrases, "RAYFORM_WHEN_BUSY=restart pulumi up")
+        more = (on_removal or {}) if edit is _remove_cluster else {}
+        refuses(project, edited(values, edit) | more, *phrases, "RAYFORM_WHEN_BUSY=restart pulumi up")
 
     (readme := project.folder / "job/README.md").write_text("How to train, and why.\n")
     refuses(project, values, "Job train runs train-", "Cause: the files in jobs.train.workingDir.")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests import running_work
 from tests.harness import FAST_STOP, QUICK, eventually
 from tests.targets.aws.deployed import FEW_CPUS, SMALL_STORE
 
@@ -19,7 +20,6 @@ VALUES = {
         "main": {
             "image": "registry.example.com/train:1.4",
             "rayVersion": "2.61.0",
-            "whenBusy": "refuse",
             "mounts": {"/data": {"claim": "data"}},
             "head": SMALL_STORE,
             **FAST_STOP,
@@ -28,9 +28,11 @@ VALUES = {
     },
     "verify": QUICK,
 }
+ADDONS = ("coredns", "eks-pod-identity-agent", "kube-proxy", "vpc-cni")
+NEWER_EKS = {"version": "1.37", "addons": dict.fromkeys(ADDONS, "v1.37.0-eksbuild.1")}
 # It holds a GPU on each of three nodes, and fails if one of its actors dies.
 JOB = """
-import pathlib, time, ray
+import time, ray
 from ray.util.placement_group import placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy as Within
 
@@ -41,7 +43,7 @@ class Holder:
 
 group = placement_group([{"GPU": 1}] * 3, strategy="STRICT_SPREAD")
 holders = [Holder.options(scheduling_strategy=Within(group, n)).remote() for n in range(3)]
-while not pathlib.Path("/data/stop").exists():
+while True:
     ray.get([holder.ping.remote() for holder in holders])
     with open("/data/beats", "a") as beats:
         beats.write(".")
@@ -126,7 +128,35 @@ def test_new_bounds_tags_a_larger_lustre_and_another_zone_stop_no_node_and_the_j
     assert len(sizes(stack, "maxSize")) == 2
 
 
-def test_a_change_that_stops_nodes_is_warned_of_and_waits_for_the_job_to_end(stack, shared, request):
+@pytest.mark.parametrize(
+    ("edit", "phrases"),
+    [
+        (lambda v: v["target"].update(eks=NEWER_EKS), ["is rolled", "target.eks"]),
+        (
+            lambda v: v["target"]["filesystems"]["data"].update(throughput=250),
+            ["filesystems.data.throughput"],
+        ),
+        (lambda v: v["target"]["pools"]["work"].update(disk="300Gi"), ["Cause: target.pools.work.disk."]),
+        (lambda v: v["clusters"]["main"].update(env={"A": "b"}), ["Cause: clusters.main.env."]),
+        (lambda v: v["clusters"]["main"]["workers"].clear(), ["Group work is removed"]),
+        (running_work.rename_cluster, ["It is removed: every node stops."]),
+    ],
+    ids=["version", "throughput", "pool", "variable", "group", "name"],
+)
+def test_an_update_that_would_end_the_job_is_refused_before_aws_is_called(stack, edit, phrases):
+    calls, running = stack.account.calls, stack.running()
+
+    running_work.refuses(
+        stack.project, running_work.edited(stack.values, edit), "Cluster main runs", *phrases
+    )
+
+    assert (stack.account.calls, stack.running()) == (calls, running)
+    assert job_goes_on(stack)
+
+
+def test_a_change_that_stops_nodes_is_warned_of_and_goes_through_only_with_the_override(
+    stack, shared, request
+):
     request.addfinalizer(shared.discard)
     instances, stopped = stack.account.instances("work"), stack.account.stopped
     stack.target["pools"]["work"]["disk"] = "300Gi"
@@ -138,14 +168,8 @@ def test_a_change_that_stops_nodes_is_warned_of_and_waits_for_the_job_to_end(sta
     assert stack.account.stopped == stopped
     assert job_goes_on(stack)
 
-    on_head(stack, "touch", "/data/stop")
-    eventually(
-        lambda: (
-            "RUNNING" not in stack.project.rayform("connect", "test", "--", "ray", "job", "list").ok().stdout
-        )
-    )
-    stack.up().ok()
-
+    with running_work.variables(stack.project, **running_work.RESTART):
+        stack.up().ok()
     assert not instances & stack.account.instances()
     assert stack.checks()["gpus"]["outcome"] == "pass"
 

@@ -83,7 +83,7 @@ def test_a_busy_cluster_refuses_a_new_token_or_waits(stack):
     pods, token = stack.pods(), stack.project.outputs()["clusters"]["main"]["token"]
     script = "import os, time\nwhile not os.path.exists('/tmp/done'): time.sleep(0.2)"
     stack.project.job(script, "--no-wait", "--submission-id=training").ok()
-    stack.main.update(tokenVersion=2, whenBusy="refuse")
+    stack.main.update(tokenVersion=2)
     stack.configure(**QUICK)
 
     preview = stack.project.pulumi("preview").ok().output

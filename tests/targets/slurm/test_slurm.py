@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests import workloads
+from tests import running_work, workloads
 from tests.harness import (
     AWKWARD,
     DEV_CLUSTERS,
@@ -258,13 +258,31 @@ def test_a_busy_cluster_refuses_a_change_and_suspend_gives_its_nodes_back(site, 
     assert "the cluster queues anew" in on_login.up().ok().output
     on_login.job("import time; time.sleep(900)", "--no-wait", "--submission-id=long").ok()
     before = site.queue("%A")
-    configure(whenBusy="refuse", env={"A": "b"})
+    configure(env={"A": "b"})
     on_login.up().failed("runs long, and is left as it is")
     assert site.queue("%A") == before
-    configure(suspend=True)
+    configure(suspend=True, whenBusy="restart")
     on_login.up().ok()
     assert (site.queue(), site.raylets()) == ([], [0, 0])
     assert list(Path("/tmp").glob("rayform.0.*")) == []
+
+
+@pytest.mark.slow
+def test_each_update_that_would_end_work_is_refused_unless_that_is_overridden(site, project):
+    values = running_work.stack_values(project, site.over_ssh, {"head": SMALL, "workers": {"a": SMALL}})
+    project.configure(**values)
+    project.up().ok()
+    running_work.submit(project)
+    before = site.queue("%A")
+
+    running_work.refuses_each_edit(project, values)
+    assert site.queue("%A") == before
+
+    project.configure(**running_work.edited(values, running_work.rename_cluster))
+    with running_work.variables(project, **running_work.RESTART):
+        project.up().ok()
+    assert len(site.queue("%A")) == len(set(site.queue("%A")) - set(before)) == 2
+    assert [job[:6] for job in running_work.running_jobs(project, "next")] == ["train-"]
 
 
 @pytest.mark.slow
