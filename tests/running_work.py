@@ -3,7 +3,7 @@
 import contextlib
 import copy
 
-from tests.harness import UNGATED, eventually
+from tests.harness import ONE_NODE, UNGATED, eventually
 
 RESTART = {"RAYFORM_WHEN_BUSY": "restart"}
 UNTIL_STOPPED = "import time\nwhile True: time.sleep(1)"
@@ -63,7 +63,7 @@ def rename_cluster(values):
 
 
 def _remove_cluster(values):
-    values["clusters"].clear()
+    values["clusters"] = {"other": ONE_NODE}
     values["jobs"].clear()
 
 

@@ -9,17 +9,15 @@ SUPERVISOR = "_ray_internal_job_actor_"
 
 def main() -> None:
     import ray
-    from ray._private import state
 
     ray.init(address="auto", log_to_driver=False)
     # A submitted job has a supervisor, even if its command never connects to Ray.
     actors = (actor["name"] for actor in ray.util.list_named_actors(all_namespaces=True))
     found = [name[len(SUPERVISOR) :] for name in actors if name.startswith(SUPERVISOR)]
-    for job in state.jobs():
-        config = job.get("Config") or {}
-        is_rays_own = config.get("ray_namespace", "").startswith("_ray_internal_")
-        if not (job["IsDead"] or is_rays_own or "job_submission_id" in (config.get("metadata") or {})):
-            found.append(f"driver {job['JobID']}")
+    for job in ray._private.worker.global_worker.gcs_client.get_all_job_info().values():
+        is_rays_own = job.config.ray_namespace.startswith("_ray_internal_")
+        if not (job.is_dead or is_rays_own or "job_submission_id" in job.config.metadata):
+            found.append(f"driver {job.job_id.hex()}")
     print("rayform-work", json.dumps(found))
 
 

@@ -24,7 +24,9 @@ VALUES = {
         },
         "buckets": {"datasets": {"kmsKey": OLD_KEY}, "scratch": {"retain": False}},
     },
+    # Every step of a cluster needs Kubernetes. A schedule has none that an empty API cannot answer.
     "clusters": {},
+    "jobs": {"nightly": {"entrypoint": "true", "schedule": "0 0 * * *", "cluster": {"workers": {"a": {}}}}},
     "verify": UNGATED,
 }
 
