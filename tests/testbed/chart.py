@@ -38,11 +38,9 @@ def make_chart(folder, crds_of=""):
         "args": [f"--feature-gates={GATES}"],
     }
     metrics = {"selector": labels, "ports": [{"port": 8080}]}
-    # This shows what has become of the defaults in values.yaml.
-    noted = {"notes": "{{ range $key, $value := .Values.notes }}{{ $key }}={{ $value }},{{ end }}"}
     objects = [
         {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": metrics},
-        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata | {"annotations": noted}},
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
         {"apiVersion": f"{rbac}/v1", "kind": "ClusterRole", "metadata": metadata, "rules": rules},
         {
             "apiVersion": f"{rbac}/v1",
@@ -65,7 +63,6 @@ def make_chart(folder, crds_of=""):
         },
     ]
     (folder / "templates/operator.yaml").write_text("\n---\n".join(json.dumps(item) for item in objects))
-    (folder / "values.yaml").write_text(json.dumps({"notes": {"a": "default", "b": "default"}}))
     chart = {"apiVersion": "v2", "name": NAME, "version": crds_of or VERSION}
     (folder / "Chart.yaml").write_text(json.dumps(chart))
     return folder

@@ -78,7 +78,7 @@ def test_a_null_in_a_charts_values_reaches_helm():
         assert [json.loads(file.text) for file in release["valueYamlFiles"]] == [
             {"resources": {"limits": None}}
         ]
-        assert (release["allowNullValues"], release["values"]["replicaCount"]) == (True, 2)
+        assert release["values"]["replicaCount"] == 2
 
 
 def test_an_ingress_gets_the_controller_with_its_role_first():

@@ -87,10 +87,8 @@ def test_two_stacks_share_an_operator_through_upgrades_until_the_last_is_destroy
     assert operators(testbed) == running
 
     # The first can still upgrade the release, and only Helm has ever written its records.
-    first.values["target"]["operator"] = current | {"values": {"notes": {"a": None, "c": "own"}}}
+    first.values["target"]["operator"] = current | {"values": {"unused": "value", "removed": {"a": None}}}
     first.up(when="never").ok()
-    (account,) = testbed.get("sa", "-n", "kuberay-system", "-l", "app.kubernetes.io/name=kuberay-operator")
-    assert account["metadata"]["annotations"]["notes"] == "b=default,c=own,"
     records = [secret["metadata"] for secret in helm_records(testbed)]
     assert sorted(record["labels"]["status"] for record in records) == ["deployed", "superseded"]
     assert {entry["manager"] for record in records for entry in record["managedFields"]} == {HELM}

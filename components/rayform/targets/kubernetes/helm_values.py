@@ -14,4 +14,4 @@ def value_arguments(values: Json) -> dict[str, Any]:
     if not (nulls := nulls_of(values)):
         return {"values": values}
     file = pulumi.StringAsset(json.dumps(nulls, sort_keys=True))
-    return {"values": values, "value_yaml_files": [file], "allow_null_values": True}
+    return {"values": values, "value_yaml_files": [file]}
