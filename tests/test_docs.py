@@ -62,24 +62,31 @@ def test_the_report_has_the_shape_shown(text):
     assert Report.model_validate_json(text).stack_output() == json.loads(text)
 
 
+def lines_of(text):
+    for line in text.splitlines():
+        words = shlex.split(line.partition(" > ")[0], comments=True)
+        yield [word for word in words if not re.match("[A-Z_]+=", word)]
+
+
+@pytest.mark.engine
+def test_pulumi_understands_its_commands(pulumi_programs):
+    """It refuses an unknown flag before it prints its help."""
+    path = os.pathsep.join([*map(str, pulumi_programs("newest")), os.environ["PATH"]])
+    found = [words for each in snippets("sh") for words in lines_of(each.values[0]) if words[0] == "pulumi"]
+    assert found
+    for words in found:
+        assert f"pulumi {words[1]}" in run([*words, "--help"], ROOT, os.environ | {"PATH": path}).ok().stdout
+
+
 @pytest.mark.parametrize("text", snippets("sh"))
-def test_a_command_runs_or_is_understood(text, monkeypatch, pulumi_programs):
+def test_a_command_runs_or_is_understood(text, monkeypatch):
     monkeypatch.chdir(ROOT)
     subprocess.run(["bash", "-n"], input=text, text=True, check=True)
-    for line in text.splitlines():
-        words = [
-            word
-            for word in shlex.split(line.partition(" > ")[0], comments=True)
-            if not re.match("[A-Z_]+=", word)
-        ]
+    for words in lines_of(text):
         if words[0] == "make":
             subprocess.run(["make", "--dry-run", *words[1:]], check=True, capture_output=True)
         elif words[0].endswith("pytest"):
             assert any((ROOT / word).exists() for word in words[1:] if word.startswith("tests/"))
-        elif words[0] == "pulumi":  # It refuses an unknown flag before it prints its help.
-            path = os.pathsep.join([*map(str, pulumi_programs("newest")), os.environ["PATH"]])
-            helped = run([*words, "--help"], ROOT, os.environ | {"PATH": path}).ok()
-            assert f"pulumi {words[1]}" in helped.stdout
         elif words[:2] in (["rayform", name] for name in ("check", "render", "cost", "size")):
             assert CliRunner().invoke(main, words[1:]).exit_code == 0
         elif words[0] == "rayform":
