@@ -1,6 +1,6 @@
 STACK ?= dev
 PYTHON ?= python3
-# One of the names that `python3 -m tools.shards` prints. Without it, `make test-all` runs every shard.
+# Names that `python3 -m tools.shards` prints. Without any, `make test-all` runs every shard.
 SHARD ?=
 
 # Recipes run in the environment that `. tools/env` gives a shell.
@@ -16,7 +16,7 @@ ifneq ($(filter dev mars curator hpc,$(STACK)),)
 up down: export PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION := true
 endif
 
-.PHONY: up down setup setup-tests test test-all lint bench testbed lock ray-settings reference
+.PHONY: up down setup setup-tests test test-integration test-all lint bench testbed lock ray-settings reference
 
 up: setup
 	@$(RUN) $(IN_STACK) up --stack '$(STACK)' --yes --skip-preview --suppress-outputs && \
@@ -33,6 +33,8 @@ setup-tests:
 
 test: setup-tests lint
 	$(RUN) $(PYTEST) --shard quick $(ARGS)
+
+test-integration: shard-integration
 
 # A shard that fails does not stop the others.
 test-all:

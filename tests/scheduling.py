@@ -7,11 +7,14 @@ import pytest
 from tests.cpu_shares import own_share
 from tools.shards import SHARDS, shard_of
 
-# The tiers in the order that they start, each with its share of the CPUs in `quick`. The pure tests keep the
-# third worker from deploying while the stand-in EKS runs. Of the others, those with long modules come first.
-_TIERS = {"pure": 1, "eks": 6, "testbed": 6, "lab": 4, "engine": 4, "aws": 4, "ray": 4}
-# Two such deployments fill two cores. With more, Ray's processes miss their own limits on the time to start.
-_TWO_WORKERS = ("local", "kubernetes-install", "kubernetes-shared", "kubernetes-day-two", "eks")
+# The tiers in the order that they start, each with its share of the CPUs in `integration`. Those with long
+# modules come first.
+_TIERS = {"eks": 6, "testbed": 6, "lab": 4, "engine": 4, "aws": 4, "ray": 4, "pure": 1}
+# Two workers fill two cores in these. With more, Ray's processes miss their own limits on the time to start.
+_TWO_WORKERS = (
+    *("quick", "integration", "local"),
+    *("kubernetes-install", "kubernetes-shared", "kubernetes-day-two", "eks"),
+)
 _SET_WEIGHT = pytest.StashKey()
 
 
@@ -44,12 +47,10 @@ def _group(item):
     if "lab" in markers(item):
         return "lab"  # Two Slurm controllers would give out the same job IDs, which name folders in /tmp.
     # Beside the other tiers, two cores have room for one Kubernetes at a time. A second starves the first.
-    if shard(item) == "quick" and markers(item) & {"testbed", "eks"}:
+    if shard(item) == "integration" and markers(item) & {"testbed", "eks"}:
         return "testbed"
     if "testbed" in markers(item) and os.environ.get("RAYFORM_TEST_KUBECONFIG"):
         return "testbed"  # Workers would get in each other's way on the cluster that is given.
-    if shard(item) == "quick" and _tier(item) == "pure":
-        return "pure"
     return f"{_tier(item)}-{item.module.__name__}"
 
 
@@ -71,9 +72,9 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtestloop(session):
-    """Only `quick` runs unlike tiers side by side, so only there does each worker get a fixed share."""
+    """Only `integration` runs a testbed beside other tiers, so only there does a worker get a fixed share."""
     config = session.config
-    if not hasattr(config, "workerinput") or config.getoption("shard") != ["quick"]:
+    if not hasattr(config, "workerinput") or config.getoption("shard") != ["integration"]:
         return (yield)
     with own_share() as config.stash[_SET_WEIGHT]:
         return (yield)

@@ -1,6 +1,7 @@
 """Every test is in a shard that a workflow runs, on a runner that can run it."""
 
 import json
+import os
 import re
 import sys
 
@@ -10,6 +11,7 @@ import yaml
 from tests.harness import ROOT, run
 
 NEED_ROOT = {"testbed", "eks", "lab"}
+TIERS = {"ray", "engine", "aws", *NEED_ROOT}
 LIST_TESTS = """
 import json, sys, pytest
 from tests.scheduling import markers, shard
@@ -63,14 +65,36 @@ def test_the_nightly_shards_on_githubs_runners_need_no_root(tests):
     assert needing_root(selected) == []
 
 
-def test_a_pull_request_runs_exactly_the_quick_tests_that_need_no_root(tests):
-    command = jobs("test")["test"]["steps"][-1]["run"]
-    expression = re.fullmatch("make test ARGS=\"-m '(.*)'\"", command)[1]
-    left_out = {re.fullmatch(r"not (\w+)", term)[1] for term in expression.split(" and ")}
+def test_the_quick_shard_has_the_pure_tests_and_one_deploy_and_needs_no_tool(tests):
     quick = [test for test in tests if test["shard"] == "quick"]
+    pure = [test for test in tests if not {*TIERS, "slow"}.intersection(test["markers"])]
 
-    assert needing_root(quick)
-    assert [test["id"] for test in quick if left_out.intersection(test["markers"])] == needing_root(quick)
+    assert {test["id"].partition("::")[0] for test in quick if test not in pure} == {
+        "tests/engine/test_fresh_clone.py"
+    }
+    assert [test["id"] for test in pure if test not in quick] == []
+    assert [test["id"] for test in quick if "pulumi_programs" in test["uses"]] == []
+
+
+@pytest.mark.parametrize(
+    ("goal", "shard", "lints"), [("test", "quick", True), ("test-integration", "integration", False)]
+)
+def test_make_runs_the_shard_and_only_the_quick_one_has_the_linters(goal, shard, lints):
+    commands = run(["make", "--dry-run", goal], ROOT, {"PATH": os.environ["PATH"]}).ok().stdout
+
+    assert re.findall(r"pytest .*--shard '?(\w+)", commands) == [shard]
+    assert ("mypy" in commands) == lints
+
+
+def test_a_pull_request_runs_the_quick_shard_and_exactly_the_integration_tests_that_need_no_root(tests):
+    first, second = (step["run"] for step in jobs("test")["test"]["steps"][-2:])
+    expression = re.fullmatch("make test-integration ARGS=\"-m '(.*)'\"", second)[1]
+    left_out = {re.fullmatch(r"not (\w+)", term)[1] for term in expression.split(" and ")}
+    shard = [test for test in tests if test["shard"] == "integration"]
+
+    assert first == "make test"
+    assert needing_root(shard)
+    assert [test["id"] for test in shard if left_out.intersection(test["markers"])] == needing_root(shard)
 
 
 def test_every_test_that_uses_the_testbed_is_marked_so(tests):

@@ -63,9 +63,11 @@ def testbed_files() -> list[Path]:
 
 def install_test_tools(shard: str) -> None:
     """Builds what the shard's tests need, as far as this machine can. The tests name what is missing."""
+    if shard == "quick":
+        return  # It needs only the packages, and the CLI that `make up` uses.
     python = next(VENV.glob("lib/python3.*")).name.removeprefix("python")
     builds: dict[str, Sequence[Callable[[], object]]] = {
-        "quick": [
+        "integration": [
             *(toolchain.kubernetes_provider, toolchain.actionlint, toolchain.aws_tools, toolchain.openssh),
             testbed_files,
         ],
@@ -75,7 +77,11 @@ def install_test_tools(shard: str) -> None:
         "aws": [toolchain.aws_tools],
         "slurm": [toolchain.openssh],
         "links": [partial(toolchain.pytorch, python)],
-        "kubernetes-install": [testbed_files, partial(toolchain.kuberay_config, toolchain.KUBERAY_OLDEST)],
+        "kubernetes-install": [
+            testbed_files,
+            toolchain.kueue_chart,
+            partial(toolchain.kuberay_config, toolchain.KUBERAY_OLDEST),
+        ],
         "kubernetes-shared": [testbed_files, toolchain.pulumi_yaml],
         "kubernetes-day-two": [testbed_files],
         "karpenter": [testbed_files, toolchain.karpenter, toolchain.kwok, toolchain.karpenter_crds],

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 from pathlib import Path
 
-# `make test` runs the first, which holds every test that is not marked `slow`.
+# `make test` runs the first and `make test-integration` the second. The others hold the tests marked `slow`.
 SHARDS = (
     "quick",
+    "integration",
     "gate",
     "local",
     "observe",
@@ -22,12 +23,14 @@ SHARDS = (
     "eks",
     "eks-karpenter",
 )
+# A test that has none of these markers is pure.
+TIERS = frozenset({"ray", "engine", "aws", "lab", "testbed", "eks"})
 
 
 def shard_of(markers: Collection[str], fixtures: Collection[str], file: Path) -> str:
     """The one shard that a test belongs to."""
     if "slow" not in markers:
-        return "quick"
+        return "quick" if TIERS.isdisjoint(markers) or file.stem == "test_fresh_clone" else "integration"
     if "testbed" in markers and file.stem in ("test_day_two", "test_services"):
         return "kubernetes-day-two"
     if file.stem == "test_teams":

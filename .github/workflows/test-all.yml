@@ -14,7 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        shard: [gate, local, observe, aws]
+        shard: [quick, gate, local, observe, aws]
     runs-on: ubuntu-24.04
     # A shard takes at most half an hour, but the first run also builds the tools.
     timeout-minutes: 90
@@ -44,7 +44,7 @@ jobs:
       fail-fast: false
       matrix:
         shard:
-          - quick
+          - integration
           - slurm
           - links
           - kubernetes-install

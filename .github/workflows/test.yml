@@ -23,11 +23,12 @@ jobs:
       - uses: actions/cache@0057852bfaa89a56745cba8c7296529d2fc39830 # v4.3.0
         with:
           path: ~/.cache/rayform
-          key: tools-quick-${{ hashFiles('tools/**', 'requirements.lock') }}
-          restore-keys: tools-quick-
+          key: tools-integration-${{ hashFiles('tools/**', 'requirements.lock') }}
+          restore-keys: tools-integration-
       - name: Install micromamba
         run: |
           "$CONDA/bin/conda" create --yes --quiet --prefix "$RUNNER_TEMP/mamba" --override-channels --channel conda-forge micromamba
           sudo ln -s "$RUNNER_TEMP/mamba/bin/micromamba" /usr/local/bin/
+      - run: make test
       # These three tiers need root and Debian's packages, and two of them cgroup v1. test-all.yml runs them.
-      - run: make test ARGS="-m 'not testbed and not eks and not lab'"
+      - run: make test-integration ARGS="-m 'not testbed and not eks and not lab'"
