@@ -102,6 +102,6 @@ def test_the_whole_tutorial(tmp_path, pulumi_programs):
 
     (plugins := tmp_path / "plugins").mkdir()
     reader.put_on_path(stand_in.install(plugins, "aws", "kubernetes", "pulumi-python"))
-    reader.env |= empty_api.env()
+    reader.env |= empty_api.env() | {"PULUMI_CONFIG_PASSPHRASE": "the one that the reader types"}
     for step in steps(ON_AWS):
         reader.follow(*step)

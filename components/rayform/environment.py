@@ -21,6 +21,7 @@ from rayform.plan.teams.platform import shares
 from rayform.remote_heads import stack_output, with_remote_heads
 from rayform.spec.parse import parse
 from rayform.stackfile.engine import from_engine
+from rayform.stackfile.passphrase import require_passphrase
 from rayform.stackfile.project import StackSource, from_values
 from rayform.targets.common.deployed import DeployedCluster, DeployedJob
 from rayform.targets.common.guard import Guard
@@ -92,6 +93,7 @@ class Environment(pulumi.ComponentResource):
                 raise RayformError(
                     f"The stack has {len(errors(findings))} error(s).\n\n" + "\n\n".join(map(str, findings))
                 )
+            require_passphrase(pulumi.get_stack(), plan.target.kind)
             for warning in findings:
                 pulumi.log.warn(str(warning))
             super().__init__(

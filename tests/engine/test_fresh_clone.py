@@ -12,29 +12,36 @@ from tests.harness import BIN, ROOT, run
 pytestmark = pytest.mark.engine
 
 
-def test_make_up_connect_and_make_down(tmp_path):
-    clone = tmp_path / "a clone"
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    clone = tmp_path_factory.mktemp("fresh") / "a clone"
     installed = {ROOT / name for name in (".venv", ".tools", ".pulumi", ".git", ".mypy_cache")}
     shutil.copytree(
         ROOT, clone, symlinks=True, ignore=lambda at, names: [n for n in names if ROOT / at / n in installed]
     )
+    return clone
+
+
+@pytest.fixture
+def shell(clone):
+    ours = (str(BIN), str(ROOT / ".tools/bin"))
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("PULUMI_", "MAKE"))} | {
+        "PATH": os.pathsep.join(part for part in os.environ["PATH"].split(os.pathsep) if part not in ours),
+        "PULUMI_HOME": str(clone.with_name("home")),
+        # Packages and the CLI come from the caches that setting up this checkout filled.
+        "UV_OFFLINE": "1",
+        "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+    }
+    return lambda command: run(["sh", "-c", command], clone, env)
+
+
+def test_make_up_connect_and_make_down(clone, shell):
     dev = clone / "stacks/Pulumi.dev.yaml"
     dev.write_text("".join(line for line in dev.read_text().splitlines(True) if "encryptionsalt" not in line))
     as_shipped = dev.read_text()
     (clone / "job.py").write_text(
         "import ray\nprint('answer', ray.get(ray.remote(lambda: 6 * 7).remote()))\n"
     )
-    ours = (str(BIN), str(ROOT / ".tools/bin"))
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("PULUMI_", "MAKE"))} | {
-        "PATH": os.pathsep.join(part for part in os.environ["PATH"].split(os.pathsep) if part not in ours),
-        "PULUMI_HOME": str(tmp_path / "home"),
-        # Packages and the CLI come from the caches that setting up this checkout filled.
-        "UV_OFFLINE": "1",
-        "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
-    }
-
-    def shell(command):
-        return run(["sh", "-c", command], clone, env)
 
     try:
         up = shell("make up").ok()
@@ -58,3 +65,20 @@ def test_make_up_connect_and_make_down(tmp_path):
     assert processes.marked(home) == []
     assert not [p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == str(clone)]
     shell(".venv/bin/rayform connect dev -- true").failed("Stack dev is not deployed")
+
+
+def test_make_up_needs_a_passphrase_for_a_stack_that_is_not_local(clone, shell):
+    """The SSH configuration is missing, so an update that gets as far as Slurm reaches no machine."""
+    (clone / "stacks/Pulumi.site.yaml").write_text(
+        "config:\n"
+        "  rayform:target: {kind: slurm, ssh: 127.0.0.1, sshConfig: missing}\n"
+        "  rayform:clusters: {main: {head: {runTasks: true}}}\n"
+    )
+    state = clone / ".pulumi/stacks/rayform/site.json"
+
+    shell("make up STACK=site").failed("Stack site has an empty passphrase", "change-secrets-provider")
+    assert "rayform:Token" not in state.read_text()
+
+    shell("PULUMI_CONFIG_PASSPHRASE=mine make up STACK=site").failed()
+    assert "rayform:Token" in state.read_text()
+    shell(". tools/env && pulumi stack export --show-secrets -s site").failed("incorrect passphrase")
