@@ -57,11 +57,27 @@ def test_an_unchanged_up_waits_until_serve_has_replaced_a_frozen_proxy(serving):
     assert not proxy.is_running()
 
 
-def test_a_wrong_version_fails_the_update_and_the_gate_and_a_right_one_takes_its_place(serving):
-    workloads.write_application(serving, "wrong")
-    serving.up().failed("the probe of application greet: POST /greet answered", "wrong")
-    assert "which lacks" in serving.verify().failed().checks()["probes"]["seen"]
+def test_a_broken_version_fails_the_update_and_the_working_one_serves_again(serving):
+    def version():
+        return requests.get(serving.url).json()["version"]
 
+    workloads.write_application(serving, "wrong")
+    failed = serving.up().failed("the probe of application greet: POST /greet answered", "wrong")
+    assert version() == "v1"
+    assert "The last version that worked is serving again." in failed.output
+    assert "Traceback" not in failed.output
+
+    (serving.folder / "serve/greeter.py").write_text("import no_such_module")
+    serving.up().failed("application greet does not start", "no_such_module")
+    assert version() == "v1"
+
+    workloads.write_application(serving, "v1")
+    serving.up().ok()
+    assert version() == "v1"
+    serving.up("--expect-no-changes").ok()
+
+
+def test_a_right_version_takes_the_place_of_the_working_one(serving):
     workloads.write_application(serving, "v2")
     serving.up().ok()
     assert requests.get(serving.url).json()["version"] == "v2"

@@ -309,3 +309,32 @@ def test_a_service_and_jobs(site, project):
     assert {c["name"]: c["outcome"] for c in outputs["verification"]["checks"]}["probes"] == "pass"
     project.destroy().ok()
     assert (site.queue(), site.raylets()) == ([], [0, 0])
+
+
+ASK_THE_SERVICE = """
+import ray, requests
+from ray.serve.context import _get_global_client
+ray.init()
+port = ray.get(_get_global_client()._controller.get_http_config.remote()).port
+print("it is", requests.get(f"http://127.0.0.1:{port}/greet").json()["version"])
+"""
+
+
+@pytest.mark.slow
+def test_the_working_version_of_a_service_serves_again_even_in_a_new_allocation(site, project):
+    def deploy(version, **cluster):
+        workloads.write_application(project, version)
+        services = {"chat": workloads.service(ONE_NODE | cluster, "head")}
+        project.configure({}, site.over_ssh, services=services, verify=UNGATED)
+        return project.up()
+
+    deploy("v1").ok()
+    first = site.queue("%A")
+
+    failed = deploy("wrong", env={"RESTARTS": "the head"}).failed("POST /greet answered", "wrong")
+
+    assert site.queue("%A") != first
+    assert "it is v1" in project.job(ASK_THE_SERVICE).ok().stdout
+    assert "The last version that worked is serving again." in failed.output
+    deploy("v1", env={"RESTARTS": "the head"}).ok()
+    project.up("--expect-no-changes").ok()

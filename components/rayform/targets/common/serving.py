@@ -1,12 +1,14 @@
 """Deploys Serve applications to a running cluster, on targets without an operator. They update in place."""
 
+import contextlib
 import json
 import secrets
+from collections.abc import Iterator
 
 from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.endpoint import Endpoint
 from rayform.dashboard.serve import FIX
-from rayform.dynamic import Props, log
+from rayform.dynamic import Props, log, quietly
 from rayform.findings import RayformError, failure
 from rayform.folders import zip_folder
 from rayform.plan.serve import SENTINEL_MODULE, archive_name
@@ -45,6 +47,34 @@ def bring_up(endpoint: Endpoint, props: Props) -> None:
             report(f"{name}: {summary}")
     cause = f"time ran out with {summary}\n{status.obstacles()}".strip()
     raise failure(title, cause, "Raise `verify.timeout`, if it only needs longer.")
+
+
+@contextlib.contextmanager
+def rolling_back(
+    connection: contextlib.AbstractContextManager[Endpoint], old: Props, new: Props
+) -> Iterator[None]:
+    """If the block fails to deploy the `new` properties, this deploys the `old` ones again.
+
+    Those are of the last update that succeeded, whatever has failed or been interrupted since. Their code is
+    still there, because an archive is named by its content.
+    """
+    try:
+        yield
+    except RayformError as error:
+        if old["config"] == new["config"]:
+            raise
+        working, port = json.loads(old["config"]), json.loads(new["config"])["http_options"]["port"]
+        # If the same update has restarted the head, Serve may have another port.
+        working["http_options"]["port"] = working["applications"][-1]["args"]["port"] = port
+        log(f"{new['name']}: going back to the last version that worked")
+        try:
+            with connection as endpoint:
+                bring_up(endpoint, new | {"config": json.dumps(working)})
+            outcome = "The last version that worked is serving again."
+        except RayformError as second:
+            outcome = f"Going back to the last version that worked has failed too. {second}"
+        with quietly():
+            raise RayformError(f"{error}\n{outcome}") from None
 
 
 def is_up(endpoint: Endpoint, token: str | None) -> bool:

@@ -3,6 +3,10 @@
 Pulumi imports this module in every preview, so each method imports what it needs only when it runs.
 """
 
+import contextlib
+
+from pulumi import dynamic
+
 from rayform.dashboard.endpoint import Endpoint
 from rayform.dynamic import Props, Provider
 
@@ -17,6 +21,12 @@ class ServeProvider(Provider):
         store_code(props["home"], serving.code_files(props["folders"]))
         serving.bring_up(Endpoint(props["dashboard"]), props)
         return {}
+
+    def update(self, _id: str, _olds: Props, _news: Props) -> dynamic.UpdateResult:
+        from rayform.targets.common import serving
+
+        with serving.rolling_back(contextlib.nullcontext(Endpoint(_news["dashboard"])), _olds, _news):
+            return super().update(_id, _olds, _news)
 
     def is_stale(self, state: Props) -> bool:
         from rayform.targets.common import serving

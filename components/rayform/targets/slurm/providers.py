@@ -96,6 +96,13 @@ class ServeProvider(Provider):
             serving.bring_up(endpoint, props)
         return {}
 
+    def update(self, _id: str, _olds: Props, _news: Props) -> dynamic.UpdateResult:
+        from rayform.targets.common import serving
+        from rayform.targets.slurm.access import connect
+
+        with serving.rolling_back(connect(allocation_of(_news)), _olds, _news):
+            return super().update(_id, _olds, _news)
+
     def is_stale(self, state: Props) -> bool:
         from rayform.targets.common import serving
         from rayform.targets.slurm.access import connect
