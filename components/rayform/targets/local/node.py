@@ -12,18 +12,18 @@ from importlib import resources
 from pathlib import Path
 
 from packaging.version import Version
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from rayform import masking
 from rayform.catalog import versions
 from rayform.findings import RayformError, printable
-from rayform.plan import ClusterPlan, GroupPlan, node_start
+from rayform.plan import ClusterPlan, GroupPlan, Plan, node_start
 from rayform.plan import ports as port_names
 from rayform.plan.kubernetes.pods import secrets_revision
 from rayform.polling import poll
 from rayform.scripts.slurm_node import START_TRIES, TIMED_OUT, has_given_up, raylet_error
 from rayform.spec.target import LOOPBACK
-from rayform.targets.local import leftovers, processes
+from rayform.targets.local import gpus, leftovers, processes
 from rayform.targets.local.folder import cluster_folder, ensure_folder, tls_variables
 from rayform.targets.local.interpreter import interpreter
 from rayform.targets.local.rules import address_of
@@ -65,6 +65,17 @@ class NodeSpec(BaseModel, defer_build=True):
     """Serve's port, on the head of a service. With 0, a free port is chosen."""
     secrets: str = ""
     """A fingerprint of the node's secrets, so that a change to them restarts the node."""
+    gpu_vendor: str = Field(default="", exclude_if=lambda vendor: not vendor)
+    """It is empty for a node without GPUs."""
+
+    @property
+    def gpus(self) -> int:
+        return int(self.options["num-gpus"]) if self.gpu_vendor else 0
+
+    @property
+    def gpu_holder(self) -> str:
+        """Names this node for as long as it does not change."""
+        return f"{self.revision}/{self.index}"
 
     @property
     def revision(self) -> str:
@@ -86,7 +97,19 @@ class NodeSpec(BaseModel, defer_build=True):
             tls=cluster.spec.tls,
             serve_port=group.fixed_ports.get("serve", 0) if group.is_head and cluster.service else None,
             secrets=secrets_revision(cluster, group),
+            gpu_vendor=group.gpu_vendor if group.number("num-gpus") else "",
         )
+
+
+def gpu_holders(plan: Plan, directory: Path) -> list[str]:
+    """The nodes of the stack that have GPUs."""
+    return [
+        NodeSpec.of(cluster, group, index, directory).gpu_holder
+        for cluster in plan.all_clusters
+        for group in cluster.members
+        if group.number("num-gpus")
+        for index in range(group.replicas.min)
+    ]
 
 
 def is_old(ray_version: str) -> bool:
@@ -124,9 +147,16 @@ def _temp_dir(cluster_id: str, options: dict[str, str]) -> Path:
 
 
 def start(
-    cluster_id: str, node: NodeSpec, secret_env: dict[str, str], head_address: str | None
+    cluster_id: str,
+    node: NodeSpec,
+    secret_env: dict[str, str],
+    head_address: str | None,
+    gpu_peers: Collection[str] | None = (),
 ) -> dict[str, int]:
-    """Starts the node and waits for it to be up. Returns a head's ports."""
+    """Starts the node and waits for it to be up. Returns a head's ports.
+
+    The node shares no GPU with the `gpu_peers`, or, given None, with any node on this machine.
+    """
     masking.hide(secret_env.values())
     own_mark = processes.node_mark(cluster_id, node.group, node.index)
     processes.stop(own_mark)
@@ -150,6 +180,7 @@ def start(
         options |= {port_names.OPTIONS[key]: str(port) for key, port in ports.items() if key != "serve"}
         if options.get("include-dashboard", "true").lower() not in ("false", "0"):
             marks[DASHBOARD] = f"http://{node.host}:{ports['dashboard']}"
+    marks |= {gpus.HOLDER: node.gpu_holder} if node.gpus else {}
     node = _without_spaces(node, folder)
     env = _environment(node) | secret_env | marks | (tls_variables(cluster_id) if node.tls else {})
     env |= binding(node.host, node.ray_version, env)
@@ -157,7 +188,7 @@ def start(
         # Nodes that start at once in one temporary directory choose the same names for their sockets.
         if "temp-dir" in node.options or is_old(node.ray_version):
             fcntl.flock(lock, fcntl.LOCK_EX)
-        _launch(cluster_id, node, options, env)
+        _launch(cluster_id, node, options, env, gpu_peers)
     leftovers.record(cluster_id, own_mark)
     return ports
 
@@ -173,13 +204,28 @@ def _without_spaces(node: NodeSpec, folder: Path) -> NodeSpec:
     return node.model_copy(update={"python": str(link / python.parent.name / python.name)})
 
 
-def _launch(cluster_id: str, node: NodeSpec, options: dict[str, str], env: dict[str, str]) -> None:
+def _own_gpus(node: NodeSpec, env: dict[str, str], peers: Collection[str] | None) -> dict[str, str]:
+    try:
+        return gpus.take(node.gpus, node.gpu_vendor, env, peers) if node.gpus else {}
+    except RayformError as error:
+        raise RayformError(f"Group {node.group} of cluster {node.cluster} cannot start. {error}") from None
+
+
+def _launch(
+    cluster_id: str,
+    node: NodeSpec,
+    options: dict[str, str],
+    env: dict[str, str],
+    gpu_peers: Collection[str] | None,
+) -> None:
     command = [node.python, "-u", "-c", _LAUNCHER, node.host, "start", "--log-color=false"]
     command, log = command + start_arguments(options), log_file(cluster_id, node.group, node.index)
     fix = "Correct the group's `rayStartParams`, `env` or sizes."
     for _ in range(START_TRIES):
         started = time.monotonic()
-        process = processes.spawn(command, log, cwd=node.directory, env=env, stdin=subprocess.DEVNULL)
+        with gpus.one_at_a_time(node.directory) if node.gpus else contextlib.nullcontext():
+            own_env = env | _own_gpus(node, env, gpu_peers)
+            process = processes.spawn(command, log, cwd=node.directory, env=own_env, stdin=subprocess.DEVNULL)
         if (came_up := _comes_up(process, log)) and not has_given_up(process, started):
             return
         what = f"did not start in {START_SECONDS} s" if process.poll() is None else "exited at start"

@@ -30,6 +30,8 @@ class HomeProvider(Provider):
 
 
 class NodeProvider(Provider):
+    """The property `gpuPeers` is not among the `inputs`, so a change to another group restarts no node."""
+
     inputs = ("home", "spec", "secretEnv", "tls", "headAddress", "headRun")
 
     def make(self, props: Props) -> Props:
@@ -40,7 +42,8 @@ class NodeProvider(Provider):
             processes.stop(removed)
         spec = node.NodeSpec.model_validate_json(props["spec"])
         folder.store_tls(props["home"], props.get("tls"))
-        ports = node.start(props["home"], spec, json.loads(props["secretEnv"]), props.get("headAddress"))
+        secret_env, head = json.loads(props["secretEnv"]), props.get("headAddress")
+        ports = node.start(props["home"], spec, secret_env, head, props.get("gpuPeers"))
         return {"ports": encode(ports)}
 
     def is_stale(self, state: Props) -> bool:

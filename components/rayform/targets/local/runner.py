@@ -73,9 +73,9 @@ def log_file(cluster_id: str) -> Path:
 
 def _start_cluster(request: JobRequest) -> str:
     head, *workers = request.nodes
-    ports = node.start(request.cluster_id, *head, None)
+    ports = node.start(request.cluster_id, *head, None, gpu_peers=None)
     for worker in workers:
-        node.start(request.cluster_id, *worker, f"{head[0].host}:{ports['gcs']}")
+        node.start(request.cluster_id, *worker, f"{head[0].host}:{ports['gcs']}", gpu_peers=None)
     return f"http://{head[0].host}:{ports['dashboard']}"
 
 

@@ -98,6 +98,15 @@ class _Nvml:
         }
 
 
+def count_gpus() -> int:
+    """How many GPUs the driver shows. That is 0 if there is no driver, or if it does not answer."""
+    present = c_uint()
+    if (library := load_first([LIBRARY])) and not library.nvmlInit_v2():
+        library.nvmlDeviceGetCount_v2(byref(present))
+        library.nvmlShutdown()
+    return present.value
+
+
 def read_gpus(visible: str | None, expected: int) -> dict[str, Any] | None:
     """Returns the driver's version and each GPU's state, or None without NVML.
 
