@@ -87,6 +87,7 @@ class LocalRayCluster(DeployedCluster):
         opts: ResourceOptions,
         service: ServicePlan | None = None,
         replaces: Sequence[str] = (),
+        gpu_peers: list[str] | None = None,
     ) -> None:
         """`replaces` has the IDs of the clusters that the update removes. They stop first."""
         super().__init__(
@@ -103,6 +104,7 @@ class LocalRayCluster(DeployedCluster):
                 "secretEnv": secrets.env(group).apply(encode),
                 "tls": secrets.tls if group.is_head else None,
                 "replaces": list(replaces) or None,
+                "gpuPeers": gpu_peers,
                 "ports": None,
                 "run": None,
                 **head,

@@ -86,14 +86,16 @@ def declare(name: str, plan: Plan, root: Path, guard: Guard) -> Deployment:
     from rayform.targets.common.deployed import Deployment
     from rayform.targets.local.component import LocalRayCluster
     from rayform.targets.local.job import LocalRayJob
+    from rayform.targets.local.node import gpu_holders
     from rayform.targets.local.observe import observe
 
     removed = guard.clear(lambda: observe(guard.stored)).replaced_by(plan)
     opts, timeout = pulumi.ResourceOptions(parent=guard.owner), plan.verify.timeout
+    peers = gpu_holders(plan, root)
 
     def cluster(own: ClusterPlan, service: ServicePlan | None = None) -> DeployedCluster:
         return LocalRayCluster(
-            f"{name}-{own.name}", own, expectation(own), root, timeout, opts, service, removed
+            f"{name}-{own.name}", own, expectation(own), root, timeout, opts, service, removed, peers
         )
 
     def job(own: JobPlan, gate: pulumi.Resource) -> LocalRayJob:
