@@ -1,7 +1,8 @@
-"""Pulumi state that the released rayform wrote, and the helpers that test today's code with it.
+"""Pulumi state that each release of rayform wrote, and the helpers that test today's code with it.
 
-`stacks/<name>.yaml` is a stack file, `code/` holds the folders that it names, and `states/<name>.json` is the
-state after the release deployed it. `python -m tests.released NAME...` records a state again.
+A release has a folder that is named after its commit. There, `stacks/<name>.yaml` is a stack file, or else
+`stacks/<name>.py` is a program. `code/` holds the folders that they name, and `states/<name>.json` is the
+state after the release deployed the stack. `python -m tests.released RELEASE NAME...` records a state again.
 """
 
 import base64
@@ -24,7 +25,8 @@ import yaml
 from tests.harness import ROOT, SECRET
 from tools import toolchain
 
-COMMIT = "ec9649f"
+RELEASES = ("ec9649f", "ad74743")
+LATEST = RELEASES[-1]
 STACK = "released"
 HERE = Path(__file__).parent
 _PRIVATE_KEY = re.compile("-----BEGIN PRIVATE KEY-----.*?-----END PRIVATE KEY-----")
@@ -41,33 +43,37 @@ _RESTARTS = {
 }
 
 
-def source(folder):
+def source(folder, release=LATEST):
     """Writes the released package under `folder`, and returns the entry for PYTHONPATH."""
-    archive = subprocess.run(["git", "archive", COMMIT, "components"], cwd=ROOT, capture_output=True)
+    archive = subprocess.run(["git", "archive", release, "components"], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        raise toolchain.Unavailable(f"this checkout lacks the commit {COMMIT}")
+        raise toolchain.Unavailable(f"this checkout lacks the commit {release}")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder)
     return Path(folder, "components")
 
 
 @contextlib.contextmanager
-def running_the_release(project):
+def running_the_release(project, release=LATEST):
     """Within the block, the project's commands run the released code."""
     today = project.env
     with tempfile.TemporaryDirectory(prefix="released-") as folder:
-        project.env = today | {"PYTHONPATH": str(source(folder))}
+        project.env = today | {"PYTHONPATH": str(source(folder, release))}
         try:
             yield
         finally:
             project.env = today
 
 
-def configure(project, name):
+def configure(project, name, release=LATEST):
     """Gives the project that stack file and its code. A variable called HF_TOKEN becomes a secret."""
-    shutil.copytree(HERE / "code", project.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__*"))
-    project.write((HERE / f"stacks/{name}.yaml").read_text())
-    for cluster, settings in project.config()["rayform:clusters"].items():
+    folder = HERE / release
+    if (program := folder / f"stacks/{name}.py").exists():
+        shutil.copy(program, project.folder / "infra/__main__.py")
+        return
+    shutil.copytree(folder / "code", project.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__*"))
+    project.write((folder / f"stacks/{name}.yaml").read_text())
+    for cluster, settings in project.config().get("rayform:clusters", {}).items():
         if "HF_TOKEN" in settings.get("env", {}):
             project.pulumi(
                 "config", "set", "--secret", "--path", f"clusters.{cluster}.env.HF_TOKEN", SECRET
@@ -80,7 +86,7 @@ def _paths(project, places):
     }
 
 
-def save(project, name, **places):
+def save(project, name, release, **places):
     """Stores the project's state, with a placeholder for its folder and for each of these paths."""
     state = project.pulumi("stack", "export", "--show-secrets").ok().json()
     del state["deployment"]["secrets_providers"]
@@ -94,13 +100,13 @@ def save(project, name, **places):
     text = _PRIVATE_KEY_IN_BASE64.sub(base64.b64encode(f"{_NO_KEY}\n".encode()).decode(), text)
     for path in (ROOT, Path.home(), project.folder.parent):
         assert f"{path}{os.sep}" not in text or path == Path("/tmp"), f"the state still names {path}"
-    (HERE / "states").mkdir(exist_ok=True)
-    (HERE / f"states/{name}.json").write_text(f"{text}\n")
+    (HERE / release / "states").mkdir(exist_ok=True)
+    (HERE / release / f"states/{name}.json").write_text(f"{text}\n")
 
 
-def restore(project, name, **places):
+def restore(project, name, release=LATEST, **places):
     """Imports the stored state of that name into the project."""
-    text = (HERE / f"states/{name}.json").read_text()
+    text = (HERE / release / f"states/{name}.json").read_text()
     for placeholder, path in _paths(project, places).items():
         text = text.replace(placeholder, path)
     state, salt = json.loads(text), yaml.safe_load(project.file.read_text())["encryptionsalt"]
@@ -129,9 +135,9 @@ def losses(project):
     return found
 
 
-def pickled_providers():
-    """Every provider in the stored states, as Pulumi's host for dynamic providers is given it."""
-    for file in sorted((HERE / "states").glob("*.json")):
+def pickled_providers(release):
+    """Every provider in the release's states, as Pulumi's host for dynamic providers is given it."""
+    for file in sorted((HERE / release / "states").glob("*.json")):
         for resource in json.loads(file.read_text())["deployment"]["resources"]:
             if pickled := resource.get("outputs", {}).get("__provider"):
                 yield json.loads(pickled["plaintext"]) if isinstance(pickled, dict) else pickled

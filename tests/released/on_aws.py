@@ -1,10 +1,12 @@
-"""The release's state on the stand-in AWS, which has two halves: Pulumi's state and the account's."""
+"""A release's state on the stand-in AWS, which has two halves: Pulumi's state and the account's."""
 
 import json
 
 from tests import released
 
-ACCOUNT = released.HERE / "accounts/aws.json"
+
+def _account_file(release):
+    return released.HERE / release / "accounts/aws.json"
 
 
 def _api_server(state):
@@ -13,21 +15,21 @@ def _api_server(state):
     return {"ENDPOINT": server["endpoint"], "AUTHORITY": server["authority"]}
 
 
-def save(project, account):
+def save(project, account, release):
     state = account.read().state
     places = _api_server(state)
-    released.save(project, "aws", **places)
+    released.save(project, "aws", release, **places)
     text = json.dumps({key: state[key] for key in ("serial", "resources", "instances")}, indent=1)
     for name, value in places.items():
         text = text.replace(value, f"@{name}@")
-    ACCOUNT.parent.mkdir(exist_ok=True)
-    ACCOUNT.write_text(f"{text}\n")
+    _account_file(release).parent.mkdir(exist_ok=True)
+    _account_file(release).write_text(f"{text}\n")
 
 
-def restore(project, account):
+def restore(project, account, release=released.LATEST):
     """The account gets its resources and instances back. Its Kubernetes, if it has one, stays empty."""
-    places, text = _api_server(account.read().state), ACCOUNT.read_text()
+    places, text = _api_server(account.read().state), _account_file(release).read_text()
     for name, value in places.items():
         text = text.replace(f"@{name}@", value)
     account.set(**json.loads(text))
-    released.restore(project, "aws", **places)
+    released.restore(project, "aws", release, **places)

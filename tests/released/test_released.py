@@ -1,4 +1,4 @@
-"""Today's code against the state that the release left, and against what the release has running."""
+"""Today's code against the state that each release left, and against what a release has running."""
 
 import contextlib
 import json
@@ -11,10 +11,9 @@ from rayform.targets.local import processes, providers
 from tests import released
 from tests.harness import ROOT
 from tests.released import sites
-from tests.testbed import slurm
 
-# The classes that the release can have pickled into a user's state.
-PROVIDERS = {
+# The classes that each release added to those that it can have pickled into a user's state.
+FIRST = {
     "credentials": "Authority",
     "dynamic": "Attempt Token",
     "verification": "Gate",
@@ -29,19 +28,29 @@ PROVIDERS = {
     "targets.slurm.providers": "Allocation Home Serve",
     "targets.slurm.run": "Run",
 }
+SECOND = {
+    "verification": "Look",
+    "targets.aws.foundation": "Foundation",
+    "targets.aws.node_change": "NodeChange",
+    "targets.kubernetes.run": "Schedule",
+    "targets.kubernetes.scripts": "Script",
+    "targets.kubernetes.teams.providers": "AggregatedRoles Kueue Tenancy",
+}
+PROVIDERS = {"ec9649f": [*FIRST.items()], "ad74743": [*FIRST.items(), *SECOND.items()]}
 
 
-def load_all():
-    return [released.load_provider(pickled) for pickled in released.pickled_providers()]
+def load_all(release=released.LATEST):
+    return [released.load_provider(pickled) for pickled in released.pickled_providers(release)]
 
 
-def test_every_provider_of_the_release_is_in_a_state_and_loads():
-    loaded = load_all()
+@pytest.mark.parametrize("release", released.RELEASES)
+def test_every_provider_of_the_release_is_in_a_state_and_loads(release):
+    loaded = load_all(release)
 
     assert all(isinstance(provider, ResourceProvider) for provider in loaded)
     # A class may have a new name beside its old one, so the old names are looked up in the pickles.
-    assert set(map(released.pickled_name, released.pickled_providers())) == {
-        f"rayform.{module}.{name}Provider" for module, names in PROVIDERS.items() for name in names.split()
+    assert set(map(released.pickled_name, released.pickled_providers(release))) == {
+        f"rayform.{module}.{name}Provider" for module, names in PROVIDERS[release] for name in names.split()
     }
 
 
@@ -53,75 +62,99 @@ def test_a_provider_that_has_moved_does_not_load(monkeypatch):
 
 
 @pytest.fixture
-def local(new_project):
+def local(new_project, release):
     project = new_project(stack=released.STACK)
-    released.configure(project, "local")
+    released.configure(project, "local", release)
     return project
 
 
 @pytest.fixture
-def on_kubernetes(testbed, new_project):
+def on_kubernetes(testbed, new_project, release):
     if "operator" not in testbed.target:
         pytest.skip("the stack file names the testbed's own chart and images")
     project = new_project("oldest", testbed.programs, released.STACK)
     sites.on_testbed(project, testbed)
-    released.configure(project, "kubernetes")
-    return project
-
-
-@pytest.fixture(scope="module")
-def site(tool, tmp_path_factory):
-    with contextlib.ExitStack() as stack:
-        yield tool(slurm.start, stack, tmp_path_factory.mktemp("slurm"))
+    released.configure(project, "kubernetes", release)
+    with sites.volume(testbed) as project.volume:
+        yield project
+        project.clean_up()  # The next release's stack has the same namespace.
 
 
 @pytest.fixture
-def on_slurm(site, new_project):
+def on_slurm(site, new_project, release):
     project = new_project(programs=[site.openssh], stack=released.STACK)
     sites.on_slurm(project, site)
-    released.configure(project, "slurm")
+    released.configure(project, "slurm", release)
     yield project
     project.clean_up()  # This needs Slurm, which may stop before `new_project` cleans up.
 
 
-def take_over_the_state(project, name, **places):
+def take_over_the_state(project, name, release, **places):
     """A refresh drops the resources that no longer run, so the state is restored again for the destroy."""
-    released.restore(project, name, **places)
+    released.restore(project, name, release, **places)
     assert released.losses(project) == []
     project.pulumi("refresh", "--yes", "--skip-preview").ok()
 
-    released.restore(project, name, **places)
+    released.restore(project, name, release, **places)
     project.destroy().ok()
     assert project.resources() == []
 
 
 @pytest.mark.engine
-def test_the_state_of_a_local_stack_is_previewed_refreshed_and_destroyed(local):
-    take_over_the_state(local, "local")
+def test_the_state_of_a_local_stack_is_previewed_refreshed_and_destroyed(local, release):
+    take_over_the_state(local, "local", release)
 
 
-@pytest.mark.testbed
-def test_the_state_of_a_stack_on_kubernetes_is_previewed_refreshed_and_destroyed(on_kubernetes, testbed):
+def create_previewed_objects(project, testbed, name, release):
     # The preview of an update is a dry run against the live object, and the probe's source has changed.
-    released.restore(on_kubernetes, "kubernetes")
+    released.restore(project, name, release)
     for kind in (":Namespace", ":ConfigMap"):
-        for stored in on_kubernetes.resources(kind):
+        for stored in project.resources(kind):
             owners = stored["outputs"]["metadata"].get("managedFields", [])
             manager = [f"--field-manager={owner['manager']}" for owner in owners]
             testbed.kubectl("apply", "--server-side", *manager, "-f-", stdin=json.dumps(stored["inputs"]))
 
-    take_over_the_state(on_kubernetes, "kubernetes")
+
+@pytest.mark.testbed
+def test_the_state_of_a_stack_on_kubernetes_is_previewed_refreshed_and_destroyed(
+    on_kubernetes, testbed, release
+):
+    create_previewed_objects(on_kubernetes, testbed, "kubernetes", release)
+    take_over_the_state(on_kubernetes, "kubernetes", release)
+
+
+@pytest.mark.testbed
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["components", "teams"])
+def test_the_other_states_on_kubernetes_are_previewed_refreshed_and_destroyed(
+    testbed, new_project, tool, name
+):
+    if "operator" not in testbed.target:
+        pytest.skip("the stack names the testbed's own chart and images")
+    project = new_project("oldest", testbed.programs, released.STACK)
+    sites.on_testbed(project, testbed)
+    if name == "teams":
+        tool(sites.with_kueue, project)
+    released.configure(project, name)
+    create_previewed_objects(project, testbed, name, released.LATEST)
+
+    assert released.losses(project) == []
+    # This drops Kueue's Helm release, which cannot be uninstalled from a cluster that never had it.
+    project.pulumi("refresh", "--yes", "--skip-preview").ok()
+    assert project.resources(":Tenancy" if name == "teams" else ":Script")
+    project.destroy().ok()
+    assert project.resources() == []
 
 
 @pytest.mark.engine
 @pytest.mark.lab
-def test_the_state_of_a_stack_on_slurm_is_previewed_refreshed_and_destroyed(on_slurm, site):
-    take_over_the_state(on_slurm, "slurm", SITE=site.home)
+def test_the_state_of_a_stack_on_slurm_is_previewed_refreshed_and_destroyed(on_slurm, site, release):
+    take_over_the_state(on_slurm, "slurm", release, SITE=site.home)
 
 
 @pytest.mark.engine
 @pytest.mark.slow
-def test_a_renamed_provider_or_resource_and_a_new_default_are_noticed(local, tmp_path):
+def test_a_renamed_provider_or_resource_and_a_new_default_are_noticed(local, release, tmp_path):
     package = shutil.copytree(ROOT / "components/rayform", tmp_path / "rayform")
     for file in package.rglob("*.py"):
         text = file.read_text().replace("RosterProvider", "CensusProvider")
@@ -129,7 +162,7 @@ def test_a_renamed_provider_or_resource_and_a_new_default_are_noticed(local, tmp
         file.write_text(
             text.replace('"RAY_USAGE_STATS_ENABLED": "0"', '"RAY_USAGE_STATS_ENABLED": "0", "A": "b"')
         )
-    released.restore(local, "local")
+    released.restore(local, "local", release)
     today, local.env = local.env, local.env | {"PYTHONPATH": str(tmp_path)}
     try:
         assert {"delete Authority ray-main", "restart Node ray-main.head.0: spec"} <= set(
@@ -140,10 +173,10 @@ def test_a_renamed_provider_or_resource_and_a_new_default_are_noticed(local, tmp
         local.env = today
 
 
-def upgrade(project, tool, running):
+def upgrade(project, release, tool, running):
     """`running` gives the identities of the nodes. Today's first `up` must leave them as they are."""
     with contextlib.ExitStack() as stack:
-        tool(stack.enter_context, released.running_the_release(project))
+        tool(stack.enter_context, released.running_the_release(project, release))
         project.up().ok()
     before, jobs = running(), {job["outputs"]["run"] for job in project.resources("Run")}
 
@@ -160,28 +193,28 @@ def upgrade(project, tool, running):
 
 @pytest.mark.engine
 @pytest.mark.slow
-def test_an_upgrade_restarts_no_local_node(local, tool):
+def test_an_upgrade_restarts_no_local_node(local, release, tool):
     homes = set()
 
     def raylets():
         homes.update(home["outputs"]["home"] for home in local.resources(":Home"))
         return {raylet.pid for home in homes for raylet in processes.raylets(home)}
 
-    upgrade(local, tool, raylets)
+    upgrade(local, release, tool, raylets)
 
 
 @pytest.mark.testbed
 @pytest.mark.slow
-def test_an_upgrade_restarts_no_pod(on_kubernetes, testbed, tool):
+def test_an_upgrade_restarts_no_pod(on_kubernetes, testbed, release, tool):
     def pods():
         found = testbed.get("pods", "-n", "rayform-released", "-l", "ray.io/is-ray-node=yes")
         return {pod["metadata"]["uid"] for pod in found if "deletionTimestamp" not in pod["metadata"]}
 
-    upgrade(on_kubernetes, tool, pods)
+    upgrade(on_kubernetes, release, tool, pods)
 
 
 @pytest.mark.engine
 @pytest.mark.lab
 @pytest.mark.slow
-def test_an_upgrade_keeps_the_slurm_jobs(on_slurm, site, tool):
-    upgrade(on_slurm, tool, lambda: set(site.queue("%A")))
+def test_an_upgrade_keeps_the_slurm_jobs(on_slurm, site, release, tool):
+    upgrade(on_slurm, release, tool, lambda: set(site.queue("%A")))

@@ -1,4 +1,4 @@
-"""Today's code against what the release left on the stand-in AWS."""
+"""Today's code against what each release left on the stand-in AWS."""
 
 import contextlib
 
@@ -11,7 +11,12 @@ from tests.targets.aws import stand_in
 from tests.targets.aws.deployed import on_new_account
 
 # docs/upgrading.md announces this one.
-WORKERS_RESTART = ["restart Rollout ray-train: revisions"]
+WORKERS_RESTART = {"ec9649f": ["restart Rollout ray-train: revisions"], "ad74743": []}
+
+RETAINED = {
+    "ec9649f": [],
+    "ad74743": ["Bucket", "BucketPublicAccessBlock", "LustreFileSystem", "SecurityGroup", "Subnet", "Vpc"],
+}
 
 
 def changes_to_nodes(project):
@@ -31,48 +36,50 @@ def changes_to_nodes(project):
 
 
 @pytest.mark.engine
-def test_a_preview_of_the_state_replaces_and_rolls_nothing(new_project, tmp_path):
+def test_a_preview_of_the_state_replaces_and_rolls_nothing(new_project, tmp_path, release):
     """No cluster answers here, so this tests the AWS resources and the dynamic providers only."""
     account = Account(stand_in.install(tmp_path, "aws", "kubernetes"))
     project = new_project("newest", [account.folder], released.STACK, destroy=False)
-    released.configure(project, "aws")
-    on_aws.restore(project, account)
+    released.configure(project, "aws", release)
+    on_aws.restore(project, account, release)
 
-    assert released.losses(project) == WORKERS_RESTART
+    assert released.losses(project) == WORKERS_RESTART[release]
     assert changes_to_nodes(project) == []
 
 
 @pytest.fixture
-def stack(tmp_path, tool, new_project):
+def stack(tmp_path, tool, new_project, release):
     with on_new_account(tmp_path, tool, new_project, {}, released.STACK) as stack:
-        released.configure(stack.project, "aws")
+        released.configure(stack.project, "aws", release)
         yield stack
 
 
 @pytest.mark.eks
 @pytest.mark.slow
-def test_the_state_is_refreshed_and_destroyed(stack):
+def test_the_state_is_refreshed_and_destroyed(stack, release):
     """The cluster is empty, so the refresh drops the Kubernetes objects and the destroy gets the rest."""
-    on_aws.restore(stack.project, stack.account)
+    on_aws.restore(stack.project, stack.account, release)
     stack.project.pulumi("refresh", "--yes", "--skip-preview").ok()
     assert len(stack.project.resources(":NodeGroup")) == 5
 
     stack.project.destroy().ok()
-    assert (stack.project.resources(), stack.account.leftovers()) == ([], [])
+    assert stack.project.resources() == []
+    assert sorted(kind for kind, _ in stack.account.leftovers()) == RETAINED[release]
 
 
 @pytest.mark.eks
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
-def test_an_upgrade_stops_no_node_and_keeps_the_head(stack, tool):
+def test_an_upgrade_stops_no_node_and_keeps_the_head(stack, release, tool):
     project, account = stack.project, stack.account
     with contextlib.ExitStack() as exits:
-        tool(exits.enter_context, released.running_the_release(project))
+        tool(exits.enter_context, released.running_the_release(project, release))
         project.up().ok()
     account.scale("prep", 2)
     instances, head = account.instances(), stack.pods("headgroup")
 
-    assert "Group gpu restarts 2 node(s)." in project.pulumi("preview").ok().output
+    preview = project.pulumi("preview").ok().output
+    assert ("Group gpu restarts 2 node(s)." in preview) == bool(WORKERS_RESTART[release])
     project.up().ok()
 
     assert (account.stopped, account.instances(), stack.pods("headgroup")) == ([], instances, head)
