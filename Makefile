@@ -8,8 +8,8 @@ RUN := . tools/env &&
 # The tests start Python hundreds of times, and each start would otherwise compile what it imports.
 PYTEST := unset PYTHONDONTWRITEBYTECODE && pytest --numprocesses auto
 
-PULUMI := python -m tools.unsalted 'stacks/Pulumi.$(STACK).yaml' pulumi
-IN_STACK := $(PULUMI) stack select --create '$(STACK)' && $(PULUMI)
+UNSALTED := python -m tools.unsalted 'stacks/Pulumi.$(STACK).yaml'
+IN_STACK := $(UNSALTED) python -m tools.select_stack '$(STACK)' && $(UNSALTED) pulumi
 
 # Pulumi would download the Kubernetes and AWS plugins, which these stacks do not use.
 ifneq ($(filter dev mars curator hpc,$(STACK)),)

@@ -67,18 +67,24 @@ def test_make_up_connect_and_make_down(clone, shell):
     shell(".venv/bin/rayform connect dev -- true").failed("Stack dev is not deployed")
 
 
-def test_make_up_needs_a_passphrase_for_a_stack_that_is_not_local(clone, shell):
+def test_a_stack_that_is_not_local_needs_a_passphrase(clone, shell):
     """The SSH configuration is missing, so an update that gets as far as Slurm reaches no machine."""
-    (clone / "stacks/Pulumi.site.yaml").write_text(
+    text = (
         "config:\n"
         "  rayform:target: {kind: slurm, ssh: 127.0.0.1, sshConfig: missing}\n"
         "  rayform:clusters: {main: {head: {runTasks: true}}}\n"
     )
-    state = clone / ".pulumi/stacks/rayform/site.json"
+    for stack in ("site", "by-hand"):
+        (clone / f"stacks/Pulumi.{stack}.yaml").write_text(text)
+    states = clone / ".pulumi/stacks/rayform"
 
-    shell("make up STACK=site").failed("Stack site has an empty passphrase", "change-secrets-provider")
-    assert "rayform:Token" not in state.read_text()
+    shell("make up STACK=site").failed("passphrase must be set with PULUMI_CONFIG_PASSPHRASE")
+    assert not (states / "site.json").exists()
+
+    by_hand = shell(". tools/env && pulumi stack init by-hand && pulumi up --yes --skip-preview")
+    by_hand.failed("Stack by-hand has an empty passphrase", "change-secrets-provider")
+    assert "rayform:Token" not in (states / "by-hand.json").read_text()
 
     shell("PULUMI_CONFIG_PASSPHRASE=mine make up STACK=site").failed()
-    assert "rayform:Token" in state.read_text()
+    assert "rayform:Token" in (states / "site.json").read_text()
     shell(". tools/env && pulumi stack export --show-secrets -s site").failed("incorrect passphrase")
