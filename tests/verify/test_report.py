@@ -12,7 +12,7 @@ from rayform.findings import RayformError
 from rayform.folders import zip_folder
 from rayform.verify import formats
 from rayform.verify.page import page
-from rayform.verify.quarantine import require_few
+from rayform.verify.quarantine import culprits, require_few
 from rayform.verify.report import Check, NodeResult, Pair, Report
 
 
@@ -109,6 +109,35 @@ def test_a_quarantine_takes_at_most_a_fifth_of_a_group_or_one_node(named, size, 
         contextlib.nullcontext() if is_allowed else pytest.raises(RayformError, match="Nothing was taken out")
     ):
         require_few(nodes, Counter(gpu=size))
+
+
+def check_on(name, **outcomes):
+    """Each node's group is the first letter of its name."""
+    nodes = [node(key, outcome).model_copy(update={"group": key[0]}) for key, outcome in outcomes.items()]
+    return check("fail").model_copy(update={"name": name, "nodes": nodes})
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "sizes", "words"),
+    [
+        (
+            {"a1": "fail", "b1": "pass"},
+            {"a": 8, "b": 1},
+            "tried 1 of the 8 nodes of group a, and failed on 1",
+        ),
+        ({"a1": "fail", "a2": "fail", "a3": "pass"}, {"a": 50}, "tried 3 of the 50 nodes of group a"),
+        ({"a1": "fail", "b1": "fail"}, {"a": 1, "b": 1}, "failed on every worker that it tried"),
+    ],
+)
+def test_a_quarantine_takes_no_node_that_may_be_like_its_peers(outcomes, sizes, words):
+    with pytest.raises(RayformError, match=f"{words}.* Nothing was taken out"):
+        culprits([check_on("pipeline:mine", **outcomes)], Counter(sizes))
+
+
+def test_a_quarantine_takes_only_the_node_that_differs_from_its_peers():
+    checks = [check_on("pipeline:mine", a1="fail"), check_on("gpus", a1="pass", a2="fail", a3="pass")]
+
+    assert [each.host for each in culprits(checks, Counter(a=10))] == ["a2"]
 
 
 def test_a_quarantine_never_takes_the_head():

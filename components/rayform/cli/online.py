@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
@@ -22,7 +22,7 @@ from rayform.verify.access import UrlAccess
 from rayform.verify.config import GateConfig
 from rayform.verify.gate import Gate
 from rayform.verify.page import page
-from rayform.verify.quarantine import failed_nodes, wait_until_allowed
+from rayform.verify.quarantine import verify_and_quarantine
 from rayform.verify.report import Check, Report
 
 _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -169,15 +169,11 @@ def _checks(
         expected.site = deployed["access"].get("site")
         config, access = config_of(name, expected, plan.verify), targets.access(deployed["access"])
         gate = Gate(name, access, deployed.get("token"), config, source.root, progress, secrets)
-        checks = gate.run()
-        if quarantine and (nodes := failed_nodes(checks)):
-            progress("\n".join(Report(checks=checks).explanations()))
-            wait_until_allowed(gate, nodes, when_busy.override() or clusters[name].spec.when_busy)
-            target.quarantine(plan, deployed["access"], nodes, progress)
-            checks = replace(gate).run()
-        elif quarantine:
-            progress(f"No check names a node of cluster {name}, so nothing was taken out.")
-        yield from checks
+        if quarantine:
+            take_out = partial(target.quarantine, plan, deployed["access"], progress=progress)
+            yield from verify_and_quarantine(gate, when_busy.override() or clusters[name].spec.when_busy, take_out)
+        else:
+            yield from gate.run()
 
 
 def _token_from_environment() -> str | None:

@@ -152,10 +152,20 @@ def test_a_quarantine_honours_when_busy_and_then_stops_only_the_named_node(proje
     project.verify("--quarantine").failed("runs long, and `whenBusy` is refuse. Nothing was taken out.")
     assert raylets(project) == before
 
-    project.configure(clusters, verify=verify)
-    project.verify("--quarantine").failed(
+    restarting = {"main": clusters["main"] | {"whenBusy": "restart"}}
+    everywhere = {"entrypoint": 'test "$RAY_NODE_TYPE_NAME" = head', "where": "each-group"}
+    project.configure(restarting, verify=QUICK | {"pipelines": {"mine": everywhere}})
+    checks = project.verify("--quarantine").failed("failed on every worker that it tried").checks()
+    assert (checks["pipeline:mine"]["outcome"], checks["quarantine"]["outcome"]) == ("fail", "fail")
+    assert raylets(project) == before
+
+    project.configure(restarting, verify=verify)
+    result = project.verify("--quarantine").failed(
         "of group a. `pulumi up` starts a new one", "replica 0 of group a is not"
     )
+    checks = result.checks()
+    assert checks["before-quarantine:pipeline:mine"]["seen"].endswith("it exited with 1")
+    assert [node["group"] for node in checks["quarantine"]["nodes"]] == ["a"]
     assert raylets(project) == {name: pid for name, pid in before.items() if name != "a/0"}
     project.rayform("connect", project.stack, "--", "ray", "job", "stop", "long").ok()
 

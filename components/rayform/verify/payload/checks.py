@@ -18,7 +18,7 @@ class Result(NamedTuple):
     seen: str
     fix: str = ""
     nodes: Sequence[dict[str, Any]] = ()
-    """What `Node.result` returns, for each node that has figures or is at fault."""
+    """What `Node.result` returns, for each node that was tried. A quarantine compares them."""
     pairs: Sequence[dict[str, Any]] = ()
     """See `rayform.verify.report.Pair`."""
 

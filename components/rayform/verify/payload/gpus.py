@@ -42,4 +42,5 @@ def check_gpus(cluster: Cluster) -> Result:
         seen = f"{count(untried, 'GPU')} {why} and not tried; {seen or 'none'} answered"
         return Result("skipped", expected, seen)
     fix = "Check the node's driver and device plugin, and the group's `runtimeClass`, `gpuVendor` and image."
-    return conclude_on_nodes(expected, faults, seen + cluster.sample_note, fix)
+    results = [*faults, *(node.result("pass") for node, _ in answers)]
+    return conclude_on_nodes(expected, results, seen + cluster.sample_note, fix)

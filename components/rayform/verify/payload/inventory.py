@@ -79,13 +79,13 @@ def check_nodes(cluster: Cluster) -> Result:
 def check_tasks(cluster: Cluster) -> Result:
     list_nodes(cluster)
     cluster.draw_sample()
-    faults = _describe(cluster, cluster.sample)
-    faults += [
-        node.result("fail", fault) for node in cluster.answering if (fault := node.facts["agent_fault"])
-    ]
+    results = _describe(cluster, cluster.sample)
+    for node in cluster.answering:
+        fault = node.facts["agent_fault"]
+        results.append(node.result("fail" if fault else "pass", fault))
     fix = "See `rayform logs STACK NODE`, or take the node out with `rayform verify STACK --quarantine`."
     seen = f"ran on {count(len(cluster.sample), 'node')}{cluster.sample_note}"
-    return conclude_on_nodes("a task on every node", faults, seen, fix)
+    return conclude_on_nodes("a task on every node", results, seen, fix)
 
 
 @Check("resources", 50)
