@@ -1,6 +1,7 @@
 """The client of Ray's dashboard API. No other module knows its paths or reads its JSON."""
 
 import contextlib
+import glob
 import hashlib
 import math
 import re
@@ -18,6 +19,7 @@ from rayform.dashboard.serve import ServeStatus
 from rayform.findings import RayformError
 from rayform.masking import hide, log_tail
 from rayform.nested import Json, dig
+from rayform.scripts.submit import DOWNLOAD_SECONDS, UNDECODABLE, decoded, driver_log, until
 from rayform.spec.values import UNITS
 
 # The ids of the jobs that the gate submits start with this.
@@ -50,6 +52,7 @@ class Job(BaseModel, defer_build=True):
     start_time: int | None = None
     end_time: int | None = None
     driver_exit_code: int | None = None
+    driver_node_id: str | None = None
 
     @property
     def has_ended(self) -> bool:
@@ -101,13 +104,7 @@ class DashboardClient:
             raise NoAnswer(f"{self.endpoint.jobs_url} does not answer ({type(error).__name__})") from None
 
     def _request(self, method: str, path: str, **options: Any) -> requests.Response:
-        response = self._call(method, path, self.token, **options)
-        if not response.ok:
-            # The other statuses come from a proxy, and do not tell what Ray did with the request.
-            kinds = {500: ServerError, 502: NoAnswer, 503: NoAnswer, 504: NoAnswer}
-            kind = kinds.get(response.status_code, RayformError)
-            raise kind(f"{method} {path} gave {response.status_code}: {log_tail(response.text, lines=1)}")
-        return response
+        return _successful(self._call(method, path, self.token, **options), method, path)
 
     @contextlib.contextmanager
     def _parsing(self) -> Iterator[None]:
@@ -155,21 +152,48 @@ class DashboardClient:
         """Deletes a job's record, and returns the HTTP status. It is 500 if the job has not ended."""
         return self._call("DELETE", self._jobs + job, self.token).status_code
 
-    def log(self, job: str) -> str:
+    def _log_text(self, job: str) -> str | None:
+        """Returns None if the Jobs API cannot decode the log."""
+        response = self._call("GET", path := f"{self._jobs}{job}/logs", self.token)
+        if response.status_code == 500 and UNDECODABLE in response.text:
+            return None
         with self._parsing():
-            return str(self._request("GET", f"{self._jobs}{job}/logs").json()["logs"])
+            return str(_successful(response, "GET", path).json()["logs"])
+
+    def _log_bytes(self, job: str, follow: bool) -> Iterator[bytes]:
+        if self.endpoint.via_agent:
+            yield self._request("GET", f"/logs/{driver_log(job)}").content
+        elif (record := self.job(job)) and record.driver_node_id:
+            yield from self.log_file(record.driver_node_id, driver_log(job), None, follow)
+
+    def log(self, job: str) -> str:
+        """A byte that is not UTF-8 becomes a replacement character."""
+        text = self._log_text(job)
+        return "".join(decoded(self._log_bytes(job, follow=False))) if text is None else text
 
     def tail(self, job: str) -> Iterator[str]:
         """Streams a job's log from its start, until the job ends or the connection does."""
-        url = f"ws{self.endpoint.jobs_url.removeprefix('http')}{self._jobs}{job}/logs/tail"
+
+        def has_ended() -> bool:
+            return not (record := self.job(job)) or record.has_ended
+
+        url, received = f"ws{self.endpoint.jobs_url.removeprefix('http')}{self._jobs}{job}/logs/tail", 0
         with contextlib.suppress(websocket.WebSocketException, OSError):
             ws = websocket.create_connection(url, 15, header=_headers(self.token), http_no_proxy=["*"])
             with contextlib.closing(ws):
                 while ws.connected:
                     try:
-                        yield str(ws.recv())
+                        yield (text := str(ws.recv()))
+                        received += len(text)
                     except websocket.WebSocketTimeoutException:
                         self.job(job)  # This raises if the silence means a cut link and not a quiet job.
+        # Ray closes that stream at a byte that is not UTF-8. The file's stream is only the second choice,
+        # because it takes one of the few requests that Ray's state API serves at a time.
+        with contextlib.suppress(RayformError):  # The caller asks for the job's record next.
+            if not has_ended() and self._log_text(job) is None:
+                for text in decoded(until(has_ended, self._log_bytes(job, follow=True))):
+                    yield text[received:]
+                    received = max(0, received - len(text))
 
     def live_nodes(self) -> list[LiveNode]:
         alive = {"filter_keys": "state", "filter_predicates": "=", "filter_values": "ALIVE"}
@@ -210,17 +234,23 @@ class DashboardClient:
     def log_file(self, node_id: str, file: str, lines: int | None, follow: bool) -> Iterator[bytes]:
         """Yields the file's last lines, or all of it, and with `follow` whatever is added."""
         query = {"node_id": node_id, "filename": file, "lines": str(-1 if lines is None else lines or 1)}
+        query["timeout"] = str(DOWNLOAD_SECONDS)
         url = f"{self.endpoint.jobs_url}/api/v0/logs/{'stream' if follow else 'file'}"
-        wait = (10, None if follow else self.timeout)
+        wait, is_empty = (10, None if follow else self.timeout), True
         try:
             with self._session.get(
                 url, params=query, headers=_headers(self.token), timeout=wait, stream=True
             ) as answer:
                 if not answer.ok:
                     raise RayformError(f"Ray cannot read {file}: {log_tail(answer.text, lines=1)}")
-                yield from answer.iter_content(None)
+                for chunk in answer.iter_content(None):
+                    is_empty = False
+                    yield chunk
         except requests.RequestException as error:
             raise NoAnswer(f"{self.endpoint.jobs_url} does not answer ({type(error).__name__})") from None
+        # A busy dashboard answers for a missing file as it does for an empty one.
+        if is_empty and not self.log_files(node_id, glob.escape(file)):
+            raise RayformError(f"Ray cannot read {file}: node {node_id[:6]} has no such file.")
 
     def serve_status(self) -> ServeStatus:
         with self._parsing():
@@ -229,6 +259,15 @@ class DashboardClient:
     def deploy_applications(self, config: Json) -> None:
         """Replaces Serve's whole configuration."""
         self._request("PUT", _SERVE, json=config)
+
+
+def _successful(response: requests.Response, method: str, path: str) -> requests.Response:
+    if not response.ok:
+        # The other statuses come from a proxy, and do not tell what Ray did with the request.
+        kinds = {500: ServerError, 502: NoAnswer, 503: NoAnswer, 504: NoAnswer}
+        kind = kinds.get(response.status_code, RayformError)
+        raise kind(f"{method} {path} gave {response.status_code}: {log_tail(response.text, lines=1)}")
+    return response
 
 
 def _headers(token: str | None) -> dict[str, str]:

@@ -75,6 +75,10 @@ def write_log(client: DashboardClient, job: str, write: Callable[[str], None], t
     for record in follow(client, job, stream) if to_its_end else ():
         if not record:
             break
+    # Ray starts every log with the entrypoint, and gives an empty one if the file is missing.
+    if not stream.written and (record := client.job(job)) and record.has_ended:
+        said = mask(record.message or "").strip()
+        raise RayformError(f"Ray has no log of run {job}, which ended as {record.status}. {said}".strip())
 
 
 @dataclass(frozen=True)
