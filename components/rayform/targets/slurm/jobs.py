@@ -36,7 +36,7 @@ def run(allocation: Allocation, props: Props) -> str:
         if not record.has_ended:
             return "queued" if record.awaits_resources else "started"
         log = record.message or ""
-        with contextlib.suppress(RayformError):  # Ray cannot read a log that is not UTF-8, for example.
+        with contextlib.suppress(RayformError):
             log = patiently(partial(client.log, str(record.submission_id)), LOG_PATIENCE) or log
         if request:  # The log would go with the allocation.
             keep(allocation, record, log)
