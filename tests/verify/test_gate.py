@@ -44,7 +44,7 @@ def test_a_healthy_cluster_passes_and_is_left_as_it_was(healthy):
         "import os, ray; ray.init(); assert os.environ['WHO'] == 'me'"
     )
     mine = {
-        "entrypoint": "python job.py",
+        "entrypoint": r"printf 'caf\351\n'; python job.py",
         "workingDir": str(healthy.folder / "code"),
         "runtimeEnv": {"env_vars": {"WHO": "me"}},
     }
@@ -53,6 +53,7 @@ def test_a_healthy_cluster_passes_and_is_left_as_it_was(healthy):
 
     assert outcomes(checks, "skipped") == {"gpus", "ports"}, checks
     assert len(outcomes(checks, "pass")) == len(checks) - 2 == 16, checks
+    assert "caf\ufffd" in checks["pipeline:mine"].seen
     assert checks["resources"].seen == "2 CPU, 0 GPU, 10 amd_cpu"
     assert checks["smoke"].seen == "620 read, 560 filtered, 460 distinct, 400 written; on a, b"
     assert_nothing_is_left(healthy)
@@ -118,6 +119,19 @@ def test_failing_and_hanging_pipelines_are_quoted_and_removed(healthy):
 
 
 @pytest.mark.slow
+def test_a_pipeline_that_hangs_and_only_warns_takes_no_time_from_the_others(healthy):
+    pipelines = {
+        "a-hangs": {"entrypoint": "sleep 6000", "severity": "warn"},
+        "b-needed": {"entrypoint": "sleep 3"},
+        "c-optional": {"entrypoint": "sleep 3", "severity": "warn"},
+    }
+
+    checks = healthy.verify(pipelines=pipelines, timeout="150s", **QUICK)
+
+    assert [checks[f"pipeline:{name}"].outcome for name in pipelines] == ["warn", "pass", "pass"], checks
+
+
+@pytest.mark.slow
 def test_a_users_checks_run_where_they_ask_and_a_required_check_cannot_be_skipped(healthy):
     only_b = 'echo "this is $RAY_NODE_TYPE_NAME with $RAY_AUTH_TOKEN"; test "$RAY_NODE_TYPE_NAME" != b'
     pipelines = {
@@ -169,7 +183,7 @@ def test_a_cluster_made_by_other_means_is_verified_by_its_address(healthy):
 def test_with_the_dashboard_off_the_gate_goes_through_the_agent(ray_cluster):
     cluster = ray_cluster("{head: {dashboard: false}, workers: {a: {objectStore: {size: 100Mi}}}}")
     pipelines = {
-        "fine": {"entrypoint": 'test "$RAY_NODE_TYPE_NAME" = head'},
+        "fine": {"entrypoint": r'printf "caf\351\n"; test "$RAY_NODE_TYPE_NAME" = head'},
         "unstartable": {"entrypoint": "true", "runtimeEnv": {"working_dir": "gcs://_ray_pkg_absent.zip"}},
     }
 

@@ -80,8 +80,7 @@ class Gate:
                     self._add_failure("readiness", "every pod becomes ready", *unready)
                 for name, (file, argument) in expectation.profiles.items():
                     self._timed(self._profile, client, name, file, argument)
-                for name, pipeline in self.config.pipelines.items():
-                    self._timed(self._pipeline, client, name, pipeline)
+                self._pipelines(client)
                 if self.is_deploy and not (endpoint.via_agent or expectation.site):
                     every = self.config.every
                     watch(client, self._payload_command(client, every=every) if every else None)
@@ -214,7 +213,20 @@ class Gate:
         fix = "Install the framework on every node, in the image or in the cluster's `python`."
         return check.concluded("fail", seen, fix)
 
-    def _pipeline(self, client: DashboardClient, name: str, pipeline: UserPipeline) -> Check:
+    def _pipelines(self, client: DashboardClient) -> None:
+        """One that hangs must not fail another, so those that only warn come last and share what is left."""
+        pipelines = self.config.pipelines
+        soft = [
+            name
+            for name, pipeline in pipelines.items()
+            if pipeline.severity == "warn" or f"pipeline:{name}" in self.config.tolerate
+        ]
+        for name in sorted(pipelines, key=lambda name: name in soft):
+            now, sharers = time.monotonic(), len(soft) - soft.index(name) if name in soft else 1
+            deadline = now + max((self._deadline - now) / sharers, self.config.check_timeout)
+            self._timed(self._pipeline, client, name, pipelines[name], deadline)
+
+    def _pipeline(self, client: DashboardClient, name: str, pipeline: UserPipeline, deadline: float) -> Check:
         check = Check(name=f"pipeline:{name}", outcome="pass", expected="it exits with 0", seen="")
         if any(done.outcome == "fail" and not done.name.startswith("pipeline:") for done in self._checks):
             return check.concluded("skipped", "the cluster failed a check")
@@ -224,9 +236,9 @@ class Gate:
             runtime_env["working_dir"] = client.upload(zip_folder(self.root / pipeline.folder))
         if pipeline.where != "head":
             # The nodes must report a command that hangs before the job itself runs out of time.
-            seconds = max(1, self._deadline - time.monotonic() - self.config.check_timeout / 2)
+            seconds = max(1, deadline - time.monotonic() - self.config.check_timeout / 2)
             command = self._payload_command(client, command=[command, pipeline.where, seconds])
-        result = run_command(client, command, self._deadline, runtime_env)
+        result = run_command(client, command, deadline, runtime_env)
         fix = f"Correct the job, or `verify.pipelines.{name}`."
         if result.problem:
             check = check.concluded(

@@ -92,6 +92,10 @@ class Cluster:
         """Actors that keep scaled-up nodes from being idle for as long as the gate runs."""
         self.left_alone: Callable[[], set[str]] = set
         """Returns the IDs of the nodes on which no task may run."""
+        self.excuses_load = True
+        """Whether a shortage that running work explains is only a warning."""
+        self.has_stranded_work = False
+        """Whether a check has given up on work for which a thread of Ray's may still be waiting."""
         self._reachable: list[Node] = []
         self.idle_gpus: dict[str, int] | None = None
         """The cache of `free.idle_gpus`."""

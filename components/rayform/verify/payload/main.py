@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import signal
 import sys
 from typing import Any
@@ -38,4 +39,6 @@ def main(request: dict[str, Any]) -> None:
         send(**run_on_nodes(Cluster(plan), *request["command"])._asdict())
     else:
         weights = ("light", "medium") if plan.applications else ("light", "medium", "heavy")
-        run_checks(Cluster(plan), weights, announce, report)
+        run_checks(cluster := Cluster(plan), weights, announce, report)
+        if cluster.has_stranded_work:  # Ray's orderly shutdown crashes under a thread that waits for a task.
+            os._exit(0)

@@ -12,6 +12,7 @@ from typing import Any
 
 import ray
 
+from .busy import excused_if_busy
 from .checks import CONNECTED, Check, Result, conclude, count, listed
 from .cluster import HEAD, Cluster, Node, on
 from .facts import store_stats
@@ -26,29 +27,30 @@ _FROZEN = " cannot report on its store, because one of its workers does not answ
 @Check("memory", 90)
 def check_memory(cluster: Cluster) -> Result:
     shares = [(node, node.facts["memory"]) for node in cluster.answering]
-    return _under(cluster.plan.thresholds.memory, shares, "Raise the group's `memory`, or end what holds it.")
+    fix = "Raise the group's `memory`, or end what holds it."
+    return _under(cluster, cluster.plan.thresholds.memory, shares, fix)
 
 
 @Check("object-store", 100)
 def check_object_store(cluster: Cluster) -> Result:
     shares = [(node, node.facts["object_store"]) for node in cluster.answering]
     fix = "Raise the group's `objectStore.size`, or release the objects that `ray memory` lists."
-    result = _under(
-        cluster.plan.thresholds.object_store, [each for each in shares if each[1] is not None], fix
-    )
-    if result.outcome != "fail" and (
+    known = [each for each in shares if each[1] is not None]
+    result = _under(cluster, cluster.plan.thresholds.object_store, known, fix)
+    if result.outcome not in ("fail", "warn") and (
         unknown := [f"{node}{_FROZEN}" for node, share in shares if share is None]
     ):
         return Result("skipped", result.expected, listed(unknown))
     return result
 
 
-def _under(limit: float, shares: list[tuple[Node, float]], fix: str) -> Result:
+def _under(cluster: Cluster, limit: float, shares: list[tuple[Node, float]], fix: str) -> Result:
     expected = f"under {limit:.0%} in use on every node"
     if not shares:
         return Result("skipped", expected, "no node ran a task")
     faults = [f"{node} is at {share:.0%}" for node, share in shares if share >= limit]
-    return conclude(expected, faults, f"at most {max(share for _, share in shares):.0%}", fix)
+    seen = f"at most {max(share for _, share in shares):.0%}"
+    return excused_if_busy(cluster, conclude(expected, faults, seen, fix))
 
 
 def _block(seed: int, size: int) -> bytes:

@@ -6,8 +6,10 @@ import ray
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
+from .busy import excused_if_busy
 from .checks import CONNECTED, Check, Result, count
 from .cluster import FEW, Cluster
+from .free import free_resources
 
 # Every node has this resource, and jobs seldom take all of it, so a busy cluster can still be checked.
 BUNDLE = {"memory": 2**20}
@@ -23,7 +25,10 @@ def _place(cluster: Cluster, strategy: str, bundles: int, nodes: int) -> Result:
     group = placement_group([BUNDLE] * bundles, strategy=strategy)
     try:
         if not group.wait(cluster.check_timeout):
-            return Result("fail", expected, f"not placed within {cluster.check_timeout:g} s", fix)
+            result = Result("fail", expected, f"not placed within {cluster.check_timeout:g} s", fix)
+            free, needed = free_resources(cluster, lambda free: True), BUNDLE["memory"] * bundles / nodes
+            with_room = sum(resources.get("memory", 0) >= needed for resources in free.values())
+            return excused_if_busy(cluster, result) if with_room < nodes else result
         # An older Ray runs a task that takes nothing from its bundle anywhere.
         task = ray.remote(num_cpus=0, **BUNDLE)(_where)
         places = (PlacementGroupSchedulingStrategy(group, index) for index in range(bundles))

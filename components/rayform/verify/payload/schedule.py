@@ -35,6 +35,7 @@ def _idle_nodes(cluster: Cluster) -> set[str]:
 def _check_once(plan: Plan) -> dict[str, Result]:
     cluster = Cluster(plan)
     cluster.left_alone = lambda: _idle_nodes(cluster)
+    cluster.excuses_load = False  # An alert is there to tell of a job that runs out of memory.
     return run_checks(cluster, ["light"])
 
 

@@ -6,7 +6,6 @@ import contextlib
 import inspect
 import json
 import logging
-import re
 import tempfile
 from pathlib import Path
 from typing import Any, Iterator
@@ -14,6 +13,7 @@ from typing import Any, Iterator
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from .busy import CpusTaken, has_a_cpu, other_drivers, unless_cpus_are_taken
 from .checks import CONNECTED, Check, Result, cause, conclude
 from .cluster import HEAD, Cluster, Node
 from .corpus import (
@@ -26,10 +26,10 @@ from .corpus import (
     minhash_bands,
     with_exact_key,
 )
-from .free import Free, free_resources
+from .free import free_resources
 
 FIX = "Read the error. The image needs `ray[data]`; `verify.smoke: false` leaves the pipeline out."
-RAYS_OWN_DRIVERS = re.compile(r"^ray(::|-dashboard)|/ray/dashboard/")
+BUSY_FIX = "Verify again when one is free."
 
 
 def _filter(record: Row) -> list[Row]:
@@ -99,23 +99,18 @@ def _named_actors() -> list[dict[str, Any]]:
 @contextlib.contextmanager
 def _without_leftover_actors() -> Iterator[None]:
     """Ends the detached helpers that Ray Data starts, unless another job runs and may be sharing them."""
-    from ray._private.state import actors, jobs
+    from ray._private.state import actors
 
     before = _named_actors()
     try:
         yield
     finally:
         this_job = ray.get_runtime_context().get_job_id()
-        running = [job for job in jobs() if job["JobID"] != this_job and not job["IsDead"]]
-        others = [job for job in running if not RAYS_OWN_DRIVERS.search(job["Entrypoint"])]
+        others = other_drivers()
         ours = {actor["Name"] for actor in actors().values() if actor["JobID"] == this_job}
         for named in _named_actors():
             if not others and named not in before and named["name"] in ours:
                 ray.kill(ray.get_actor(named["name"], named["namespace"]))
-
-
-def _has_a_cpu(free: Free) -> bool:
-    return any(resources.get("CPU", 0) >= 1 for resources in free.values())
 
 
 @Check("smoke", 220, needs=CONNECTED, weight="heavy")
@@ -125,13 +120,14 @@ def check_smoke(cluster: Cluster) -> Result:
         return Result("skipped", expected, "`verify.smoke` is false")
     if not any(node.resources.get("CPU") for node in cluster.answering):
         return Result("skipped", expected, "no running node offers a CPU")
-    if not _has_a_cpu(free_resources(cluster, _has_a_cpu)):
-        fix = "Verify again when one is free."
-        return Result("warn", expected, "not run: other jobs hold every CPU", fix)
+    if not has_a_cpu(free_resources(cluster, has_a_cpu)):
+        return Result("warn", expected, "not run: other jobs hold every CPU or its memory", BUSY_FIX)
     nodes = [node for node in cluster.one_per_group() if node.group != HEAD or node.resources.get("CPU")]
     try:
         with tempfile.TemporaryDirectory(prefix="rayform-smoke-") as folder, _without_leftover_actors():
-            rows, used, counts = _curate(Path(folder), nodes)
+            rows, used, counts = unless_cpus_are_taken(cluster, lambda: _curate(Path(folder), nodes))
+    except CpusTaken:
+        return Result("warn", expected, "not finished: other jobs took every CPU", BUSY_FIX)
     except Exception as error:
         return Result("fail", expected, cause(error), FIX)
 
