@@ -115,6 +115,29 @@ def test_a_variable_from_an_output_is_a_secret_and_restarts_its_group():
     assert specs[0]["workerGroupSpecs"] != specs[1]["workerGroupSpecs"]
 
 
+def test_a_probes_header_from_an_output_is_a_secret():
+    def deployed():
+        probe = {"headers": {"Authorization": pulumi.Output.secret("Bearer the-key")}}
+        service = {
+            "cluster": {"workers": {"a": {}}},
+            "applications": {"a": {"importPath": "a:b", "probe": probe}},
+        }
+        rayform.RayService("it", service, namespace="team")
+
+    assert [item.name for item in record(deployed).values() if "the-key" in str(item.inputs)] == ["it.it-env"]
+
+
+def test_a_secret_output_is_refused_where_it_would_be_plain_text():
+    def deployed(value):
+        cluster = {"workers": {"a": {}}, "image": pulumi.Output.secret("registry.example.com/ray:7")}
+        job = {"cluster": cluster, "entrypoint": "true", "runtimeEnv": {"env_vars": {"KEY": value}}}
+        rayform.RayJob("it", job, namespace="team")
+
+    with pytest.raises(pulumi.RunError, match=r"runtimeEnv\.env_vars\.KEY is a secret, which would be"):
+        record(lambda: deployed(pulumi.Output.secret("the-key")))
+    assert of_kind(record(lambda: deployed(pulumi.Output.unsecret(pulumi.Output.secret("a")))), "RayJob")
+
+
 @pytest.mark.parametrize(
     ("block", "words"),
     [

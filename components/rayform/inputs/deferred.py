@@ -44,7 +44,24 @@ def known(value: pulumi.Input[Any]) -> Any:
 
 def _is_secret(path: Path) -> bool:
     """Whether the value may be a secret. An Output shows that only later, so each such key counts as one."""
-    return path[-1] == "password" or (path[-2:-1] == ("env",) and isinstance(path[-1], str))
+    is_variable = path[-2:-1] == ("env",) and isinstance(path[-1], str)
+    return is_variable or path[-1] == "password" or path[-3:-1] == ("probe", "headers")
+
+
+def _refusing_secrets(path: Path, value: Output[Any]) -> Output[Any]:
+    """Pulumi would encrypt a secret in its state, but the manifest would hold it for anyone to read."""
+
+    def require_plain(is_secret: bool) -> Output[Any]:
+        if is_secret:
+            raise pulumi.RunError(
+                f"{'.'.join(map(str, path))} is a secret, which would be deployed as plain text. "
+                "Put it in the `env` of a cluster or a group. If it is not confidential, pass it through "
+                "`Output.unsecret`."
+            )
+        return value
+
+    is_secret: pulumi.Input[bool] = value.is_secret()
+    return Output.from_input(is_secret).apply(require_plain)
 
 
 def _filled(value: Any, fill: Callable[[Path, Output[Any]], Any], path: Path = ()) -> Any:
@@ -86,10 +103,14 @@ class DeferredPlan(Generic[P]):
             places = (".".join(map(str, path)) for path in outputs)
             is_cause = any(f"{place}\n" in str(error) for place in places)
             raise pulumi.RunError(f"{error}\n\n{_ONLY_TEXT}" if is_cause else str(error)) from None
-        # A secret variable goes into a Secret, and must not make the whole manifest one.
-        values = Output.all(
-            *(Output.unsecret(value) if _is_secret(p) else value for p, value in outputs.items())
-        )
+
+        def admitted(path: Path, value: Output[Any]) -> Output[Any]:
+            if _is_secret(path):  # It goes into a Secret, and must not make the whole manifest one.
+                return Output.unsecret(value)
+            # The name of an image or a resource is a secret only because the credentials that made it were.
+            return value if only or path[-1] == "image" else _refusing_secrets(path, value)
+
+        values = Output.all(*(admitted(path, value) for path, value in outputs.items()))
         self._real = values.apply(lambda known: planned(dict(zip(outputs, known, strict=True)).__getitem__))
 
     def __call__(self, make: Callable[[P], T]) -> T:
