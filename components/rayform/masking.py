@@ -46,6 +46,7 @@ def _spellings(text: str) -> set[str]:
 class _Secrets:
     def __init__(self) -> None:
         self.known: set[str] = set()
+        self.gaps: list[str] = []
         self._windows: set[str] = set()
         self._lines: set[str] = set()
         self._starts: set[str] = set()
@@ -93,6 +94,19 @@ def hide(secrets: Iterable[str | None]) -> None:
         for secret in secrets:
             if secret and secret not in _secrets.known:
                 _secrets.add(secret)
+
+
+def note_gap(reason: str | None) -> None:
+    """Records why a secret that a log may hold is not known, if there is a reason."""
+    with _lock:
+        if reason and reason not in _secrets.gaps:
+            _secrets.gaps.append(reason)
+
+
+def gaps() -> list[str]:
+    """The reasons why `mask` may miss a secret."""
+    with _lock:
+        return list(_secrets.gaps)
 
 
 def mask(text: str) -> str:

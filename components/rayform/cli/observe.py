@@ -12,7 +12,7 @@ from rayform import checking, stackfile
 from rayform.cli.offline import json_option
 from rayform.cli.state import State, secret_values
 from rayform.findings import InvalidStack, RayformError
-from rayform.masking import hide
+from rayform.masking import gaps, hide
 from rayform.polling import poll
 from rayform.spec.accept import Rule
 
@@ -91,8 +91,13 @@ def status(stack: str, watch: bool, as_json: bool) -> None:
 @click.option(
     "--file", "files", metavar="PATTERN", help="For a node, read these log files and not raylet.out."
 )
+@click.option(
+    "--force", is_flag=True, help="Print the log even if it may hold a secret that cannot be masked."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print each line as a JSON object, with its source.")
-def logs(stack: str, name: str, follow: bool, tail: int | None, files: str | None, as_json: bool) -> None:
+def logs(
+    stack: str, name: str, follow: bool, tail: int | None, files: str | None, force: bool, as_json: bool
+) -> None:
     """Print the log of a job, an application or a node.
 
     Secrets are masked.
@@ -106,6 +111,10 @@ def logs(stack: str, name: str, follow: bool, tail: int | None, files: str | Non
 
     def emit(source: str, line: str) -> None:
         nonlocal last
+        if not force and (reasons := gaps()):
+            raise RayformError(
+                f"The log may hold a secret that cannot be masked: {reasons[0]}. --force prints it anyway."
+            )
         if source != last and not as_json:
             click.echo(f"==> {(last := source)} <==", err=True)
         click.echo(json.dumps({"source": source, "line": line}) if as_json else line)

@@ -171,7 +171,9 @@ def _checks(
         gate = Gate(name, access, deployed.get("token"), config, source.root, progress, secrets)
         if quarantine:
             take_out = partial(target.quarantine, plan, deployed["access"], progress=progress)
-            yield from verify_and_quarantine(gate, when_busy.override() or clusters[name].spec.when_busy, take_out)
+            yield from verify_and_quarantine(
+                gate, when_busy.override() or clusters[name].spec.when_busy, take_out
+            )
         else:
             yield from gate.run()
 

@@ -1,5 +1,6 @@
 """`rayform status` and `rayform logs` on the testbed, with logs that rclone ships to a real S3 server."""
 
+import shlex
 import time
 
 import pytest
@@ -61,6 +62,35 @@ def test_a_job_that_fails_after_the_update_shows_and_its_log_outlives_its_cluste
     (head,) = stack.pods("headgroup")
     alerts = "http://rayform-prometheus:9090/api/v1/alerts"
     eventually(lambda: stack.fetch(head, alerts).count("RayJobFailed") == 2, every=3)
+
+
+def test_a_long_log_is_printed_whole_after_the_kubelet_has_rotated_it(stack):
+    script = r"import os; [os.write(1, b'line %d \xff%50s\n' % (n, b'.')) for n in range(400000)]"
+    job = {"entrypoint": shlex.join(["python", "-c", script]), "cluster": ONE_NODE | FAST_STOP, "wait": True}
+    stack.values["jobs"] = {"long": job}
+    stack.up(when="never").ok()
+    eventually(lambda: len(stack.pods("headgroup")) == 1, 120)
+
+    lines = stack.project.rayform("logs", stack.project.stack, "long").ok().stdout.splitlines()
+
+    assert [line.split()[1] for line in lines if line.startswith("line ")] == [str(n) for n in range(400000)]
+
+
+def test_the_value_that_the_pods_use_stays_masked_after_its_secret_has_changed(stack):
+    def logs(*arguments):
+        return stack.project.rayform("logs", stack.project.stack, "leak", *arguments)
+
+    stack.kubectl("create", "secret", "generic", "rotated", "--from-literal=key=first-Qx7-value")
+    stack.main["env"] = {"KEY": {"secret": "rotated", "key": "key"}}
+    stack.values["jobs"] = {"leak": {"entrypoint": 'echo "the key is $KEY"', "wait": True}}
+    stack.up(when="never").ok()
+    stack.kubectl("patch", "secret", "rotated", "-p", '{"stringData": {"key": "something else"}}')
+
+    assert "the key is [secret]" in logs().ok().stdout
+
+    stack.kubectl("delete", "pods", *stack.pods("headgroup"))
+    assert "Qx7" not in logs().failed("Secret rotated has changed", "--force").output
+    assert "the key is first-Qx7-value" in logs("--force").ok().stdout
 
 
 def test_a_schedule_that_becomes_denser_starts_no_run_for_the_past(stack):

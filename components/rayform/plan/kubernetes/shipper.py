@@ -13,12 +13,32 @@ from rayform.plan.kubernetes.volumes import storage
 from rayform.plan.model import ClusterPlan, GroupPlan
 
 CONTAINER = "ship-logs"
+READER_PORT = 8080
 # A log only grows, so its size tells whether it has changed. A job's log also gets a place that names no pod.
+# A restarted head starts a new session, whose files have the names of the last one's. A session that has
+# ended is copied until that has succeeded once.
 _SHIP = """\
-copy() { [ ! -d "$FROM" ] || rclone copy --size-only --local-no-check-updated --min-size 1B "$FROM" "$@"; }
-ship() { copy "$TO/jobs" --no-traverse --include '/job-driver-*.log' --max-depth 1; copy "$TO/nodes/$POD"; }
-trap 'ship; exit' TERM
+copy() { rclone copy --size-only --local-no-check-updated --min-size 1B "$FROM/$session/logs" "$@"; }
+ship() {
+  latest=$(readlink "$FROM/session_latest")
+  for logs in "$FROM"/$SESSIONS/logs; do
+    [ -d "$logs" ] || continue
+    session=$(basename "$(cd -P "${logs%/logs}" && pwd)")
+    case " $ended " in *" $session "*) continue ;; esac
+    copy "$TO/jobs/$session" --no-traverse --include '/job-driver-*.log' --max-depth 1; status=$?
+    copy "$TO/nodes/$POD/$session" && [ $status = 0 ] && [ "$session" != "${latest##*/}" ] &&
+      ended="$ended $session"
+  done
+}
+trap 'ship; exit 0' TERM
 while :; do sleep "$EVERY" & wait $!; ship; done
+"""
+# The kubelet keeps only the end of a container's output, so that lists the files, and a port serves them.
+# An archive may also hold files that are in no session's folder.
+_READ = f"""\
+rclone lsjson "$TO/$FOLDER" --recursive --files-only --no-modtime --no-mimetype \\
+  --include "/$FILES" --include "/session_*/$FILES" &&
+exec rclone serve http "$TO/$FOLDER" --addr 127.0.0.1:{READER_PORT} --no-checksum --no-modtime
 """
 
 
@@ -39,6 +59,10 @@ def _container(
             RCLONE_S3_REGION=logs.region or getattr(cluster.target, "region", None),
             RCLONE_S3_ENV_AUTH="true",
             RCLONE_S3_NO_CHECK_BUCKET="true",
+            # Under SSE-KMS an ETag is no MD5, and rclone would delete each copy as corrupt. S3 itself still
+            # checks the MD5 that comes with an upload.
+            RCLONE_IGNORE_CHECKSUM="true",
+            RCLONE_S3_USE_MULTIPART_ETAG="false",
         )
     folders = [*folders, logs.mount] if logs.mount else folders
     user = dig(group.patch.pod, "securityContext", "runAsUser") or cluster.spec.run_as_user
@@ -68,16 +92,19 @@ def sidecar(cluster: ClusterPlan, group: GroupPlan) -> Json:
         return {}
     temp = temp_directory(cluster.spec, group.start_params)
     container = _container(cluster, group, logs, _SHIP, [temp])
+    # A mount outlives the pod, so its earlier sessions are safe there, and may be those of other pods.
+    is_on_mount = any(PurePosixPath(temp).is_relative_to(path) for path in cluster.spec.mounts)
     container["env"] += [
-        variable("FROM", f"{temp}/session_latest/logs/"),
+        variable("FROM", temp),
+        variable("SESSIONS", "session_latest" if is_on_mount else "session_[0-9]*"),
         variable("EVERY", f"{logs.every:.0f}"),
     ]
     return {"initContainers": [container | {"restartPolicy": "Always"}]}
 
 
 def reader(cluster: ClusterPlan, logs: spec.Logs, head_pod: Json, name: str, folder: str, files: str) -> Json:
-    """A pod that prints the files in `folder` that match `files`. It has the head's identity and volumes."""
-    container = _container(cluster, cluster.head, logs, 'rclone cat "$TO/$FOLDER" --include "/$FILES"', [])
+    """A pod that serves the files in `folder` that match `files`. It has the head's identity and volumes."""
+    container = _container(cluster, cluster.head, logs, _READ, [])
     container["env"] += [variable("FOLDER", folder), variable("FILES", files)]
     used = {mount["name"] for mount in container.get("volumeMounts", ())}
     kept = ("serviceAccountName", "imagePullSecrets", "tolerations", "securityContext")
@@ -86,7 +113,7 @@ def reader(cluster: ClusterPlan, logs: spec.Logs, head_pod: Json, name: str, fol
         volumes=[volume for volume in head_pod["volumes"] if volume["name"] in used],
         restartPolicy="Never",
         automountServiceAccountToken=False,
-        activeDeadlineSeconds=600,
+        activeDeadlineSeconds=3600,
     )
     pod["securityContext"] = security.RESTRICTED_POD | pod.get("securityContext", {})
     return manifest("v1", "Pod", name, "", spec=pod)

@@ -1,14 +1,13 @@
 """Calls the Kubernetes API server with plain JSON, for what Pulumi's provider cannot do."""
 
-import base64
 import contextlib
 import json
 import logging
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import urllib3
 import yaml
@@ -17,7 +16,11 @@ from kubernetes import client, config, dynamic, stream
 from rayform import masking
 from rayform.findings import RayformError
 from rayform.nested import Json
+from rayform.polling import poll
 from rayform.stackfile.project import project_root
+from rayform.targets.kubernetes.pod_secrets import PodSecrets
+
+T = TypeVar("T")
 
 
 def _unless_forwarding(failure: threading.ExceptHookArgs) -> None:
@@ -29,6 +32,20 @@ def _unless_forwarding(failure: threading.ExceptHookArgs) -> None:
 _usual_hook, threading.excepthook = threading.excepthook, _unless_forwarding
 # A warning for each retry would bury the one error that says that the API server does not answer.
 logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
+# The API server gives these while it sheds load or restarts, and while etcd elects a leader.
+_TRANSIENT = (429, 500, 502, 503, 504)
+# Every method is safe to repeat: a patch sets values, and a second object of the same name is refused.
+_RETRIES = urllib3.Retry(
+    total=5,
+    connect=4,
+    read=4,
+    other=4,
+    backoff_factor=0.5,
+    status_forcelist=_TRANSIENT,
+    allowed_methods=None,
+    raise_on_status=False,
+)
+_HANDSHAKE_SECONDS = 3
 
 
 class Refused(RayformError):
@@ -60,24 +77,12 @@ def current_context(kubeconfig: str | None) -> str | None:
         return None
 
 
-def _secret_references(value: object) -> Iterator[tuple[str, str | None]]:
-    """The name and key of each `secretKeyRef`, and the name of each `secretRef` of an `envFrom`."""
-    if isinstance(value, list):
-        for item in value:
-            yield from _secret_references(item)
-    elif isinstance(value, dict):
-        source = value.get("secretKeyRef") or value.get("secretRef")
-        if isinstance(source, dict) and source.get("name"):
-            yield source["name"], source.get("key")
-        yield from _secret_references(list(value.values()))
-
-
 class Api:
     def __init__(self, kubeconfig: str | None, context: str | None, namespace: str) -> None:
         self.namespace = namespace
-        self._secrets: dict[str, dict[str, str]] = {}
+        self.secrets = PodSecrets(self._secret, self.run)
         settings = client.Configuration()
-        settings.retries = urllib3.Retry(total=4, backoff_factor=0.5)
+        settings.retries = _RETRIES
         location = kubeconfig and kubeconfig_location(kubeconfig, project_root())
         try:
             if location and not location.startswith("/"):
@@ -170,18 +175,17 @@ class Api:
         self.hide_secrets([pod["spec"]["containers"] for pod in pods])
         return pods
 
+    def _secret(self, name: str) -> Json | None:
+        try:
+            return self.get("secrets", name)
+        except Refused as error:
+            if error.status != 403:
+                raise
+            return {}
+
     def hide_secrets(self, objects: object) -> None:
         """Masks each value that a container in these objects takes from a Secret as a variable."""
-        for name, key in set(_secret_references(objects)):
-            if name not in self._secrets:
-                try:
-                    self._secrets[name] = self.read(self.path("secrets", name)).get("data") or {}
-                except Refused as error:
-                    if error.status == 404:  # The Secret may still be created.
-                        continue
-                    self._secrets[name] = {}
-            values = (value for own, value in self._secrets[name].items() if key in (None, own))
-            masking.hide(base64.b64decode(value).decode(errors="replace") for value in values)
+        self.secrets.hide_current(objects)
 
     def events(self, item: Json) -> list[Json]:
         """Lists the events of an object, oldest first."""
@@ -198,29 +202,46 @@ class Api:
         except Refused:  # The container is gone already.
             return ""
         self.hide_secrets(pod["spec"])
+        if reason := self.secrets.hide_in_use([pod], container):
+            return f"(Its log cannot be masked, so it is not quoted: {reason}.)"
         return masking.log_tail(log.decode(errors="replace"))
+
+    def _upgraded(self, connect: Callable[[client.CoreV1Api], T]) -> T:
+        """Opens a WebSocket, for which the client does not repeat a request that has failed."""
+        for _ in poll(1, timeout=_HANDSHAKE_SECONDS):
+            try:
+                # `stream` patches the client that it is given, so each thread's connection gets its own.
+                return connect(client.CoreV1Api(client.ApiClient(self._client.configuration)))
+            except client.ApiException as error:
+                reason = str(error.reason).partition(" -+-")[0]
+            except AttributeError as error:  # The client raises this while it handles the refusal of an exec.
+                reason = str(getattr(error.__context__, "reason", error)).partition(" -+-")[0]
+            if not any(f"status {status}" in reason for status in _TRANSIENT):
+                break
+        raise ConnectionError(reason)
 
     def run(self, pod: Json, container: str, command: list[str]) -> str:
         """Returns the output of a short command in a container, or nothing if it could not be run."""
-        core = client.CoreV1Api(client.ApiClient(self._client.configuration))
+        name = pod["metadata"]["name"]
         options = {"container": container, "command": command, "stdout": True, "_request_timeout": 30}
         self.hide_secrets(pod["spec"])
-        try:
-            execute = core.connect_get_namespaced_pod_exec
-            return str(stream.stream(execute, pod["metadata"]["name"], self.namespace, **options))
-        except (client.ApiException, AttributeError):  # The client raises the second when it is refused.
-            return ""
+        with contextlib.suppress(ConnectionError):
+            return str(
+                self._upgraded(
+                    lambda core: stream.stream(
+                        core.connect_get_namespaced_pod_exec, name, self.namespace, **options
+                    )
+                )
+            )
+        return ""
 
     def dial(self, pod: str, port: int) -> socket.socket:
         """Opens a connection to a pod's port through the API server."""
-        # `portforward` patches the client that it is given, so each thread's connection gets its own.
-        core = client.CoreV1Api(client.ApiClient(self._client.configuration))
-        try:
-            forward = stream.portforward(
+        forward = self._upgraded(
+            lambda core: stream.portforward(
                 core.connect_get_namespaced_pod_portforward, pod, self.namespace, ports=str(port)
             )
-        except client.ApiException as error:
-            raise ConnectionError(str(error.reason).partition(" -+-")[0]) from None
+        )
         return cast(socket.socket, forward.socket(port))
 
 

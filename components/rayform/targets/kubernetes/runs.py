@@ -6,13 +6,14 @@ from datetime import datetime
 
 from rayform.dashboard.jobs import write_log
 from rayform.findings import RayformError
-from rayform.masking import mask
-from rayform.nested import Json
+from rayform.masking import gaps, mask
+from rayform.nested import Json, dig
 from rayform.plan import JobPlan
 from rayform.polling import poll
+from rayform.scripts.submit import ENDED, driver_log, submitted
 from rayform.targets.common.runs import Run, RunStatus, Write, status_of
 from rayform.targets.kubernetes.access import KubernetesAccess
-from rayform.targets.kubernetes.logs import pod_log, shipped
+from rayform.targets.kubernetes.logs import note_changed_secrets, pod_log, shipped
 from rayform.targets.kubernetes.run import REPORTED, quota_wait
 
 
@@ -74,30 +75,54 @@ class KubernetesRuns:
         status = job.get("status", {})
         cluster = (name := status.get("rayClusterName")) and api.get("rayclusters", name)
         api.hide_secrets([job["spec"], cluster])
-        written: list[bool] = []
+        written = 0
 
         def pass_on(text: str) -> None:
-            written.append(True)
-            write(text)
+            nonlocal written
+            if text:
+                written += len(text)
+                write(text)
 
         if cluster and status.get("jobStatus"):
             try:
                 with self.access.dashboard_of(name) as client:
                     if client.job(status["jobId"]):
                         write_log(client, status["jobId"], pass_on, follow)
+                        return
             except RayformError:
-                if written and _status(api.require("rayjobs", run.id)) == "running":
+                if written and (gaps() or _status(api.require("rayjobs", run.id)) == "running"):
                     raise
         if not written:
-            write(self._kept(run.id, status.get("jobId")))
+            self._write_kept(job, cluster or None, write)
 
-    def _kept(self, name: str, submission: str | None) -> str:
+    def _submitters_log(self, name: str) -> str:
         api = self.access.api
         pods = api.items(api.path("pods"), labelSelector=f"batch.kubernetes.io/job-name={name}")
         for pod in sorted(pods, key=lambda pod: str(pod["metadata"]["creationTimestamp"]), reverse=True):
             with contextlib.suppress(RayformError):  # Its node may be gone.
                 return pod_log(api, pod["metadata"]["name"], pod["spec"]["containers"][0]["name"])
-        if submission and (text := shipped(api, self.job.cluster, "jobs", f"job-driver-{submission}.log")):
-            return text
+        return ""
+
+    def _write_kept(self, job: Json, cluster: Json | None, write: Write) -> None:
+        """The kubelet rotates a pod's log, and serves only the newest part, which may be empty."""
+        api, name, submission = self.access.api, job["metadata"]["name"], dig(job, "status", "jobId")
+        since = min(each["metadata"]["creationTimestamp"] for each in (job, cluster) if each)
+        note_changed_secrets(api, cluster or job, since)
+        text = self._submitters_log(name)
+        has_start = submitted(submission) in text or not dig(job, "status", "jobStatus")
+        is_whole = has_start and ENDED in text
+        if submission and not is_whole:
+            archived = shipped(api, self.job.cluster, "jobs", driver_log(submission))
+            if len(archived) > len(text) or (archived and not has_start):
+                write(archived)
+                return
+        write(text)
         fix = "" if self.job.cluster.logs else " Set `rayform:logs` to keep logs after their pods are gone."
-        raise RayformError(f"Run {name} has no log: it has not started, or its pods are gone.{fix}")
+        if not text:
+            raise RayformError(
+                f"Run {name} has no log: it has not started, or its pods no longer have it.{fix}"
+            )
+        if not has_start:
+            raise RayformError(
+                f"This is only the end of the log of run {name}: Kubernetes has dropped the rest.{fix}"
+            )
