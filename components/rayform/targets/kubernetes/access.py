@@ -11,6 +11,7 @@ from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.endpoint import Endpoint, Route
 from rayform.dashboard.tunnel import forwarded, tunnel
 from rayform.findings import RayformError
+from rayform.masking import note_gap
 from rayform.nested import Json, dig
 from rayform.plan.expectation import Expectation
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL
@@ -173,8 +174,11 @@ class KubernetesAccess(BaseModel, defer_build=True):
         return serve_service_name(self.name, self.serve_service) if is_serve else f"{self.name}-{key}"
 
     def _head(self, cluster: str) -> Json:
-        for pod in self.api.pods(cluster):
-            if is_head(pod) and pod["status"]["phase"] == "Running" and not is_leaving(pod):
+        pods = [p for p in self.api.pods(cluster) if p["status"]["phase"] == "Running" and not is_leaving(p)]
+        # Whoever opens the head may quote the logs of any of these pods.
+        note_gap(self.api.secrets.hide_in_use(pods))
+        for pod in pods:
+            if is_head(pod):
                 return pod
         raise RayformError(f"Cluster {self.name} has no running head in namespace {self.namespace}.")
 
