@@ -8,8 +8,11 @@ RUN := . tools/env &&
 # The tests start Python hundreds of times, and each start would otherwise compile what it imports.
 PYTEST := unset PYTHONDONTWRITEBYTECODE && pytest --numprocesses auto
 
-UNSALTED := python -m tools.unsalted 'stacks/Pulumi.$(STACK).yaml'
-IN_STACK := $(UNSALTED) python -m tools.select_stack '$(STACK)' && $(UNSALTED) pulumi
+FILE := stacks/Pulumi.$(STACK).yaml
+# Pulumi gets a copy of the file, because it respells some values when it saves its salt there.
+IN_STACK = python -m tools.unsalted '$(FILE)' python -m tools.select_stack '$(STACK)' && \
+  copy=$$(mktemp -d) && trap 'rm -r "$$copy"' EXIT && cp '$(FILE)' "$$copy/stack.yaml" && \
+  pulumi $(1) --stack '$(STACK)' --config-file "$$copy/stack.yaml" --yes --skip-preview --suppress-outputs
 
 # Pulumi would download the Kubernetes and AWS plugins, which these stacks do not use.
 ifneq ($(filter dev mars curator hpc,$(STACK)),)
@@ -19,11 +22,10 @@ endif
 .PHONY: up down setup setup-tests test test-integration test-all lint bench testbed lock ray-settings reference
 
 up: setup
-	@$(RUN) $(IN_STACK) up --stack '$(STACK)' --yes --skip-preview --suppress-outputs && \
-	  rayform verify '$(STACK)' --last
+	@$(RUN) $(call IN_STACK,up) && rayform verify '$(STACK)' --last
 
 down: setup
-	@$(RUN) $(IN_STACK) destroy --stack '$(STACK)' --yes --skip-preview --suppress-outputs
+	@$(RUN) $(call IN_STACK,destroy)
 
 setup:
 	@$(PYTHON) -m tools.install run --stack '$(STACK)'

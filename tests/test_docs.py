@@ -20,7 +20,12 @@ from tests.harness import ROOT, run
 from tests.targets.aws.recording import of_kind, record
 from tools import reference
 
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "examples/README.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 
 
 def snippets(language):

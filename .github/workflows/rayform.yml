@@ -31,6 +31,12 @@ on:
         description: The IAM role for deploys, assumed through OIDC.
         type: string
         default: ""
+      when-busy:
+        description: >-
+          Takes the place of every `whenBusy` in this run: restart, wait or refuse. With it, a run that is started
+          by hand deploys the stacks that are behind.
+        type: string
+        default: ""
       runs-on:
         type: string
         default: ubuntu-24.04
@@ -160,7 +166,9 @@ jobs:
   # An earlier push may have failed its check or its deploy, or GitHub may have dropped its run from the queue.
   undeployed:
     needs: check
-    if: github.event_name == 'push' && inputs.stacks != ''
+    if: >-
+      inputs.stacks != ''
+      && (github.event_name == 'push' || (github.event_name == 'workflow_dispatch' && inputs.when-busy != ''))
     runs-on: ${{ inputs.runs-on }}
     permissions: &cloud
       contents: read
@@ -177,7 +185,7 @@ jobs:
       - name: Find the stacks that are behind this commit
         id: behind
         env:
-          BASE: ${{ github.event.before }}
+          BASE: ${{ github.event.before || github.sha }}
           STACKS: ${{ inputs.stacks }}
           PULUMI_CONFIG_PASSPHRASE: ${{ secrets.pulumi-passphrase }}
           PULUMI_ACCESS_TOKEN: ${{ secrets.pulumi-access-token }}
@@ -215,6 +223,7 @@ jobs:
       - name: Deploy
         env: &one-stack
           STACK: ${{ matrix.stack }}
+          RAYFORM_WHEN_BUSY: ${{ inputs.when-busy }}
           PULUMI_CONFIG_PASSPHRASE: ${{ secrets.pulumi-passphrase }}
           PULUMI_ACCESS_TOKEN: ${{ secrets.pulumi-access-token }}
         run: |
@@ -234,7 +243,7 @@ jobs:
   drift:
     needs: check
     if: >-
-      (github.event_name == 'schedule' || github.event_name == 'workflow_dispatch')
+      (github.event_name == 'schedule' || (github.event_name == 'workflow_dispatch' && inputs.when-busy == ''))
       && needs.check.outputs.stacks != '[]'
     runs-on: ${{ inputs.runs-on }}
     permissions: *cloud

@@ -8,6 +8,10 @@ on:
   schedule:
     - cron: 17 3 * * *
   workflow_dispatch:
+    inputs:
+      when-busy:
+        description: Deploys what is behind, and does this if that would end running work. Leave it empty to look for drift.
+        type: string
 
 permissions: {}
 
@@ -20,6 +24,7 @@ jobs:
       pull-requests: write
     with:
       stacks: ${{ vars.RAYFORM_STACKS }}
+      when-busy: ${{ inputs.when-busy }}
       requirements: --constraint requirements.lock .[local,aws]
       backend-url: ${{ vars.PULUMI_BACKEND_URL }}
       preview-role: ${{ vars.RAYFORM_PREVIEW_ROLE }}

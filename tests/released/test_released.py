@@ -8,7 +8,7 @@ import pytest
 from pulumi.dynamic import ResourceProvider
 
 from rayform.targets.local import processes, providers
-from tests import released
+from tests import released, running_work
 from tests.harness import ROOT
 from tests.released import sites
 
@@ -89,10 +89,15 @@ def on_slurm(site, new_project, release):
     project.clean_up()  # This needs Slurm, which may stop before `new_project` cleans up.
 
 
+def without_restarts(losses):
+    """On Kubernetes an upgrade restarts pods. It replaces nothing, and repeats no job."""
+    return [loss for loss in losses if not loss.startswith(("restart Rollout", "restart Upgrade"))]
+
+
 def take_over_the_state(project, name, release, **places):
     """A refresh drops the resources that no longer run, so the state is restored again for the destroy."""
     released.restore(project, name, release, **places)
-    assert released.losses(project) == []
+    assert without_restarts(released.losses(project)) == []
     project.pulumi("refresh", "--yes", "--skip-preview").ok()
 
     released.restore(project, name, release, **places)
@@ -138,7 +143,7 @@ def test_the_other_states_on_kubernetes_are_previewed_refreshed_and_destroyed(
     released.configure(project, name)
     create_previewed_objects(project, testbed, name, released.LATEST)
 
-    assert released.losses(project) == []
+    assert without_restarts(released.losses(project)) == []
     # This drops Kueue's Helm release, which cannot be uninstalled from a cluster that never had it.
     project.pulumi("refresh", "--yes", "--skip-preview").ok()
     assert project.resources(":Tenancy" if name == "teams" else ":Script")
@@ -173,22 +178,37 @@ def test_a_renamed_provider_or_resource_and_a_new_default_are_noticed(local, rel
         local.env = today
 
 
-def upgrade(project, release, tool, running):
-    """`running` gives the identities of the nodes. Today's first `up` must leave them as they are."""
+def deploy_with(release, project, tool):
     with contextlib.ExitStack() as stack:
         tool(stack.enter_context, released.running_the_release(project, release))
         project.up().ok()
-    before, jobs = running(), {job["outputs"]["run"] for job in project.resources("Run")}
 
-    assert released.losses(project) == []
-    project.up().ok()
 
-    assert before and running() == before
-    assert jobs and {job["outputs"]["run"] for job in project.resources("Run")} == jobs
+def kept(project):
+    """What an upgrade must leave as it is: each token, and the last run of each job."""
+    outputs = project.outputs()
+    tokens = {name: each["token"] for key in ("clusters", "services") for name, each in outputs[key].items()}
+    runs = {job["outputs"]["run"] for job in project.resources("Run")}
+    assert all(tokens.values()) and runs
+    return tokens, runs
+
+
+def finish(project, running):
     project.verify().ok()
     project.pulumi("refresh", "--yes", "--skip-preview").ok()
     project.destroy().ok()
     assert not running()
+
+
+def upgrade(project, release, tool, running):
+    """`running` gives the identities of the nodes. Today's first `up` must leave them as they are."""
+    deploy_with(release, project, tool)
+    nodes, before = running(), kept(project)
+    assert released.losses(project) == []
+    project.up().ok()
+    assert nodes and running() == nodes
+    assert kept(project) == before
+    finish(project, running)
 
 
 @pytest.mark.engine
@@ -205,12 +225,29 @@ def test_an_upgrade_restarts_no_local_node(local, release, tool):
 
 @pytest.mark.testbed
 @pytest.mark.slow
-def test_an_upgrade_restarts_no_pod(on_kubernetes, testbed, release, tool):
+def test_an_upgrade_restarts_pods_only_when_it_may_and_keeps_their_data(
+    on_kubernetes, testbed, release, tool
+):
     def pods():
         found = testbed.get("pods", "-n", "rayform-released", "-l", "ray.io/is-ray-node=yes")
         return {pod["metadata"]["uid"] for pod in found if "deletionTimestamp" not in pod["metadata"]}
 
-    upgrade(on_kubernetes, release, tool, pods)
+    project = on_kubernetes
+    deploy_with(release, project, tool)
+    (project.volume / "model").write_text("weights")
+    old_pods, before = pods(), kept(project)
+    claims = {claim["metadata"]["uid"] for claim in testbed.get("pvc", "-n", "rayform-released")}
+    running_work.submit(project)
+
+    project.up().failed("Cluster main runs by-hand", "The head restarts", "a new version of rayform")
+    assert pods() == old_pods
+    with running_work.variables(project, **running_work.RESTART):
+        project.up().ok()
+
+    assert kept(project) == before
+    assert claims <= {claim["metadata"]["uid"] for claim in testbed.get("pvc", "-n", "rayform-released")}
+    assert (project.volume / "model").read_text() == "weights"
+    finish(project, pods)
 
 
 @pytest.mark.engine

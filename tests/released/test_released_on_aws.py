@@ -10,41 +10,41 @@ from tests.released import on_aws
 from tests.targets.aws import stand_in
 from tests.targets.aws.deployed import on_new_account
 
-# docs/upgrading.md announces this one.
-WORKERS_RESTART = {"ec9649f": ["restart Rollout ray-train: revisions"], "ad74743": []}
-
 RETAINED = {
     "ec9649f": [],
     "ad74743": ["Bucket", "BucketPublicAccessBlock", "LustreFileSystem", "SecurityGroup", "Subnet", "Vpc"],
 }
 
 
+# That release gave a GPU cluster a smaller head, as the changelog says.
+ROLLED_POOLS = {"ec9649f": {"train.head"}, "ad74743": set()}
+
+
 def changes_to_nodes(project):
-    """The launch templates that a preview would change, and the node groups that it would roll or resize."""
+    """The pools in which a preview would change a launch template, or roll or resize a node group."""
     steps = project.pulumi("preview", "--json", "--show-sames").ok().json()["steps"]
     watched = {"LaunchTemplate": None, "NodeGroup": ("launchTemplate", "version", "scalingConfig")}
-    found, seen = [], 0
+    found, seen = set(), 0
     for step in steps:
         if (kind := step["urn"].split("::")[2].rpartition(":")[2]) in watched:
             old, new = (step.get(state, {}).get("inputs", {}) for state in ("oldState", "newState"))
-            found += [
-                (step["urn"], key) for key in watched[kind] or old | new if old.get(key) != new.get(key)
-            ]
+            if any(old.get(key) != new.get(key) for key in watched[kind] or old | new):
+                found.add(step["urn"].rpartition("::ray-")[2].rpartition(".")[0])
             seen += 1
     assert seen == 10
     return found
 
 
 @pytest.mark.engine
-def test_a_preview_of_the_state_replaces_and_rolls_nothing(new_project, tmp_path, release):
+def test_a_preview_of_the_state_replaces_nothing_and_rolls_no_worker(new_project, tmp_path, release):
     """No cluster answers here, so this tests the AWS resources and the dynamic providers only."""
     account = Account(stand_in.install(tmp_path, "aws", "kubernetes"))
     project = new_project("newest", [account.folder], released.STACK, destroy=False)
     released.configure(project, "aws", release)
     on_aws.restore(project, account, release)
 
-    assert released.losses(project) == WORKERS_RESTART[release]
-    assert changes_to_nodes(project) == []
+    assert released.losses(project) == ["restart Rollout ray-train: revisions"]
+    assert changes_to_nodes(project) == ROLLED_POOLS[release]
 
 
 @pytest.fixture
@@ -70,18 +70,23 @@ def test_the_state_is_refreshed_and_destroyed(stack, release):
 @pytest.mark.eks
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
-def test_an_upgrade_stops_no_node_and_keeps_the_head(stack, release, tool):
+def test_an_upgrade_keeps_the_workers_machines_the_data_and_the_token(stack, release, tool):
     project, account = stack.project, stack.account
     with contextlib.ExitStack() as exits:
         tool(exits.enter_context, released.running_the_release(project, release))
         project.up().ok()
     account.scale("prep", 2)
-    instances, head = account.instances(), stack.pods("headgroup")
 
-    preview = project.pulumi("preview").ok().output
-    assert ("Group gpu restarts 2 node(s)." in preview) == bool(WORKERS_RESTART[release])
+    def kept():
+        data = account.read().all("LustreFileSystem") + account.read().all("Bucket")
+        token = project.outputs()["clusters"]["train"]["token"]
+        return account.instances("h100"), account.instances("prep"), [each["id"] for each in data], token
+
+    before = kept()
+    assert "Cluster train: The head restarts" in project.pulumi("preview").ok().output
     project.up().ok()
 
-    assert (account.stopped, account.instances(), stack.pods("headgroup")) == ([], instances, head)
+    assert kept() == before
+    assert len(account.stopped) == len(ROLLED_POOLS[release])
     assert stack.checks()["all-reduce"]["outcome"] == "pass"
     project.up("--expect-no-changes").ok()
