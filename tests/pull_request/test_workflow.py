@@ -121,10 +121,10 @@ def test_a_branch_that_resizes_a_group_and_replaces_a_pool(repository):
         "- **replace** `ray-prep.prep-az6-on-demand` `aws:eks/nodeGroup:NodeGroup`, for `instanceTypes`"
         in comment
     )
-    assert "Group gpu is resized: 3 node(s) instead of 2." in comment
-    assert "Group prep restarts, on its pool's new machines." in comment
+    assert "- `pool gpu`: It has 3 node(s) instead of 2." in comment
+    assert "prep-az6-on-demand is replaced: 2 node(s) stop. Cause: target.pools.prep.instanceType." in comment
     assert "head restarts" not in comment
-    assert "cannot be asked" not in comment
+    assert "cannot look" not in comment
     # One more g5.12xlarge with its 200 GiB, and two c6i or c7i.8xlarge for two m6i or m7i.4xlarge.
     floor, ceiling = (5.672 + 200 * 0.08 / 730 + 2 * more for more in (1.36 - 0.768, 1.428 - 0.8064))
     assert f"**+${floor:.2f} to +${ceiling:.2f} an hour**" in comment
@@ -139,8 +139,8 @@ def test_a_branch_whose_preview_fails_on_a_rule(repository):
         "## `prod`: the preview failed\n\n```text\nstacks/Pulumi.prod.yaml:6  target.budget.hourly" in comment
     )
     assert comment.count("over the budget") == 1
-    assert "Group gpu is resized" in comment
-    assert "Its machines are replaced: m7i.4xlarge becomes c7i.8xlarge." in comment
+    assert "Group gpu grows from 2 to 3 node(s)." in comment
+    assert "prep-az6-on-demand is replaced: 2 node(s) stop." in comment
     assert "an hour**" in comment
 
 
@@ -185,8 +185,17 @@ def test_a_push_deploys_what_an_earlier_one_left_and_never_an_older_commit(repos
 def test_drift_fails_the_nightly_job(repository):
     repository.git("checkout", "-qf", "main")
     passed, _, summary, _ = repository.job("drift")
-    assert (passed, "`prod`: no changes" in summary) == (True, True), summary
+    assert (passed, "`prod`: no resource changes" in summary) == (True, True), summary
 
     repository.project.file.write_text(repository.project.file.read_text().replace(*RESIZE))
     passed, _, summary, _ = repository.job("drift")
-    assert (passed, "Group gpu is resized" in summary) == (False, True), summary
+    assert (passed, "It has 3 node(s) instead of 2" in summary) == (False, True), summary
+
+
+@pytest.mark.slow
+def test_the_workflow_passes_when_busy_to_the_update(repository, monkeypatch):
+    repository.git("checkout", "-qf", "main")
+    monkeypatch.setitem(repository.context, "inputs.when-busy", "soon")
+    passed, _, _, log = repository.job("deploy")
+
+    assert (passed, "RAYFORM_WHEN_BUSY is 'soon'" in log) == (False, True), log

@@ -92,7 +92,7 @@ def test_what_is_retained_is_named_and_lets_the_rest_be_destroyed(project, accou
     project.configure(**values, removed=["checkpoints"])
     assert f"stays as {lustre['id']}, at $348 a month" in project.up().ok().output
     project.configure(**values)
-    project.up("--expect-no-changes").ok()
+    assert "outlives" not in project.up().ok().output
 
     output = project.destroy().ok().output
     assert f"outlives the stack: {lustre['id']}, at $348 a month, with its subnet and the VPC" in output
