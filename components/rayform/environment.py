@@ -1,21 +1,20 @@
 """A whole stack as one component."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cache
 from typing import Any, cast
 
 import pulumi
 
 from rayform import checking, platforms, spec, summary, targets
-from rayform.causes import Causes, public
+from rayform.causes import public
 from rayform.dynamic import encode
 from rayform.findings import InvalidStack, RayformError, errors
 from rayform.gate_component import Verification
+from rayform.guarding import guard_of
 from rayform.inputs.arguments import arguments
 from rayform.inputs.deferred import DeferredPlan
-from rayform.plan import Plan
-from rayform.plan.changes.model import Footprint, Observation
+from rayform.plan.cost import Cost
 from rayform.plan.offer import Offer
 from rayform.plan.teams.platform import shares
 from rayform.remote_heads import stack_output, with_remote_heads
@@ -24,47 +23,11 @@ from rayform.stackfile.engine import from_engine
 from rayform.stackfile.passphrase import require_passphrase
 from rayform.stackfile.project import StackSource, from_values
 from rayform.targets.common.deployed import DeployedCluster, DeployedJob
-from rayform.targets.common.guard import Guard
-from rayform.targets.common.stored import read_stored
 
 
 def _read_once(name: str) -> platforms.Outputs:
     read = cache(lambda stack: stack_output(f"{name}.platform", stack, platforms.OUTPUT))
     return lambda platform: read(platform.stack)
-
-
-def _guard(
-    name: str,
-    plan: Plan,
-    source: StackSource,
-    of_platform: platforms.Outputs,
-    environment: pulumi.Resource,
-    is_alone: bool,
-) -> Guard:
-    stored, kind = read_stored(name, environment), plan.target.kind
-
-    def footprint(own: Plan) -> Footprint:
-        return targets.of(own.target.kind).footprint(own, source.root)
-
-    def completed(seen: Observation) -> Observation:
-        """The stack may still have clusters and data on a target that it named before."""
-        for other in (targets.of(each).left_behind(stored.on(each)) for each in stored.targets - {kind}):
-            clusters, jobs, data = (
-                seen.clusters + other.clusters,
-                seen.jobs + other.jobs,
-                seen.data + other.data,
-            )
-            seen = replace(seen, clusters=clusters, jobs=jobs, data=data, unseen=seen.unseen or other.unseen)
-        return replace(seen, values=stored.values)
-
-    causes = Causes(
-        stored.values,
-        source.values,
-        lambda values: footprint(checking.unchecked_plan(source, values, of_platform)),
-    )
-    return Guard(
-        environment, footprint(plan), stored.on(kind), completed, causes.of, plan.unaccepted, is_alone
-    )
 
 
 class Environment(pulumi.ComponentResource):
@@ -102,8 +65,8 @@ class Environment(pulumi.ComponentResource):
             target = targets.of(plan.target.kind)
             try:
                 plan = with_remote_heads(name, plan, self)
-                is_alone = stack is None and not (opts and opts.depends_on)
-                guard = _guard(name, plan, source, of_platform, self, is_alone)
+                guard = guard_of(name, plan, source, of_platform, self)
+                guard.is_alone = stack is None and not (opts and opts.depends_on)
                 self._deployment = deployed = target.declare(name, plan, source.root, guard)
             except InvalidStack as error:  # These mistakes show only in the account, or in another stack.
                 raise InvalidStack(map(source.locate, error.findings)) from None
@@ -112,21 +75,20 @@ class Environment(pulumi.ComponentResource):
             self.verification = Verification(name, self.clusters | self.services, plan.verify, after)
             self.jobs = {job.name: deployed.job(job, self.verification) for job in plan.jobs}
             self._offer, self._shares = Offer.of(plan, cost := target.cost(plan)), shares(plan, cost)
-            everything: list[pulumi.Resource] = [
-                *self.clusters.values(),
-                *self.services.values(),
-                *deployed.others,
-            ]
-            everything += [self.verification, *self.jobs.values()]
-            deployed.close(everything)
-            brief = {"summary": summary.Summary.of(cost).model_dump_json(exclude_defaults=True)}
-            last = pulumi.ResourceOptions(parent=self, depends_on=everything)
-            # The values are outputs, so that writing out a default does not show as a change.
-            values = {"values": encode(public(source.values))}
-            pulumi.ComponentResource(summary.TYPE, name, brief, last).register_outputs(values)
+            self._record(name, cost, source)
         except RayformError as error:
             raise pulumi.RunError(str(error)) from None
         self.register_outputs({})
+
+    def _record(self, name: str, cost: Cost, source: StackSource) -> None:
+        """Declares the summary, which enters the state only once everything else has succeeded."""
+        parts = [*self.clusters.values(), *self.services.values(), *self.jobs.values()]
+        after = pulumi.ResourceOptions(self, [*parts, *self._deployment.others, self.verification])
+        brief = {"summary": summary.Summary.of(cost).model_dump_json(exclude_defaults=True)}
+        last = pulumi.ComponentResource(summary.TYPE, name, brief, after)
+        self._deployment.close(last)
+        # The values are outputs, so that writing out a default does not show as a change.
+        last.register_outputs({"values": encode(public(source.values))})
 
     def _stored_shares(self, kubeconfig: str | None) -> dict[str, str]:
         """Each share is JSON text, because the engine would turn every number into a float."""

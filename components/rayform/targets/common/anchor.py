@@ -39,18 +39,13 @@ class Anchors:
         props: Props,
         parent: Resource,
     ) -> None:
-        self._name, self._kind, self._provider, self._props, self._parent = (
-            name,
-            kind,
-            provider,
-            props,
-            parent,
-        )
-        self._first = self._declare(name, ())
+        self._name, self._kind, self._provider, self._props = name, kind, provider, props
+        self._first = self._declare(name, parent, ())
 
-    def close(self, everything: Sequence[Resource]) -> None:
-        self._declare(f"{self._name}.last", [self._first, *everything])
+    def close(self, last: Resource) -> None:
+        """`last` depends on everything else, and a child waits for its parent."""
+        self._declare(f"{self._name}.last", last, [self._first])
 
-    def _declare(self, name: str, after: Sequence[Resource]) -> Resource:
-        opts = ResourceOptions(parent=self._parent, depends_on=after, protect=False)
+    def _declare(self, name: str, parent: Resource, after: Sequence[Resource]) -> Resource:
+        opts = ResourceOptions(parent=parent, depends_on=after, protect=False)
         return self._kind(self._provider, name, dict(self._props), opts)

@@ -1,6 +1,6 @@
 """What every target's components offer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,5 +59,5 @@ class Deployment:
     """The same, for people with credentials of their own."""
     network: dict[str, Any] | None = None
     """What another stack needs in order to peer with this one."""
-    close: Callable[[Sequence[pulumi.Resource]], None] = lambda everything: None
-    """Declares what must come after every other resource."""
+    close: Callable[[pulumi.Resource], None] = lambda last: None
+    """Declares what must come after every other resource, under the one that does."""
