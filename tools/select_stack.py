@@ -15,19 +15,29 @@ from rayform.findings import RayformError
 from rayform.nested import dig
 
 
-def _is_local(stack: str) -> bool:
+def _require_local(stack: str) -> None:
     try:
-        return bool(dig(stackfile.load(stack).values, "target", "kind") == "local")
-    except RayformError as error:  # A stack that exists can still be destroyed.
-        print(error, file=sys.stderr)
-        return False
+        kind = dig(stackfile.load(stack).values, "target", "kind")
+    except RayformError as error:
+        raise SystemExit(str(error)) from None
+    if kind != "local":
+        raise SystemExit(
+            f"Stack {stack} is not on `local`, so its tokens and secrets need a passphrase.\n"
+            "Set PULUMI_CONFIG_PASSPHRASE and try again, or create the stack with "
+            f"`pulumi stack init {stack} --secrets-provider ...`."
+        )
 
 
 def main() -> int:
-    stack, env = sys.argv[1], dict(os.environ)
-    if env.get("PULUMI_CONFIG_PASSPHRASE") == "" and not _is_local(stack):
-        del env["PULUMI_CONFIG_PASSPHRASE"]
-    return subprocess.call(["pulumi", "stack", "select", "--create", "--non-interactive", stack], env=env)
+    stack = sys.argv[1]
+    select = ["pulumi", "stack", "select", "--non-interactive", stack]
+    if os.environ.get("PULUMI_CONFIG_PASSPHRASE") == "":
+        found = subprocess.run(select, capture_output=True, text=True, check=False)
+        if "no stack named" not in found.stderr:
+            print(found.stderr, end="", file=sys.stderr)
+            return found.returncode
+        _require_local(stack)
+    return subprocess.call([*select, "--create"])
 
 
 if __name__ == "__main__":

@@ -78,7 +78,7 @@ def test_a_stack_that_is_not_local_needs_a_passphrase(clone, shell):
         (clone / f"stacks/Pulumi.{stack}.yaml").write_text(text)
     states = clone / ".pulumi/stacks/rayform"
 
-    shell("make up STACK=site").failed("passphrase must be set with PULUMI_CONFIG_PASSPHRASE")
+    shell("make up STACK=site").failed("Stack site is not on `local`", "Set PULUMI_CONFIG_PASSPHRASE")
     assert not (states / "site.json").exists()
 
     by_hand = shell(". tools/env && pulumi stack init by-hand && pulumi up --yes --skip-preview")
