@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pulumi
+from pulumi.runtime.rpc import UNKNOWN
 
 from rayform.inputs.deferred import known
 from rayform.nested import Json
@@ -85,7 +86,7 @@ def read_stored(name: str, environment: pulumi.Resource) -> Stored:
 
     # The engine crashes if it is asked for the resources of a stack that has never had any. A resource that
     # has an ID already, or an output of the stack, shows that this one has.
-    if not known(engine.id) and not ask("readStackOutputs", name=stack):
+    if known(engine.id) in (None, "", UNKNOWN) and not ask("readStackOutputs", name=stack):
         return Stored()
     found = [
         (urn, *urn.split("::", 3)[2:], each)
