@@ -111,9 +111,9 @@ def test_the_state_of_a_local_stack_is_previewed_refreshed_and_destroyed(local, 
 
 
 def create_previewed_objects(project, testbed, name, release):
-    # The preview of an update is a dry run against the live object, and the probe's source has changed.
+    # The preview of an update is a dry run against the live object, so those that change must exist.
     released.restore(project, name, release)
-    for kind in (":Namespace", ":ConfigMap"):
+    for kind in (":Namespace", ":ConfigMap", ":Deployment", ":NetworkPolicy"):
         for stored in project.resources(kind):
             owners = stored["outputs"]["metadata"].get("managedFields", [])
             manager = [f"--field-manager={owner['manager']}" for owner in owners]

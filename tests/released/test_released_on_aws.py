@@ -44,6 +44,9 @@ def test_a_preview_of_the_state_replaces_nothing_and_rolls_no_worker(new_project
     on_aws.restore(project, account, release)
 
     assert released.losses(project) == ["restart Rollout ray-train: revisions"]
+    preview = project.pulumi("preview").ok().output
+    assert "Cluster train: The head restarts" in preview
+    assert "Cluster train may be running jobs, and `whenBusy` is refuse" in preview
     assert changes_to_nodes(project) == ROLLED_POOLS[release]
 
 

@@ -36,7 +36,7 @@ def test_the_preview_shows_every_resource(project, account):
         s["newState"]["type"] for s in steps if s["op"] == "create" and s["newState"]["custom"]
     )
     values = {key.removeprefix("rayform:"): value for key, value in yaml.safe_load(EXAMPLE)["config"].items()}
-    del previewed["pulumi:providers:pulumi-python"]
+    del previewed["pulumi:providers:pulumi-python"], previewed["pulumi:providers:pulumi"]
     assert previewed == Counter(resource.token for resource in record(values).values())
     assert previewed["aws:eks/nodeGroup:NodeGroup"] == 8
 

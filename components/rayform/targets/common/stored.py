@@ -72,6 +72,15 @@ class Stored:
         return dict(json.loads(summary.get("values") or "{}"))
 
 
+def _whole(value: Any) -> Any:
+    """Numbers cross the engine as floats."""
+    if isinstance(value, dict):
+        return {key: _whole(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_whole, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def read_stored(name: str, environment: pulumi.Resource) -> Stored:
     """It returns only once the resources that the environment depends on have been deployed."""
     if is_mocked():
@@ -101,7 +110,7 @@ def read_stored(name: str, environment: pulumi.Resource) -> Stored:
 
     return Stored(
         tuple(
-            StoredResource(urn, types, own[len(name) + 1 :], each.get("outputs") or {})
+            StoredResource(urn, types, own[len(name) + 1 :], _whole(each.get("outputs") or {}))
             for urn, types, own, each in found
             if f"{_ENVIRONMENT}$" in types and is_own(own)
         )

@@ -67,7 +67,8 @@ def _without_definition(api: Api, part: Part, made: Collection[tuple[str, str]])
     kinds = {(item["apiVersion"], item["kind"]) for item in needs.objects_of(part)}
     for version, kind in sorted(kinds):
         group = version.partition("/")[0]
-        if "." in group and ("CustomResourceDefinition", group) not in made:
+        is_built_in = "." not in group or group.endswith(".k8s.io")
+        if not is_built_in and ("CustomResourceDefinition", group) not in made:
             served = (api.find(f"/apis/{version}") or {}).get("resources", ())
             if all(each["kind"] != kind for each in served):
                 path = ("monitoring",) if group == "monitoring.coreos.com" else part.path
