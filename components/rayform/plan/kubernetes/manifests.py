@@ -28,6 +28,12 @@ _HEAD_INPUTS = (
     "historyServerOptions",
     "tlsOptions",
 )
+# Annotations of the cluster that do the same.
+_HEAD_ANNOTATIONS = (
+    "ray.io/overwrite-container-cmd",
+    "ray.io/ft-enabled",
+    "ray.io/external-storage-namespace",
+)
 
 
 def namespace_object(namespace: str) -> Json:
@@ -87,8 +93,9 @@ def ray_cluster(cluster: ClusterPlan, namespace: str) -> Json:
     """The RayCluster, with each pod template stamped by a hash of all that its pods are made from."""
     stamped = unstamped_ray_cluster(cluster, namespace)
     inputs = {key: stamped["spec"][key] for key in _HEAD_INPUTS if key in stamped["spec"]}
-    if isinstance(options := inputs.get("autoscalerOptions"), dict):
-        inputs["autoscalerOptions"] = {key: value for key, value in options.items() if key not in _SCALING}
+    if isinstance(options := inputs.pop("autoscalerOptions", None), dict):
+        inputs |= compact(autoscalerOptions={k: value for k, value in options.items() if k not in _SCALING})
+    inputs |= compact(**{key: dig(stamped, "metadata", "annotations", key) for key in _HEAD_ANNOTATIONS})
     # The head does not outlive a restart of the Valkey that holds its state.
     stores = (item["spec"].get("template") for item in fault_tolerance.valkey(cluster, ""))
     inputs |= compact(store=[*filter(None, stores)])
