@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.message import Message
 from email.mime.multipart import MIMEMultipart
 
@@ -88,6 +88,9 @@ class Objects:
     def class_name(self) -> str:
         """Other nodes get a new EC2NodeClass, so that a node's label says whether it is current."""
         given = self.pool.spec.model_dump(include=_AT_LAUNCH, exclude_defaults=True)
+        usual = replace(self.pool, spec=self.pool.spec.model_copy(update={"disk": None}))
+        if self.pool.disk_gib == usual.disk_gib:
+            given.pop("disk", None)
         group = self.pool.placement_group
         placement = group and (group.existing, group.strategy, group.partitions)
         return self._name(digest([given, placement, self.pool.spec.ami or self.ami_parameter])[:8])
