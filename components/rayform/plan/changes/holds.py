@@ -49,6 +49,8 @@ def holds(
     by_owner: dict[tuple[str, str], dict[Change, list[SeenCluster]]] = {}
     for change in changes:
         for cluster in change.interrupts:
+            if cluster.owner == "job" and cluster.name in given_up and not change.only:
+                continue  # It is not even asked, since it may be too broken to answer.
             owner = ("job", change.name) if change.only else (cluster.owner, cluster.name)
             by_owner.setdefault(owner, {}).setdefault(change, []).append(cluster)
 
