@@ -49,5 +49,5 @@ def _data(plan: AwsPlan) -> Iterator[Data]:
 
 
 def footprint(plan: AwsPlan) -> Footprint:
-    on_pods = kubernetes.footprint(kubernetes.parts_of(plan), "", plan.removed)
+    on_pods = kubernetes.footprint(kubernetes.parts_of(plan), plan.target.namespace, plan.removed)
     return replace(on_pods, data=tuple(_data(plan)), aws=plan)

@@ -56,8 +56,10 @@ class SeenMachines:
             user_data = pool.user_data(self.cluster) if self.cluster else None
         else:
             user_data = pool.user_data()
+        existing = plan.target.network.existing
+        subnets = {zone: given.id for zone, given in existing.subnets.items()} if existing else self.subnets
         return Links(
-            subnets={zone: self.subnets.get(zone) for zone in pool.zones},
+            subnets={zone: subnets.get(zone) for zone in pool.zones},
             role=self.role,
             security_groups=frozenset([self.security_group, *efa, *pool.spec.security_groups]),
             placement_group=(placement.existing or self.placement_groups.get(_placement(pool)))
@@ -114,13 +116,12 @@ class SeenMachines:
     @classmethod
     def assumed(cls, plan: AwsPlan) -> "SeenMachines":
         """The machines of this plan at its largest, with made-up IDs."""
-        pools, existing = plan.node_pools.values(), plan.target.network.existing
-        subnets = {zone: given.id for zone, given in existing.subnets.items()} if existing else {}
+        pools = plan.node_pools.values()
         bare = cls(
             role=plan.target.iam.nodes.role or "role",
             cluster={"name": "cluster"},
             security_group="cluster",
-            subnets={zone: zone for zone in plan.network.zones} | subnets,
+            subnets={zone: zone for zone in plan.network.zones},
             efa_groups={pool.name: pool.name for pool in pools if pool.efas},
             placement_groups={_placement(pool): str(_placement(pool)) for pool in pools},
         )

@@ -1,6 +1,7 @@
 """The one list of changes between what runs and what a plan will leave running."""
 
 from collections import Counter
+from dataclasses import replace
 
 from rayform.plan import job as jobs
 from rayform.plan.changes.data import data_changes
@@ -9,6 +10,9 @@ from rayform.plan.changes.work import cluster_changes, job_changes, keeps_runs
 
 
 def changes(wanted: Footprint, seen: Observation) -> list[Change]:
+    if seen.namespace not in (None, wanted.namespace):
+        clusters = tuple(replace(each, has_moved=True) for each in seen.clusters)
+        seen = replace(seen, clusters=clusters, jobs=tuple(replace(job, has_moved=True) for job in seen.jobs))
     found = [*data_changes(wanted, seen), *cluster_changes(wanted, seen), *job_changes(wanted, seen)]
     if not wanted.aws:
         return found
@@ -34,4 +38,4 @@ def assumed(deployed: Footprint) -> Observation:
         from rayform.plan.aws.machines_seen import SeenMachines
 
         machines = SeenMachines.assumed(deployed.aws)
-    return Observation(tuple(clusters), tuple(runs), deployed.data, machines)
+    return Observation(tuple(clusters), tuple(runs), deployed.data, machines, namespace=deployed.namespace)

@@ -80,6 +80,7 @@ class Footprint:
     aws: AwsPlan | None = None
     is_partial: bool = False
     """Whether it is that of one component, and so says nothing of the other clusters that are seen."""
+    namespace: str = ""
 
 
 class Work(NamedTuple):
@@ -138,6 +139,8 @@ class Observation:
     """Why the clusters could not be looked at. They are then taken to be as the state has them."""
     values: Json = field(default_factory=dict)
     """The stack's values at the last update that succeeded."""
+    namespace: str | None = None
+    """Where it all runs, if that is assumed from a plan. Otherwise `has_moved` says what is elsewhere."""
 
     def replaced_by(self, plan: Plan) -> list[str]:
         """The handles of the clusters that the plan no longer has, which must make room for its own."""

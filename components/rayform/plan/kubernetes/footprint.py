@@ -66,4 +66,5 @@ def footprint(parts: Iterable[Part], namespace: str, removed: tuple[str, ...] = 
         jobs=tuple(part for part in parts if isinstance(part, JobPlan)),
         data=tuple(claims(own_clusters(parts), namespace)),
         removed=removed,
+        namespace=namespace,
     )
