@@ -67,6 +67,42 @@ def test_a_huge_change_fits_and_keeps_its_worst_first(tmp_path):
     assert "hunter2" not in comment
 
 
+def test_the_comment_lists_the_effects_that_the_preview_logged():
+    logged = {
+        "warning: Cluster main: Group cpu restarts 3 node(s). Cause: clusters.main.env.": "warning",
+        "<{%reset%}>Job train: It is new.\n<{%reset%}>": "info",
+        "warning: File system scratch: It leaves the stack with its data.": "warning",
+        "warning: Cluster main runs driver-2, and `whenBusy` is refuse.": "warning",
+    }
+    diagnostics = [{"message": message, "severity": severity} for message, severity in logged.items()]
+
+    comment = rayform("report", "--stack", "nowhere", stdin=preview(diagnostics=diagnostics * 2)).stdout
+
+    _, heading, ray, effects, warnings, warned = comment.strip().split("\n\n")
+    assert (heading, ray, warnings) == ("## `nowhere`: no resource changes", "### Ray", "### Warnings")
+    assert effects.splitlines() == [
+        "- `cluster main`: Group cpu restarts 3 node(s). Cause: clusters.main.env.",
+        "- `job train`: It is new.",
+        "- `file system scratch`: It leaves the stack with its data.",
+    ]
+    assert warned.splitlines()[1:-1] == ["Cluster main runs driver-2, and `whenBusy` is refuse."]
+
+
+@pytest.mark.parametrize("op", ["create", "update", "replace", "delete"])
+def test_the_steps_of_a_deploy_do_not_count_as_infrastructure(op):
+    def comment(*kinds):
+        urn = "urn:pulumi:nowhere::p::rayform:index:Environment$pulumi-python:dynamic/rayform:{}::ray"
+        return rayform(
+            "report", stdin=preview(*(step(op, "", urn=urn.format(kind)) for kind in kinds))
+        ).stdout
+
+    steps = ("NodeChange", "SlurmRun", "SlurmServe", "Schedule", "Script", "Data", "AccountAnchor")
+    steps += ("ClusterAnchor", "Gate", "Rollout", "Run")
+
+    assert comment(*steps) == "<!-- rayform preview -->\n\n## `nowhere`: no changes\n"
+    assert f"## `nowhere`: 2 {op}d\n" in comment(*steps, "Node", "Allocation")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_preview_as_a_shell_saves_it_reads_like_a_clean_one(encoding):
     clean = preview(step("replace", "é"))
