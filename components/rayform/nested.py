@@ -19,3 +19,12 @@ def dig(node: Any, *keys: str) -> Any:
 def maps_in(node: Any) -> list[Json]:
     """Returns the maps in a list, or nothing if the user's value is not a list."""
     return [item for item in node if isinstance(item, dict)] if isinstance(node, list) else []
+
+
+def whole_numbers(value: Any) -> Any:
+    """Restores whole numbers, which cross Pulumi's engine as floats. As text, 3.0 would differ from 3."""
+    if isinstance(value, dict):
+        return {key: whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -14,6 +14,7 @@ from pulumi.provider.experimental import component_provider_host
 from pydantic import SecretStr
 
 import rayform
+from rayform.nested import whole_numbers
 
 
 class EnvironmentArgs(TypedDict):
@@ -40,15 +41,6 @@ class WorkloadArgs(TypedDict):
     context: NotRequired[Input[str]]
 
 
-def _whole(value: Any) -> Any:
-    """Restores whole numbers, which cross the engine as floats. As text, 3.0 would differ from 3."""
-    if isinstance(value, dict):
-        return {key: _whole(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_whole(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
 async def _settled(value: Any, is_secret: bool = False) -> Any:
     """Replaces Outputs by their values. The engine passes secrets and other resources' outputs that way."""
     if isinstance(value, Output):
@@ -61,11 +53,11 @@ async def _settled(value: Any, is_secret: bool = False) -> Any:
         return {key: await _settled(item, is_secret) for key, item in value.items()}
     if isinstance(value, list):
         return [await _settled(item, is_secret) for item in value]
-    return SecretStr(str(_whole(value))) if is_secret else value
+    return SecretStr(str(whole_numbers(value))) if is_secret else value
 
 
 def _arguments(args: WorkloadArgs, parent: pulumi.Resource) -> dict[str, Any]:
-    others = {key: _whole(value) for key, value in args.items() if key not in ("spec", "verify")}
+    others = {key: whole_numbers(value) for key, value in args.items() if key not in ("spec", "verify")}
     return others | {"opts": ResourceOptions(parent=parent)}
 
 
@@ -91,7 +83,7 @@ class Environment(_Wrapper):
 
         async def declare() -> dict[str, Any]:
             made = rayform.Environment(
-                name, _whole(await _settled(args.get("stack"))), ResourceOptions(parent=self)
+                name, whole_numbers(await _settled(args.get("stack"))), ResourceOptions(parent=self)
             )
             return {
                 "clusters": {key: cluster.outputs() for key, cluster in made.clusters.items()},
@@ -112,7 +104,9 @@ class KubeRayOperator(_Wrapper):
     def __init__(self, name: str, args: KubeRayOperatorArgs, opts: ResourceOptions | None = None) -> None:
         super().__init__(name, opts)
         connection = {"kubeconfig": args.get("kubeconfig"), "context": args.get("context")}
-        rayform.KubeRayOperator(name, _whole(args.get("spec")), ResourceOptions(parent=self), **connection)
+        rayform.KubeRayOperator(
+            name, whole_numbers(args.get("spec")), ResourceOptions(parent=self), **connection
+        )
         self._finish()
 
 
@@ -124,7 +118,7 @@ class _Verified(_Wrapper):
 
     def _verify(self, name: str, made: "rayform.RayCluster | rayform.RayService", args: WorkloadArgs) -> None:
         gate = rayform.Verification(
-            name, {name: made}, _whole(args.get("verify")), ResourceOptions(parent=self)
+            name, {name: made}, whole_numbers(args.get("verify")), ResourceOptions(parent=self)
         )
         self._finish(
             address=made.address, dashboard_url=made.dashboard_url, token=made.token, verification=gate.report
@@ -136,7 +130,9 @@ class RayCluster(_Verified):
 
     def __init__(self, name: str, args: WorkloadArgs, opts: ResourceOptions | None = None) -> None:
         super().__init__(name, opts)
-        self._verify(name, rayform.RayCluster(name, _whole(args["spec"]), **_arguments(args, self)), args)
+        self._verify(
+            name, rayform.RayCluster(name, whole_numbers(args["spec"]), **_arguments(args, self)), args
+        )
 
 
 class RayService(_Verified):
@@ -146,7 +142,7 @@ class RayService(_Verified):
 
     def __init__(self, name: str, args: WorkloadArgs, opts: ResourceOptions | None = None) -> None:
         super().__init__(name, opts)
-        made = rayform.RayService(name, _whole(args["spec"]), **_arguments(args, self))
+        made = rayform.RayService(name, whole_numbers(args["spec"]), **_arguments(args, self))
         self.url = Output.from_input(made.url)
         self._verify(name, made, args)
 
@@ -158,7 +154,9 @@ class RayJob(_Wrapper):
 
     def __init__(self, name: str, args: WorkloadArgs, opts: ResourceOptions | None = None) -> None:
         super().__init__(name, opts)
-        self._finish(status=rayform.RayJob(name, _whole(args["spec"]), **_arguments(args, self)).status)
+        self._finish(
+            status=rayform.RayJob(name, whole_numbers(args["spec"]), **_arguments(args, self)).status
+        )
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ import pulumi
 from pulumi.runtime.rpc import UNKNOWN
 
 from rayform.inputs.deferred import known
-from rayform.nested import Json
+from rayform.nested import Json, whole_numbers
 from rayform.targets.common.mocks import is_mocked
 
 _ENVIRONMENT = "rayform:index:Environment"
@@ -72,15 +72,6 @@ class Stored:
         return dict(json.loads(summary.get("values") or "{}"))
 
 
-def _whole(value: Any) -> Any:
-    """Numbers cross the engine as floats."""
-    if isinstance(value, dict):
-        return {key: _whole(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_whole, value))
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
 def read_stored(name: str, environment: pulumi.Resource) -> Stored:
     """It returns only once the resources that the environment depends on have been deployed."""
     if is_mocked():
@@ -110,7 +101,7 @@ def read_stored(name: str, environment: pulumi.Resource) -> Stored:
 
     return Stored(
         tuple(
-            StoredResource(urn, types, own[len(name) + 1 :], _whole(each.get("outputs") or {}))
+            StoredResource(urn, types, own[len(name) + 1 :], whole_numbers(each.get("outputs") or {}))
             for urn, types, own, each in found
             if f"{_ENVIRONMENT}$" in types and is_own(own)
         )
