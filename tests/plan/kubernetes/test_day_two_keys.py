@@ -123,3 +123,23 @@ def test_a_linked_folder_is_not_left_out_in_silence(tmp_path):
     (finding,) = findings_of(WORKERS, jobs={"a": job})
     assert (finding.rule, "code/data is a symbolic link" in finding.message) == ("linked-folder", True)
     assert findings_of(WORKERS, jobs={"a": job | {"accept": {"linked-folder": "not needed"}}}) == []
+
+
+@pytest.mark.parametrize(
+    ("mounts", "disks", "is_read_only"),
+    [
+        ("/a: {claim: corpus, readOnly: true}, /b: {claim: new, create: {size: 1Gi}}", "", True),
+        ("/a: {claim: corpus, readOnly: true}", "/scratch: {size: 1Gi}", True),
+        ("/a: {claim: corpus, readOnly: true}, /b: {claim: corpus, subPath: out}", "/c: {size: 1Gi}", False),
+        ("/a: {claim: corpus, readOnly: true, create: {size: 1Gi}}", "", False),
+        ("/a: {claim: corpus, readOnly: true}", "", False),
+    ],
+)
+def test_the_kubelet_does_not_give_a_read_only_claims_files_to_rays_group(mounts, disks, is_read_only):
+    """The kubelet goes by the volume's `readOnly`, and not by the mount's."""
+    cluster = cluster_of(f"{{mounts: {{{mounts}}}, workers: {{a: {{disks: {{{disks}}}}}}}}}")
+    volumes = pod_template(cluster, cluster.workers[0])["spec"]["volumes"]
+    claims = (volume.get("persistentVolumeClaim", {}) for volume in volumes)
+    (corpus,) = (claim for claim in claims if claim.get("claimName") == "corpus")
+
+    assert corpus.get("readOnly", False) == is_read_only

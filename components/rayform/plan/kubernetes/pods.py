@@ -18,7 +18,7 @@ from rayform.plan.kubernetes import (
 )
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, from_secret, sized, variable
 from rayform.plan.kubernetes.patches import GPU_RESOURCES, NEURON_RESOURCE
-from rayform.plan.kubernetes.volumes import storage
+from rayform.plan.kubernetes.volumes import fs_group, storage
 from rayform.plan.merge import merge
 from rayform.plan.model import ClusterPlan, GroupPlan
 from rayform.plan.teams.share import quota_toleration
@@ -118,10 +118,7 @@ def _resources(group: GroupPlan) -> Json:
 
 def identity(cluster: ClusterPlan, group: GroupPlan) -> Json:
     """The user and the group that a pod runs as."""
-    user, owner = cluster.spec.run_as_user, cluster.spec.fs_group
-    has_new_volume = group.spec.disks or any(mount.create for mount in cluster.spec.mounts.values())
-    if owner is None and has_new_volume:  # It belongs to root until the kubelet gives it to this group.
-        owner = images.GROUP_ID
+    user, owner = cluster.spec.run_as_user, fs_group(cluster, group)
     stock = images.StockImage.parse(group.image)
     if user is None and group.restricted and stock and (stock.extra or stock.name != "ray"):
         # These may end in `USER ray`, and under `runAsNonRoot` the kubelet refuses a user that is a name.

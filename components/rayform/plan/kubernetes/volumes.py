@@ -6,6 +6,7 @@ import re
 from pathlib import PurePosixPath
 
 from rayform import spec
+from rayform.catalog import images
 from rayform.nested import Json, compact
 from rayform.plan.kubernetes import objects
 from rayform.plan.kubernetes.scratch import temp_directory
@@ -32,10 +33,11 @@ def storage(cluster: ClusterPlan, group: GroupPlan) -> tuple[list[Json], list[Js
         "ray-plasma": (group.start_params.get("plasma-directory"), {}),
         "ray-spill": (group.start_params.get("object-spilling-directory"), {}),
     }
+    protected = _only_read(cluster) if fs_group(cluster, group) is not None else set()
     volumes: dict[str, Json] = {}
     mounts: list[Json] = []
     for path, mount in sorted(cluster.spec.mounts.items()):
-        source = _source(mount)
+        source = _source(mount, mount.claim in protected)
         # Each source gets one volume, because the kubelet never finishes mounting a claim that a pod lists
         # twice.
         name = next((name for name, other in volumes.items() if other == source), volume_name(path))
@@ -57,18 +59,36 @@ def storage(cluster: ClusterPlan, group: GroupPlan) -> tuple[list[Json], list[Js
     return [{"name": name, **source} for name, source in volumes.items() if name in used], mounts
 
 
+def fs_group(cluster: ClusterPlan, group: GroupPlan) -> int | None:
+    """A new volume belongs to root until the kubelet gives it to this group."""
+    has_new_volume = group.spec.disks or any(mount.create for mount in cluster.spec.mounts.values())
+    return images.GROUP_ID if cluster.spec.fs_group is None and has_new_volume else cluster.spec.fs_group
+
+
+def _only_read(cluster: ClusterPlan) -> set[str]:
+    """The claims of others that the pods only read.
+
+    Unless the volume itself is read-only, the kubelet gives all its files to `fsGroup`, for writing too.
+    """
+    mounts = cluster.spec.mounts.values()
+    written = {mount.claim for mount in mounts if mount.create or not mount.read_only}
+    # The head has to open a new Lustre file system, and the drivers of these leave the files' group alone.
+    own = cluster.target.filesystems if isinstance(cluster.target, spec.AwsTarget) else {}
+    return {mount.claim for mount in mounts if mount.claim} - written - own.keys()
+
+
 def _own_disk(disk: Disk) -> Json:
     """A generic ephemeral volume: Kubernetes makes a claim for each pod, and deletes it with the pod."""
     claim = objects.claim("", "", disk.size, disk.storage_class, "ReadWriteOnce")
     return {"ephemeral": {"volumeClaimTemplate": {"spec": claim["spec"]}}}
 
 
-def _source(mount: spec.Mount) -> Json:
+def _source(mount: spec.Mount, is_read_only: bool) -> Json:
     if mount.nfs:
         return {"nfs": mount.nfs.model_dump()}
     if mount.host_path:
         return {"hostPath": {"path": mount.host_path, "type": "Directory"}}
-    return {"persistentVolumeClaim": {"claimName": mount.claim}}
+    return {"persistentVolumeClaim": compact(claimName=mount.claim, readOnly=is_read_only or None)}
 
 
 def volume_name(path: str) -> str:
