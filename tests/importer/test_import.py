@@ -203,3 +203,22 @@ def spoiled(path, value):
 def test_a_value_of_the_wrong_type_gives_no_traceback(path, value):
     result = CliRunner().invoke(main, ["import", "-"], input=spoiled(path, value), catch_exceptions=False)
     assert result.exit_code == 0 or result.stderr
+
+
+def test_a_load_balancer_stays_as_open_as_it_was():
+    def exposed(annotations, **keys):
+        selector = {"ray.io/cluster": DOCUMENTS[0]["metadata"]["name"], "ray.io/node-type": "head"}
+        body = {"type": "LoadBalancer", "selector": selector, "ports": [{"port": 8000}], **keys}
+        service = {"kind": "Service", "metadata": {"name": "s", "annotations": annotations}, "spec": body}
+        (cluster,) = config(json.dumps(DOCUMENTS[0]), json.dumps(service))["rayform:clusters"].values()
+        return cluster["expose"]["serve"]
+
+    internal = {"networking.gke.io/load-balancer-type": "Internal"}
+    assert exposed(internal) == {"type": "LoadBalancer", "annotations": internal}
+    assert exposed({}, loadBalancerSourceRanges=["198.51.100.0/24", "10.0.0.0/8"]) == {
+        "type": "LoadBalancer",
+        "public": True,
+        "annotations": {
+            "service.beta.kubernetes.io/load-balancer-source-ranges": "198.51.100.0/24,10.0.0.0/8"
+        },
+    }

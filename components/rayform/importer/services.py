@@ -12,6 +12,7 @@ from rayform.importer.documents import embedded
 from rayform.importer.jobs import convert_code
 from rayform.nested import Json, compact
 from rayform.plan import ports
+from rayform.plan.kubernetes.load_balancers import SOURCE_RANGES, is_placed
 from rayform.plan.merge import merge
 
 _OF_ACTOR = {"num_cpus": "cpu", "num_gpus": "gpus", "memory": "memory", "resources": "resources"}
@@ -129,11 +130,14 @@ def _exposed_port(
         service.child("spec").data.get("type"),
         "NodePort" if port.data.get("nodePort") else "ClusterIP",
     )
+    annotations = service.child("metadata").child("annotations").rest()
     exposed = compact(
         type=None if kind == implied else kind,
+        # Without this, rayform would make it internal.
+        public=True if kind == "LoadBalancer" and not is_placed(annotations) else None,
         nodePort=port.data.get("nodePort"),
         port=None if port.data.get("port") == target else port.data.get("port"),
-        annotations=service.child("metadata").child("annotations").rest(),
+        annotations=annotations,
     )
     if not fits(model, exposed):
         raise service.refuse(
@@ -161,13 +165,16 @@ def exposures(service: Block, cluster: Json, name: str) -> Json:
     """The cluster's `expose` for a Service that selects its head."""
     numbers = ports.HEAD_DEFAULTS | cluster.get("head", {}).get("ports", {})
     body, exposed = service.child("spec"), {}
+    ranges = body.typed("loadBalancerSourceRanges", list, "a list")
+    limits = {"annotations": {SOURCE_RANGES: ",".join(map(str, ranges))}} if ranges else {}
+    body.drop("loadBalancerSourceRanges", f"It becomes the annotation {SOURCE_RANGES}.")
     for port in body.children("ports"):
         target = port.data.get("targetPort", port.data.get("port"))
         key = next((key for key in _EXPOSABLE if target in (key, numbers[key])), None)
         if key is None or key in cluster.get("expose", {}):
             port.note("Left out: `expose` has one Service each for dashboard, serve, client and metrics.")
         else:
-            exposed[key] = _exposed_port(service, port, numbers[key], spec.Exposure)
+            exposed[key] = merge(_exposed_port(service, port, numbers[key], spec.Exposure), limits)
             port.note(f"It becomes the Service {name}-{key}.")
     body.drop_defaults(
         sessionAffinity="None", internalTrafficPolicy="Cluster", externalTrafficPolicy="Cluster"

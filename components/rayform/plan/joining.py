@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from ipaddress import ip_address
 
+from rayform import spec
 from rayform.findings import Finding
 from rayform.plan.kubernetes.pods import fingerprint
 from rayform.plan.model import ClusterPlan, GroupPlan, Plan, RemoteHead
@@ -36,6 +38,13 @@ def findings(plan: Plan) -> Iterator[Finding]:
             yield Finding("not-with-join", job.path, message, "Move the job to the stack that has the head.")
 
 
+def _is_public(host: str) -> bool:
+    try:
+        return ip_address(host).is_global
+    except ValueError:
+        return False
+
+
 def _joined(cluster: ClusterPlan) -> Iterator[Finding]:
     path, given = (*cluster.path, "join"), cluster.spec
     if cluster.owner != "cluster":
@@ -57,6 +66,16 @@ def _joined(cluster: ClusterPlan) -> Iterator[Finding]:
             yield Finding("not-with-join", (*group.path, "replicas"), message, "Give a fixed number.")
     if not any(group.replicas.max for group in cluster.workers):
         yield Finding("not-with-join", path, "There is no worker to join with.", "Add `workers`.")
+    there = (given.join.address or "").partition(":")[0] if given.join else ""
+    here = cluster.target.address if isinstance(cluster.target, spec.LocalTarget) else ""
+    if public := next(filter(_is_public, (there, here)), None):
+        message = (
+            f"{public} is a public address, and the token and all of Ray's objects travel in clear text."
+        )
+        fix = (
+            "Use the addresses of a private link. If this link is one, say so in `accept.public-without-tls`."
+        )
+        yield Finding("public-without-tls", path, message, fix)
     yield Finding(
         "cross-site",
         path,

@@ -36,6 +36,7 @@ Rule = Literal[
     "image-architecture",
     "image-version",
     "ingress-on-aws",
+    "inherited-setting",
     "isolation-reserve",
     "join-shut-out",
     "karpenter-evicts",

@@ -48,7 +48,7 @@ class ExposedPort(Model):
     port: v.Port | None = None
     """The port that the Service listens on. By default it is the same as Ray's port behind it."""
     public: bool = False
-    """Whether a load balancer on `aws` faces the internet. Otherwise it is internal to the VPC. A public
+    """Whether a load balancer faces the internet. Otherwise it is internal to its network. A public
     port needs TLS if it carries the token, and otherwise `callers` or a sign-in."""
     annotations: dict[v.LabelKey, v.Text] = {}
     """Annotations for the Service."""

@@ -2,6 +2,7 @@
 
 import pytest
 
+from rayform import targets
 from rayform.targets.aws.target import render
 from tests.stacks import findings_of, plan_of
 
@@ -95,3 +96,60 @@ def test_callers_count_only_where_something_enforces_them():
 def test_the_token_crosses_the_internet_only_under_tls(port, expose, has_tls, expected):
     found = findings_of(WORKERS | {"tls": has_tls, "expose": {port: expose}}, AWS)
     assert [(finding.rule, finding.severity) for finding in found] == expected
+
+
+def annotations_on_kubernetes(expose, **keys):
+    """Those of a cluster's Service, which must be those of a service's too."""
+    accept = {"open-load-balancer": "it wants an API key"}
+    cluster = WORKERS | keys | {"accept": accept}
+    chat = {
+        "cluster": cluster,
+        "applications": {"a": {"importPath": "a:b"}},
+        "expose": expose,
+        "accept": accept,
+    }
+    plan = plan_of(cluster | {"expose": {"serve": expose}}, services={"chat": chat})
+    objects = {item["kind"]: item for item in targets.of("kubernetes").render(plan)}
+    both = (objects["Service"], objects["RayService"]["spec"]["serveService"])
+    own, of_chat = (each.get("metadata", {}).get("annotations", {}) for each in both)
+    assert own == of_chat
+    return own
+
+
+def test_a_load_balancer_on_any_kubernetes_is_internal_unless_it_is_public():
+    assert (
+        annotations_on_kubernetes({"type": "LoadBalancer"}).items()
+        >= {
+            f"{NLB}internal": "true",
+            f"{NLB}scheme": "internal",
+            "networking.gke.io/load-balancer-type": "Internal",
+            "service.beta.kubernetes.io/azure-load-balancer-internal": "true",
+            SOURCE_RANGES: "10.0.0.0/8,100.64.0.0/10,172.16.0.0/12,192.168.0.0/16",
+        }.items()
+    )
+    assert annotations_on_kubernetes(PUBLIC) == {}
+    assert annotations_on_kubernetes({"type": "NodePort"}) == {}
+
+
+def test_an_annotation_that_places_the_load_balancer_is_left_alone():
+    own = {f"{NLB}scheme": "internet-facing"}
+    assert annotations_on_kubernetes({"type": "LoadBalancer", "annotations": own}) == own
+
+
+def test_the_load_balancer_filters_callers_since_the_cluster_may_enforce_no_policy():
+    assert annotations_on_kubernetes(PUBLIC | OFFICE) == {SOURCE_RANGES: "198.51.100.0/24"}
+    assert annotations_on_kubernetes(PUBLIC | OFFICE, callers=[{"cidr": "10.1.0.0/16"}]) == {
+        SOURCE_RANGES: "198.51.100.0/24,10.1.0.0/16"
+    }
+    internal = annotations_on_kubernetes({"type": "LoadBalancer"} | OFFICE)
+    assert internal[SOURCE_RANGES].endswith("192.168.0.0/16,198.51.100.0/24")
+
+
+@pytest.mark.parametrize(
+    ("target", "is_open"),
+    [("kind: slurm", True), ("{kind: local, address: 10.0.0.5}", True), ("kind: local", False)],
+)
+def test_a_service_is_not_opened_to_everyone_where_its_callers_are_ignored(target, is_open):
+    error = ("exposed-without-auth", "error")
+    assert (error in of_service(OFFICE, target)) == is_open
+    assert error not in of_service({}, target)

@@ -44,6 +44,7 @@ def job(text=""):
 
 
 OWN = "cluster: {workers: {a: {}}}"
+WITH_GPU = "cluster: {workers: {a: {gpus: 1}}}"
 CASES = [
     ("name-clash", "error", "jobs.main", f"{MAIN}, jobs: {{main: {{entrypoint: date}}}}"),
     ("dashboard-off", "error", "j.cluster", job("cluster: {head: {dashboard: false}, workers: {a: {}}}")),
@@ -71,6 +72,7 @@ CASES = [
         "services: {s: {applications: {a: {importPath: 'm:a'}, b: {importPath: 'm:b'}}}}",
     ),
     ("unknown-group", "error", "D.group", deployment("group: gpu")),
+    ("missing-gpus", "error", "D.group", deployment("group: a", WITH_GPU)),
     ("no-room-for-replicas", "error", "D", deployment("gpus: 1")),
     ("no-room-for-replicas", "error", "D", deployment("resources: {tpu: 1}")),
     ("no-room-for-replicas", "warning", "D", deployment("cpu: 0.5, replicas: {min: 1, max: 3}")),
@@ -103,6 +105,11 @@ def test_each_case_breaks_only_its_own_rule(rule, severity, key, text):
     (finding,) = checking.review(source(text))[1]
     assert (finding.rule, finding.severity) == (rule, severity)
     assert finding.dotted.endswith(key)
+
+
+@pytest.mark.parametrize("keys", ["gpus: 0", "gpus: 1", "options: {ray_actor_options: {num_gpus: 1}}"])
+def test_a_deployment_on_a_group_with_gpus_says_how_many_it_takes(keys):
+    assert checking.review(source(deployment(f"group: a, {keys}", WITH_GPU)))[1] == []
 
 
 def test_a_folder_that_no_config_map_can_hold(tmp_path):

@@ -69,3 +69,17 @@ def test_only_what_the_allocation_is_made_from_replaces_it(key, restarts):
 def test_a_job_that_needs_a_process_to_watch_it_is_refused(job):
     found = findings_of("workers: {a: {}}", "kind: slurm", jobs={"j": {"entrypoint": "true", **job}})
     assert [finding.rule for finding in found] == ["not-on-target"]
+
+
+@pytest.mark.parametrize("key", ["account: a", "qos: a", "options: {reservation: a}"])
+def test_no_group_is_charged_to_the_pool_of_an_earlier_one(key):
+    pools = f"pools: {{p: {{partition: x, nodes: 1, cpu: 8, memory: 32Gi, {key}}}}}"
+
+    def rules(workers, own=""):
+        return [
+            found.rule for found in findings_of(f"workers: {workers}", f"{{kind: slurm, {pools}, {own}}}")
+        ]
+
+    assert rules("{a: {pool: p}, b: {}}") == ["inherited-setting"]
+    assert rules("{a: {pool: p}}") == []
+    assert rules("{a: {pool: p}, b: {}}", key) == []

@@ -1,4 +1,4 @@
-"""Reads from an exposed port's keys and annotations who gets through its load balancers, and how."""
+"""Who gets through an exposed port's load balancers, and how, by its keys and annotations."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -18,6 +18,36 @@ _INGRESS_RANGES = (
     f"{_NGINX}allowlist-source-range",
     f"{_NGINX}whitelist-source-range",
 )
+# Each cloud reads its own annotation and ignores the others. Without one, most give a public address.
+_INTERNAL = {
+    f"{NLB}-internal": "true",
+    f"{NLB}-scheme": "internal",
+    "networking.gke.io/load-balancer-type": "Internal",
+    "service.beta.kubernetes.io/azure-load-balancer-internal": "true",
+    "service.beta.kubernetes.io/oci-load-balancer-internal": "true",
+    "service.beta.kubernetes.io/openstack-internal-load-balancer": "true",
+}
+_PRIVATE_RANGES = ("10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16")
+
+
+def is_placed(annotations: Iterable[str]) -> bool:
+    """Whether one of these annotations says if the load balancer is internal."""
+    return not _INTERNAL.keys().isdisjoint(annotations)
+
+
+def service_annotations(cluster: ClusterPlan, exposed: ExposedPort) -> dict[str, str]:
+    """Keeps a load balancer off the internet unless it is `public`, and has it filter `callers` itself."""
+    if exposed.service_type != "LoadBalancer":
+        return exposed.annotations
+    ranges = [caller.cidr for caller in (*exposed.callers, *cluster.spec.callers) if caller.cidr]
+    ours: dict[str, str] = {}
+    if exposed.public and any(caller.cidr for caller in exposed.callers):
+        # Many clusters accept a NetworkPolicy and do not enforce it.
+        ours = {SOURCE_RANGES: ",".join(dict.fromkeys(ranges))}
+    elif not (exposed.public or is_placed(exposed.annotations)):
+        # The ranges are for a cloud that reads none of the other annotations.
+        ours = _INTERNAL | {SOURCE_RANGES: ",".join(dict.fromkeys([*_PRIVATE_RANGES, *ranges]))}
+    return ours | exposed.annotations
 
 
 @dataclass(frozen=True)

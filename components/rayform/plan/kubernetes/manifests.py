@@ -4,6 +4,7 @@ import shlex
 
 from rayform.nested import Json, compact, dig
 from rayform.plan.kubernetes import fault_tolerance, host_network, monitoring, objects, security
+from rayform.plan.kubernetes.load_balancers import service_annotations
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, literal, manifest
 from rayform.plan.kubernetes.pods import pod_template
 from rayform.plan.merge import merge
@@ -133,8 +134,9 @@ def _group(cluster: ClusterPlan, group: GroupPlan) -> Json:
     return compact(labels=labels, rayStartParams=params, template=pod_template(cluster, group))
 
 
-def exposed(key: str, wanted: ExposedPort, target: int) -> Json:
+def exposed(cluster: ClusterPlan, key: str, wanted: ExposedPort) -> Json:
     """Renders the Service of an exposed port, without its name and selector."""
+    target = cluster.head.ports[key]
     by_address = wanted.service_type != "ClusterIP" and any(caller.cidr for caller in wanted.callers)
     body = compact(
         type=wanted.service_type,
@@ -142,7 +144,7 @@ def exposed(key: str, wanted: ExposedPort, target: int) -> Json:
         externalTrafficPolicy="Local" if by_address else None,
         ports=[compact(name=key, port=wanted.port or target, targetPort=target, nodePort=wanted.node_port)],
     )
-    return compact(metadata=compact(annotations=wanted.annotations), spec=body)
+    return compact(metadata=compact(annotations=service_annotations(cluster, wanted)), spec=body)
 
 
 def services(cluster: ClusterPlan, namespace: str) -> list[Json]:
@@ -151,7 +153,7 @@ def services(cluster: ClusterPlan, namespace: str) -> list[Json]:
     return [
         merge(
             manifest("v1", "Service", f"{cluster.name}-{key}", namespace, spec=head),
-            exposed(key, exposure, cluster.head.ports[key]),
+            exposed(cluster, key, exposure),
         )
         for key, exposure in sorted(cluster.spec.expose.items())
     ]

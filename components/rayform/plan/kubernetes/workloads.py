@@ -69,7 +69,9 @@ def ray_service(service: ServicePlan, namespace: str) -> Json:
     named = compact(name=service.spec.expose.name)
     body = {
         "serveConfigV2": to_yaml(serve.config(service, CODE, "0.0.0.0", port, "EveryNode")),
-        "serveService": merge(manifests.exposed("serve", service.spec.expose, port), compact(metadata=named)),
+        "serveService": merge(
+            manifests.exposed(cluster, "serve", service.spec.expose), compact(metadata=named)
+        ),
         "rayClusterDeletionDelaySeconds": math.ceil(service.spec.drain),
         **compact(suspend=inner["spec"].pop("suspend", None)),
         "rayClusterConfig": inner["spec"],

@@ -189,7 +189,12 @@ def fixed_replicas(cluster: ClusterPlan) -> Iterator[Finding]:
 
 
 def open_to_others(cluster: ClusterPlan) -> Iterator[Finding]:
-    """Requires a token on a cluster whose ports no NetworkPolicy guards."""
+    """Requires a token on a cluster whose ports no NetworkPolicy guards. That token does not guard Serve."""
+    if cluster.service and (cluster.service.expose.callers or cluster.spec.callers):
+        message = "Nothing enforces `callers` here, so anyone who reaches the head can use this service."
+        fix = "Check callers in the application or a firewall, and say so in `accept.exposed-without-auth`."
+        owner = cluster.exposed_port_path("serve") if cluster.service.expose.callers else cluster.path
+        yield Finding("exposed-without-auth", (*owner, "callers"), message, fix)
     if not cluster.auth:
         message = "Anyone who reaches these machines can run code on the cluster, as you."
         fix = "Switch `auth` on, or give a reason in `accept.exposed-without-auth`."

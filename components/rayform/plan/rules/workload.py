@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from rayform import spec
 from rayform.findings import Finding, Path, suggest
+from rayform.nested import dig
 from rayform.plan.model import GroupPlan, Plan, ServicePlan
 from rayform.plan.rules import llm as llm_rules
 
@@ -79,6 +80,10 @@ def _room(service: ServicePlan, path: Path, deployment: spec.Deployment) -> Iter
         message = f"The service's cluster has no group {deployment.group}."
         yield Finding("unknown-group", (*path, "group"), message, suggest(deployment.group, groups))
         return
+    gpus = (deployment.gpus, dig(deployment.options, "ray_actor_options", "num_gpus"))
+    if deployment.group and groups[deployment.group].resources.get("GPU") and gpus == (None, None):
+        message = "`group` replaces the code's `ray_actor_options`, so these replicas would get no GPU."
+        yield Finding("missing-gpus", (*path, "group"), message, "Give `gpus`, or 0 if they need none.")
     candidates = [groups[deployment.group]] if deployment.group else groups.values()
     room = sum(group.replicas.max * _replicas_a_node(group, deployment) for group in candidates)
     wanted = deployment.replicas or spec.Replicas(min=1, max=1)

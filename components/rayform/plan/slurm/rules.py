@@ -5,7 +5,7 @@ from typing import cast
 
 from rayform import spec
 from rayform.findings import Finding, Path
-from rayform.plan import Plan
+from rayform.plan import ClusterPlan, Plan
 from rayform.plan.rules.cluster import fixed_replicas, open_to_others
 from rayform.plan.slurm import batch
 from rayform.spec.slurm import Request
@@ -14,6 +14,8 @@ _MANAGED = (
     "array chdir comment cpus-per-task error export gpus gpus-per-node gpus-per-task job-name mem "
     "mem-per-cpu nodes ntasks ntasks-per-node output requeue wait wrap"
 )
+# A component of a heterogeneous job that lacks one of these gets the value of an earlier component.
+_INHERITED = ("account", "qos", "reservation")
 
 
 def findings(plan: Plan) -> Iterator[Finding]:
@@ -27,6 +29,7 @@ def findings(plan: Plan) -> Iterator[Finding]:
     for cluster in plan.all_clusters:
         yield from fixed_replicas(cluster)
         yield from open_to_others(cluster)
+        yield from _inherited(cluster)
         for group in batch.components(cluster):
             options = batch.request(cluster, group)
             if group.fixed_ports and "ntasks" in options:
@@ -37,3 +40,16 @@ def findings(plan: Plan) -> Iterator[Finding]:
         if job.owns and not (job.spec.wait or job.spec.schedule):
             message = "Nothing would end this job's allocation after it."
             yield Finding("not-on-target", (*job.path, "cluster"), message, "Set `wait: true`.")
+
+
+def _inherited(cluster: ClusterPlan) -> Iterator[Finding]:
+    earlier: dict[str, str] = {}
+    for group in batch.components(cluster):
+        options = batch.request(cluster, group)
+        for option in sorted(earlier.keys() - options.keys()):
+            message = (
+                f"This group has no {option}, so Slurm would run it under that of group {earlier[option]}."
+            )
+            fix = f"Give the target, or this group's pool, its own {option}."
+            yield Finding("inherited-setting", group.path, message, fix)
+        earlier |= {option: group.name for option in _INHERITED if option in options}
