@@ -297,7 +297,7 @@ def _of_key(name, schema, path, before, draw):
     yield from found
     default = schema.get("default")
     if at(before, path) is None and default not in (None, "") and not isinstance(default, dict):
-        default = f"{default:.0f}s" if _is_duration(schema) else default
+        default = f"{default:g}s" if _is_duration(schema) else default
         yield Edit(name, path, default, before, put(before, path, default), is_default=True)
 
 

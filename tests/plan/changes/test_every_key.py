@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import pytest
 import yaml
+from pydantic import SecretStr
 from pydantic.alias_generators import to_snake
 
 from rayform import checking, targets
@@ -154,7 +155,12 @@ class Project:
 
 def _runs_again(edit, before, after):
     """A job runs again for an edit to its own block, and never for one to what surrounds it."""
-    if edit.path[0] != "jobs" or len(edit.path) < 3 or NOT_OF_THE_RUN & {edit.path[2], edit.path[-1]}:
+    if edit.path[0] != "jobs" or len(edit.path) < 3:
+        return set()
+    # A job's revision must stay what it was, and it tells a `head` with only an `accept` from none.
+    if NOT_OF_THE_RUN & {edit.path[2], edit.path[-1]} and edit.key != "Head.accept":
+        return set()
+    if isinstance(at(edit.before, edit.path), SecretStr):  # A new password is no reason to repeat the work.
         return set()
     # An edit to a RayCronJob reaches only its later runs.
     is_cron_job = all(plan.target.runs_pods and plan.jobs[0].spec.schedule for plan in (before, after))
