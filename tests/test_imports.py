@@ -51,6 +51,33 @@ def test_a_package_that_imports_its_own_module_is_a_cycle(tmp_path):
     assert cycles(tmp_path, "outer", ["outer.inner"]) == ["outer needs outer"]
 
 
+# The second thread enters the package while the first is still in its `__init__.py`.
+RACE = """
+import importlib, sys, threading, time
+from rayform.dynamic import Provider
+
+if sys.argv[1] == "provider":
+    Provider().configure(None)
+threads = [threading.Thread(target=importlib.import_module, args=[name]) for name in ("outer", "outer.inner")]
+threads[0].start()
+while "outer" not in sys.modules:
+    time.sleep(0.01)
+threads[1].start()
+[thread.join() for thread in threads]
+"""
+
+
+@pytest.mark.parametrize(("process", "is_sound"), [("provider", True), ("plain", False)])
+def test_two_providers_can_enter_someone_elses_package_at_different_modules(tmp_path, process, is_sound):
+    (tmp_path / "outer").mkdir()
+    (tmp_path / "outer/__init__.py").write_text(
+        "import time\ntime.sleep(1)\nBASE = 1\nfrom .inner import NAME"
+    )
+    (tmp_path / "outer/inner.py").write_text("from outer import BASE\nNAME = BASE")
+
+    assert (run([sys.executable, "-c", RACE, process], tmp_path, None).ok().stderr == "") == is_sound
+
+
 @pytest.mark.parametrize("name", ["spec", "plan", "stackfile"])
 def test_a_package_exports_what_it_tells_a_type_checker(name):
     package = importlib.import_module(f"rayform.{name}")

@@ -5,9 +5,12 @@ stored format: a provider is never moved or renamed, and can delete from the sta
 """
 
 import contextlib
+import functools
+import importlib._bootstrap
 import json
 import secrets
 import sys
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -40,6 +43,23 @@ def quietly() -> Iterator[None]:
         raise RayformError(mask(str(error))) from None
 
 
+@functools.cache
+def import_one_at_a_time() -> None:
+    """Pulumi runs providers in threads of one process, and they import what they need when they need it.
+
+    Python locks each module by itself. Two threads that enter a package such as `requests` at different
+    modules can therefore meet in a cycle, and one of them then gets a module that is half made.
+    """
+    machinery: Any = importlib._bootstrap
+    lock, load = threading.RLock(), machinery._find_and_load
+
+    def load_alone(*arguments: Any) -> Any:
+        with lock:
+            return load(*arguments)
+
+    machinery._find_and_load = load_alone
+
+
 class Provider(dynamic.ResourceProvider):
     """Provides a resource that does its work again on every update, and then has a new output `run`.
 
@@ -50,6 +70,9 @@ class Provider(dynamic.ResourceProvider):
 
     serialize_as_secret_always = False
     inputs: tuple[str, ...] = ()
+
+    def configure(self, req: dynamic.ConfigureRequest) -> None:
+        import_one_at_a_time()
 
     def make(self, props: Props) -> Props:
         """Does the work, and returns the outputs."""

@@ -38,7 +38,6 @@ NOT_OF_MACHINES = {
 # These edits change a configuration and restart nothing. A revision that held them would be another one for
 # stacks that run now, so an upgrade of rayform would stop their nodes.
 ONLY_LATER_NODES = {
-    "slurm": {"SlurmPool.gpuVendor", "Head.gpuVendor", "Workers.gpuVendor"},
     "aws": {"NewInstanceType.nvme"},
 }
 # Defaults that the reference gives in words, because rayform derives them.

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 DataKind = Literal["claim", "file system", "bucket"]
 Kind = Owner | DataKind | Literal["pool"]
+VALKEY = "the Valkey"
+"""Stands among the groups of a job's own cluster for its Valkey, which outlives each run."""
 Effect = Literal["nothing", "restarts", "stops", "deletes data"]
 
 
@@ -73,7 +75,7 @@ class Footprint:
     """What a plan will leave running."""
 
     clusters: tuple[WantedCluster, ...] = ()
-    """A job's own cluster is among them only if a change to its nodes stops the job."""
+    """A job's own cluster has only the nodes that change under a run which goes on."""
     jobs: tuple[JobPlan, ...] = ()
     data: tuple[Data, ...] = ()
     removed: tuple[str, ...] = ()

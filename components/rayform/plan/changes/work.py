@@ -7,6 +7,7 @@ from rayform.findings import Path
 from rayform.nested import dig
 from rayform.plan import job as jobs
 from rayform.plan.changes.model import (
+    VALKEY,
     Change,
     Effect,
     Footprint,
@@ -63,6 +64,9 @@ def _effects(new: WantedCluster, old: SeenCluster) -> Iterator[tuple[Effect, str
             "Its Slurm job is cancelled, and the cluster queues anew. That ends running jobs.",
             path,
         )
+        return
+    if stale[VALKEY]:
+        yield "restarts", "Its Valkey restarts, and a running head can be lost with it.", path
         return
     if stale[HEAD] or (running[HEAD] and HEAD not in new.groups and new.groups):
         yield "restarts", "The head restarts, and every worker with it. That ends running jobs.", path

@@ -6,7 +6,7 @@ from rayform.plan.kubernetes import objects, security
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL, from_secret, literal, sized, variable
 from rayform.plan.kubernetes.pod_size import RELAY_SIZE
 from rayform.plan.model import ClusterPlan
-from rayform.text import script
+from rayform.text import digest, script
 
 PORT = 6379
 RELAY = "127.0.0.1:6378"
@@ -85,3 +85,9 @@ def valkey(cluster: ClusterPlan, namespace: str) -> list[Json]:
         *objects.server(own, namespace, PORT, security.restrict(pod), NO_EVICTION),
         *[security.policy(own, namespace, objects.server_labels(own), [rule])] * cluster.spec.network_policy,
     ]
+
+
+def revision(cluster: ClusterPlan) -> str | None:
+    """A hash of the pod of rayform's own server, if the cluster has one."""
+    templates = (item["spec"].get("template") for item in valkey(cluster, ""))
+    return next((digest(template) for template in templates if template), None)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from rayform.nested import Json
-from rayform.plan.changes.model import Data, Footprint, Nodes, WantedCluster
-from rayform.plan.kubernetes import manifests, workloads
+from rayform.plan.changes.model import VALKEY, Data, Footprint, Nodes, WantedCluster
+from rayform.plan.kubernetes import fault_tolerance, manifests, workloads
 from rayform.plan.model import ClusterPlan, JobPlan, Plan, ServicePlan
 
 Part = ClusterPlan | ServicePlan | JobPlan
@@ -36,7 +36,10 @@ def release_of(service: ServicePlan) -> str:
     return str(workloads.release_of(workloads.ray_service(service, "")["spec"]["rayClusterConfig"]))
 
 
-def _wanted(part: ClusterPlan | ServicePlan) -> WantedCluster:
+def _wanted(part: Part) -> WantedCluster:
+    if isinstance(part, JobPlan):
+        store = fault_tolerance.revision(part.cluster)
+        return WantedCluster(part.cluster, {VALKEY: Nodes(store or "", 0, 1 if store else 0)}, False)
     if isinstance(part, ServicePlan):
         return WantedCluster(part.cluster, {}, part.cluster.spec.suspend, release_of(part))
     ray_cluster = manifests.ray_cluster(part, "")
@@ -62,7 +65,7 @@ def claims(clusters: Iterable[ClusterPlan], namespace: str) -> Iterator[Data]:
 def footprint(parts: Iterable[Part], namespace: str, removed: tuple[str, ...] = ()) -> Footprint:
     parts = list(parts)
     return Footprint(
-        clusters=tuple(_wanted(part) for part in parts if not isinstance(part, JobPlan)),
+        clusters=tuple(_wanted(part) for part in parts if not isinstance(part, JobPlan) or part.owns),
         jobs=tuple(part for part in parts if isinstance(part, JobPlan)),
         data=tuple(claims(own_clusters(parts), namespace)),
         removed=removed,

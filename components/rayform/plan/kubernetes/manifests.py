@@ -98,8 +98,7 @@ def ray_cluster(cluster: ClusterPlan, namespace: str) -> Json:
         inputs |= compact(autoscalerOptions={k: value for k, value in options.items() if k not in _SCALING})
     inputs |= compact(**{key: dig(stamped, "metadata", "annotations", key) for key in _HEAD_ANNOTATIONS})
     # The head does not outlive a restart of the Valkey that holds its state.
-    stores = (item["spec"].get("template") for item in fault_tolerance.valkey(cluster, ""))
-    inputs |= compact(store=[*filter(None, stores)])
+    inputs |= compact(store=fault_tolerance.revision(cluster))
     # Workers cannot outlive their head, so its revision is part of theirs.
     seed = digest(inputs | compact(adopt=cluster.spec.adopt or None))
     for name, group in groups_of(stamped).items():
@@ -174,12 +173,18 @@ def claims_of(cluster: ClusterPlan) -> set[str]:
     return {name for volume in volumes if (name := dig(volume, "persistentVolumeClaim", "claimName"))}
 
 
+def _stamped_valkey(cluster: ClusterPlan, namespace: str) -> list[Json]:
+    stamp = {"metadata": {"annotations": {REVISION_ANNOTATION: fault_tolerance.revision(cluster)}}}
+    items = fault_tolerance.valkey(cluster, namespace)
+    return [merge(item, stamp) if item["kind"] == "Deployment" else item for item in items]
+
+
 def supporting_objects(cluster: ClusterPlan, namespace: str, operator_namespace: str) -> list[Json]:
     """Renders the claims, policies, Valkey, Services and monitors that any cluster needs beside it."""
     return [
         *claims(cluster, namespace),
         *security.cluster_policies(cluster, namespace, operator_namespace, monitoring.admission(cluster)),
-        *fault_tolerance.valkey(cluster, namespace),
+        *_stamped_valkey(cluster, namespace),
         *services(cluster, namespace),
         *monitoring.monitors(cluster, namespace),
     ]

@@ -105,6 +105,7 @@ def revision(cluster: ClusterPlan) -> str:
             group.env,
             secrets_revision(cluster, group),
             pool.setup if (pool := _pool(cluster, group)) else (),
+            *([] if group.gpu_vendor == "nvidia" else [group.gpu_vendor]),
         ]
         for group in components(cluster)
     }

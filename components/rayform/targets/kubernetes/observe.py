@@ -12,7 +12,7 @@ from rayform.dashboard.tunnel import tunnel
 from rayform.findings import RayformError
 from rayform.nested import Json, dig
 from rayform.plan import ClusterPlan, JobPlan, ServicePlan, ports
-from rayform.plan.changes.model import Observation, SeenCluster, SeenJob, Work
+from rayform.plan.changes.model import VALKEY, Observation, SeenCluster, SeenJob, Work
 from rayform.plan.kubernetes import manifests, workloads
 from rayform.plan.kubernetes.footprint import Part, nodes_of
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL
@@ -144,7 +144,7 @@ class Observer:
             )
             yield replace(
                 seen,
-                nodes=nodes,
+                nodes=nodes if owner == "cluster" else _valkey(api, name),
                 running=(nodes and running.on_host(self.stored, name))
                 or partial(_running, api, cluster, job_of),
                 machines=frozenset(filter(None, (pod["spec"].get("nodeName") for pod in pods))),
@@ -161,6 +161,11 @@ def _pods(api: Api, owner: Owner, name: str) -> dict[str, list[Json]]:
         if not is_leaving(pod) and (cluster := pod["metadata"]["labels"]["ray.io/cluster"]) != name:
             found.setdefault(cluster, []).append(pod)
     return found
+
+
+def _valkey(api: Api, job: str) -> Counter[tuple[str, str | None]]:
+    server = api.find(f"/apis/apps/v1/namespaces/{api.namespace}/deployments/{job}-valkey")
+    return Counter({(VALKEY, manifests.revision_of(server)): 1} if server else {})
 
 
 def _claims_in(node: object) -> Iterator[str]:
