@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
-from pydantic import SecretStr
+from pydantic import BaseModel, SecretStr
 
 from rayform.findings import Path, RayformError
 from rayform.masking import MASK
@@ -21,6 +21,8 @@ _ABSENT = object()
 
 def public(value: Any) -> Any:
     """A stack's values as they may be stored."""
+    if isinstance(value, BaseModel):
+        return public(value.model_dump(by_alias=True, exclude_defaults=True, warnings=False))
     if isinstance(value, dict):
         return {str(key): public(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -68,7 +70,7 @@ class Causes:
         edits = dict(_edits(self._deployed, public(self._values))) if self._deployed else {}
         effects: dict[Path, list[Change] | None] = dict.fromkeys(edits)
         for path, old in edits.items() if len(edits) <= _MOST_EDITS else ():
-            with contextlib.suppress(RayformError, KeyError):
+            with contextlib.suppress(RayformError, KeyError, TypeError):
                 before = assumed(self._footprint_of(_with(self._values, path, old)))
                 effects[path] = [each for each in changes(self._now, before) if each.effect != "nothing"]
         return effects

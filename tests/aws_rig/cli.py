@@ -28,12 +28,18 @@ def get_caller_identity(arguments):
 
 def describe_file_systems(arguments):
     (wanted,) = arguments.file_system_ids
-    if not arguments.account.read().find("LustreFileSystem", wanted):
+    if not (found := arguments.account.read().find("LustreFileSystem", wanted)):
         raise SystemExit(
             "An error occurred (FileSystemNotFound) when calling the DescribeFileSystems operation: "
             f"File system '{wanted}' does not exist."
         )
-    print(json.dumps({"FileSystems": [{"FileSystemId": wanted, "FileSystemType": "LUSTRE"}]}))
+    described = {
+        "FileSystemId": wanted,
+        "FileSystemType": "LUSTRE",
+        "StorageCapacity": found["storageCapacity"],
+        "LustreConfiguration": {"PerUnitStorageThroughput": found["perUnitStorageThroughput"]},
+    }
+    print(json.dumps({"FileSystems": [described]}))
 
 
 def get_token(arguments):

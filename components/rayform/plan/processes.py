@@ -21,6 +21,7 @@ def footprint(
         groups = {g.name: Nodes(hashes[g.name], g.replicas.min, g.replicas.min) for g in cluster.members}
         return WantedCluster(cluster, groups, cluster.spec.suspend, versions.get(cluster.name), queues)
 
-    # The process that keeps a schedule restarts when it is to start other nodes, and ends its run.
-    scheduled = (job.cluster for job in plan.jobs if job.owns and job.spec.schedule)
-    return Footprint(tuple(map(wanted, (*plan.standing, *scheduled))), plan.jobs)
+    # A schedule's process restarts when it is to start other nodes, and so does an allocation that an
+    # interrupted update has left running. Either ends its run.
+    of_jobs = (job.cluster for job in plan.jobs if job.owns and (job.spec.schedule or queues))
+    return Footprint(tuple(map(wanted, (*plan.standing, *of_jobs))), plan.jobs)

@@ -63,7 +63,10 @@ def test_a_claim_is_known_by_its_name_and_not_by_its_cluster_or_path():
     ],
 )
 def test_an_edit_that_would_replace_a_claim_is_refused_even_if_it_is_listed_as_removed(edit, text):
-    assert of_data(CLAIM, edit, "removed: [data]") == [(f"deletes data: Claim data: {text}", True)]
+    assert of_data(CLAIM, edit, "removed: [data]") == [
+        (f"deletes data: Claim data: {text}", True),
+        ("nothing: Claim data: The stack creates it, and also lets it go at any later update.", True),
+    ]
 
 
 def test_data_may_grow():
@@ -113,3 +116,28 @@ def test_the_pods_keep_a_buckets_older_key_until_it_is_listed_as_removed():
     granted = {each["Action"][0]: each["Resource"] for each in policies.buckets(target, "main")["Statement"]}
     assert granted["kms:Decrypt"] == [FIRST, SECOND]
     assert policies.buckets(target, "other") is None
+
+
+def test_what_the_stack_still_uses_is_not_deleted_even_if_it_is_listed_as_removed():
+    before = values_of(AWS, "target: {buckets: {results: {retain: false}}}")
+
+    (change,) = listed(before, "target: {buckets: {results: {create: false}}}", "removed: [results]")
+
+    assert change.effect == "deletes data"
+    assert change.way_on.startswith("Undo that, since the stack still uses it.")
+
+
+@pytest.mark.parametrize(
+    ("grants", "is_lost"),
+    [
+        ("{write: [main, other]}", False),
+        ("{write: null, read: main}", True),
+        ("{write: null, prefixes: {runs: {write: main}}}", True),
+    ],
+)
+def test_a_cluster_that_loses_access_to_a_bucket_is_interrupted(grants, is_lost):
+    found = [
+        each for each in listed(AWS, f"target: {{buckets: {{results: {grants}}}}}") if each.kind == "bucket"
+    ]
+
+    assert [[seen.name for seen in change.interrupts] for change in found] == ([["main"]] if is_lost else [])

@@ -176,3 +176,50 @@ def test_a_stack_file_that_accepts_a_retired_rule_still_opens(tmp_path):
 
     assert findings("earlier-default") == []
     assert findings("later-default") == ["'later-default' is not allowed here."]
+
+
+@pytest.mark.parametrize("edit", ["{cpu: null}", "{cpu: {memory: 3Gi}}"])
+def test_a_group_in_whose_pods_ray_has_not_started_holds_no_work(edit):
+    seen = assumed(footprint_of(KUBERNETES))
+    (cluster,) = seen.clusters
+    pending = replace(cluster, unstarted=frozenset(key for key in cluster.nodes if key[0] == "cpu"))
+
+    (change,) = changes(
+        footprint_of(KUBERNETES, f"clusters: {{main: {{workers: {edit}}}}}"),
+        replace(seen, clusters=(pending,)),
+    )
+
+    assert (change.effect != "nothing", change.interrupts) == (True, ())
+
+
+def test_a_renamed_job_is_guarded_although_the_state_does_not_have_its_entrypoint():
+    job = {"entrypoint": "python train.py", "cluster": {"workers": {"a": {}}}}
+
+    (change,) = listed(
+        values_of(KUBERNETES, {"jobs": {"train": job}}), {"jobs": {"train": None, "next": job}}
+    )
+
+    assert (change.name, change.only, bool(change.interrupts)) == ("next", "train", True)
+
+
+@pytest.mark.parametrize(
+    ("target", "more", "edit", "text"),
+    [
+        ("slurm", "wait: true", "target: {timeLimit: 2h}", "Its Slurm job is cancelled"),
+        (
+            "kubernetes",
+            "schedule: 0 0 * * *",
+            "jobs: {train: {cluster: {faultTolerance: {memory: 2Gi}}}}",
+            "Its Valkey restarts",
+        ),
+    ],
+)
+def test_what_changes_under_a_run_that_goes_on_interrupts_it(target, more, edit, text):
+    cluster = "{workers: {a: {}}, faultTolerance: {memory: 1Gi}}"
+    before = values_of(
+        f"target: {{kind: {target}}}", f"jobs: {{train: {{entrypoint: run, {more}, cluster: {cluster}}}}}"
+    )
+
+    (change,) = (each for each in listed(before, edit) if each.interrupts)
+
+    assert (change.subject, change.text[: len(text)]) == ("Job train", text)

@@ -141,7 +141,7 @@ def on_local(plan, root):
 def on_slurm(plan):
     """A cluster is one allocation, so all of its nodes restart together."""
     found = {}
-    for cluster in (cluster for cluster in plan.standing if not cluster.spec.suspend):
+    for cluster in (cluster for cluster in plan.all_clusters if not cluster.spec.suspend):
         script = re.sub(r"#SBATCH --comment=.*", "", batch.batch_script(cluster, "job"))
         secrets = [group.secret_env for group in cluster.members if group.replicas.min]
         token = cluster.auth and cluster.spec.token_version

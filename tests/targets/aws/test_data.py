@@ -73,6 +73,20 @@ def test_an_update_that_would_lose_data_is_refused_even_with_the_override(projec
     assert account.calls == calls
 
 
+def test_a_file_system_that_was_grown_by_hand_is_not_replaced_by_a_refresh(project, account):
+    def resize(gib):
+        with account.edit() as cloud:
+            cloud.all("LustreFileSystem")[0]["storageCapacity"] = gib
+
+    calls = account.calls
+    resize(4800)
+    project.pulumi("up", "--refresh", "--yes", "--skip-preview").failed("Give it the `size` that it has")
+    resize(2400)
+    project.pulumi("refresh", "--yes", "--skip-preview").ok()
+
+    assert account.calls == calls
+
+
 def test_another_accounts_credentials_are_refused(project, account):
     resources, calls = len(project.resources()), account.calls
     account.set(credentials="999988887777")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from rayform.plan.aws.cost import LUSTRE_GIB
 from rayform.plan.aws.objects import source_text
 from rayform.plan.aws.resolve import AwsPlan
-from rayform.plan.changes.model import Data, Footprint
+from rayform.plan.changes.model import Data, Footprint, Grant
 from rayform.plan.kubernetes import footprint as kubernetes
 from rayform.spec import aws
 from rayform.spec.values import GI
@@ -36,6 +36,14 @@ def _file_system(name: str, given: aws.Filesystem) -> Data:
     )
 
 
+def grants_of(bucket: aws.Bucket) -> frozenset[Grant]:
+    return frozenset(
+        Grant(cluster, folder, cluster in grant.write)
+        for folder, grant in bucket.grants.items()
+        for cluster in grant.read + grant.write
+    )
+
+
 def _data(plan: AwsPlan) -> Iterator[Data]:
     target = plan.target
     claims = kubernetes.claims(plan.all_clusters, target.namespace)
@@ -44,7 +52,14 @@ def _data(plan: AwsPlan) -> Iterator[Data]:
     for name, bucket in target.buckets.items():
         path = ("target", "buckets", name)
         yield Data(
-            "bucket", name, path, bucket.create, bucket.retain, keys=bucket.kms_keys, price=BUCKET_PRICE
+            "bucket",
+            name,
+            path,
+            bucket.create,
+            bucket.retain,
+            keys=bucket.kms_keys,
+            grants=grants_of(bucket),
+            price=BUCKET_PRICE,
         )
 
 

@@ -43,6 +43,18 @@ class WantedCluster:
     """Whether a change to any of its nodes sends all of them back to a queue."""
 
 
+class Grant(NamedTuple):
+    """A cluster's right to a folder of a bucket. The whole bucket is the empty folder."""
+
+    cluster: str
+    folder: str
+    may_write: bool
+
+    def covers(self, other: Grant) -> bool:
+        is_within = not self.folder or f"{other.folder}/".startswith(f"{self.folder}/")
+        return self.cluster == other.cluster and is_within and self.may_write >= other.may_write
+
+
 @dataclass(frozen=True)
 class Data:
     """A claim, a file system or a bucket. It is known by its kind and its name alone."""
@@ -61,6 +73,7 @@ class Data:
     size: int = 0
     keys: frozenset[str] = frozenset()
     """The KMS keys that the pods are granted."""
+    grants: frozenset[Grant] = frozenset()
     id: str = ""
     price: str = ""
 
@@ -109,6 +122,8 @@ class SeenCluster:
     """Whether it runs in another place than the plan's, such as another namespace."""
     handle: str = ""
     """What its target needs in order to stop it."""
+    unstarted: frozenset[tuple[str, str | None]] = frozenset()
+    """The groups and revisions among `nodes` in none of whose pods Ray runs, and which so hold no work."""
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def cluster_changes(wanted: Footprint, seen: Observation) -> Iterator[Change]:
         interrupts = () if old.owner == "service" else (old,)
         if new and not old.has_moved:
             for effect, text, key in _effects(new, old):
-                ended = () if effect == "nothing" else interrupts
+                ended = () if effect == "nothing" or _holds_no_work(key, new, old) else interrupts
                 yield Change(old.owner, old.name, effect, text, key, ended)
         elif old.owner == "job" or wanted.is_partial:  # A job's own cluster goes with the job.
             continue
@@ -40,6 +40,16 @@ def cluster_changes(wanted: Footprint, seen: Observation) -> Iterator[Change]:
     for owner, name in sorted(planned.keys() - {(old.owner, old.name) for old in seen.clusters}):
         if owner != "job":
             yield Change(owner, name, "nothing", "It is new.", (f"{owner}s", name))
+
+
+def _holds_no_work(path: Path, new: WantedCluster, old: SeenCluster) -> bool:
+    """Whether the change replaces or removes only nodes of one group on which Ray does not run."""
+    if path[:-1] != (*new.plan.path, "workers"):
+        return False
+    wanted = new.groups.get(str(path[-1]))
+    ended = {key for key in old.nodes if key[0] == path[-1] and not (wanted and wanted.revision == key[1])}
+    is_shrunk = wanted and sum(count for key, count in old.nodes.items() if key[0] == path[-1]) > wanted.most
+    return ended <= old.unstarted and not is_shrunk
 
 
 def _effects(new: WantedCluster, old: SeenCluster) -> Iterator[tuple[Effect, str, Path]]:
@@ -126,6 +136,6 @@ def job_changes(wanted: Footprint, seen: Observation) -> Iterator[Change]:
 
 
 def _is_same(new: JobPlan, old: SeenJob, seen: Observation) -> bool:
-    """Whether a new job is a removed one under another name."""
+    """Whether a new job may be a removed one under another name."""
     entrypoint = dig(seen.values, "jobs", old.name, "entrypoint")
-    return new.spec.entrypoint == entrypoint or jobs.revision(new) == old.revision
+    return entrypoint in (None, new.spec.entrypoint) or jobs.revision(new) == old.revision

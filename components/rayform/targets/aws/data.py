@@ -1,15 +1,17 @@
 """The file systems and buckets that a stack's state holds."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from rayform import spec
+from rayform.findings import RayformError
 from rayform.nested import Json, dig, maps_in
 from rayform.plan.aws.footprint import BUCKET_PRICE, CREATED, EFS_PRICE, lustre_price
 from rayform.plan.aws.objects import DRIVERS, SOURCE_ANNOTATION
-from rayform.plan.changes.model import Data, DataKind
+from rayform.plan.changes.model import Data, DataKind, Grant
 from rayform.spec.values import GI
-from rayform.targets.aws.lasting import exists
+from rayform.targets.aws.lasting import describe, exists
 from rayform.targets.common import lasting
 from rayform.targets.common.stored import Stored
 
@@ -29,6 +31,19 @@ def seen_data(stored: Stored, subnets: Mapping[str, str]) -> Iterator[Data]:
     for data in _file_systems(stored, {subnet: zone for zone, subnet in subnets.items()}):
         yield replace(data, retain=dig(records, data.name, "retain"))
     yield from _buckets(stored)
+
+
+def as_in_fsx(data: Data, target: spec.AwsTarget) -> Data:
+    """A Lustre file system may have been grown by hand, and a refresh would then have it replaced."""
+    with contextlib.suppress(RayformError):
+        if "throughput" in data.interrupting and (found := describe(data.id, target.region, target.profile)):
+            size, throughput = (
+                found["StorageCapacity"] * GI,
+                found["LustreConfiguration"]["PerUnitStorageThroughput"],
+            )
+            interrupting = {**data.interrupting, "throughput": str(throughput)}
+            return replace(data, size=size, interrupting=interrupting, price=lustre_price(size, throughput))
+    return data
 
 
 def _file_systems(stored: Stored, zones: Mapping[str, str]) -> Iterator[Data]:
@@ -68,10 +83,19 @@ def _buckets(stored: Stored) -> Iterator[Data]:
         rules = maps_in(dig(encrypted, name, "rules"))
         keys = [dig(rule, "applyServerSideEncryptionByDefault", "kmsMasterKeyId") for rule in rules]
         keys += dig(records, name, "keys") or []
+        grants = frozenset(Grant(*grant) for grant in dig(records, name, "grants") or ())
         retain = not dig(made, name, "forceDestroy")
         path, granted = ("target", "buckets", name), frozenset(filter(None, keys))
         yield Data(
-            "bucket", name, path, name in made, retain, keys=granted, id=f"s3://{name}", price=BUCKET_PRICE
+            "bucket",
+            name,
+            path,
+            name in made,
+            retain,
+            keys=granted,
+            grants=grants,
+            id=f"s3://{name}",
+            price=BUCKET_PRICE,
         )
 
 

@@ -4,17 +4,27 @@ import json
 
 from rayform.dynamic import Props
 from rayform.findings import RayformError
+from rayform.nested import Json
 from rayform.targets.aws.aws_cli import aws_cli
 from rayform.targets.common.lasting import DataProvider
+
+
+def describe(file_system: str, region: str, profile: str | None) -> Json | None:
+    try:
+        found = aws_cli(region, profile, "fsx", "describe-file-systems", "--file-system-ids", file_system)
+    except RayformError as error:
+        if "FileSystemNotFound" in str(error):
+            return None
+        raise
+    return dict(found["FileSystems"][0])
 
 
 def exists(file_system: str, region: str, profile: str | None) -> bool:
     """It is taken to exist unless FSx says that it does not."""
     try:
-        aws_cli(region, profile, "fsx", "describe-file-systems", "--file-system-ids", file_system)
-    except RayformError as error:
-        return "FileSystemNotFound" not in str(error)
-    return True
+        return describe(file_system, region, profile) is not None
+    except RayformError:
+        return True
 
 
 class LeftLustreProvider(DataProvider):

@@ -16,7 +16,7 @@ from rayform.plan.aws.storage import has_role
 from rayform.plan.changes.model import Observation
 from rayform.plan.kubernetes.footprint import parts_of
 from rayform.targets.aws import anchor
-from rayform.targets.aws.data import seen_data
+from rayform.targets.aws.data import as_in_fsx, seen_data
 from rayform.targets.aws.draining import GROUP_LABEL
 from rayform.targets.aws.eks import kubeconfig_of, login_words
 from rayform.targets.aws.karpenter import claims
@@ -92,7 +92,7 @@ class AwsObserver:
             except RayformError as error:
                 seen, self.is_blind = observer.as_recorded(str(error)), True
             self.kubeconfig = None if self.is_blind else kubeconfig
-        data = (*seen.data, *seen_data(self.stored, machines.subnets))
+        data = (*seen.data, *(as_in_fsx(each, target) for each in seen_data(self.stored, machines.subnets)))
         return replace(seen, machines=machines, data=data)
 
     def _cluster(self) -> aws.eks.GetClusterResult | None:

@@ -9,7 +9,7 @@ from pulumi import CustomTimeouts, Input, ResourceOptions
 from rayform.catalog import versions
 from rayform.catalog.images import GROUP_ID, USER_ID
 from rayform.nested import Json
-from rayform.plan.aws.footprint import BUCKET_PRICE, EFS_PRICE, lustre_price
+from rayform.plan.aws.footprint import BUCKET_PRICE, EFS_PRICE, grants_of, lustre_price
 from rayform.spec.aws import Bucket, Filesystem, LogBucket
 from rayform.spec.values import GI
 from rayform.targets.aws.data import KEPT_WITH_LUSTRE
@@ -28,9 +28,10 @@ Source = tuple[dict[str, object], list[pulumi.Resource]]
 def record_bucket(
     name: str, bucket_name: str, wanted: Bucket, made: pulumi.Resource | None, parent: pulumi.Resource
 ) -> None:
-    """A bucket that the stack only uses is recorded for the sake of its keys."""
+    """A bucket that the stack only uses is recorded for the sake of its keys and grants."""
     props: Json = {"kind": "bucket", "name": bucket_name, "retain": wanted.create and wanted.retain}
     props |= {"described": f"s3://{bucket_name}, at {BUCKET_PRICE}", "keys": sorted(wanted.kms_keys)}
+    props["grants"] = [list(grant) for grant in sorted(grants_of(wanted))]
     record_data(f"{name}.bucket", props, made, parent)
 
 

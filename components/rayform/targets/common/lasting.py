@@ -8,7 +8,7 @@ TYPE = "dynamic/rayform:Data"
 
 
 class DataProvider(Provider):
-    inputs = ("kind", "name", "retain", "described", "where", "keys")
+    inputs = ("kind", "name", "retain", "described", "where", "keys", "grants")
 
     def described(self, props: Props) -> str | None:
         """The data's ID and price, or None if there is nothing to speak of."""

@@ -15,6 +15,8 @@ from rayform.dashboard.endpoint import Endpoint
 from rayform.dashboard.jobs import START_SECONDS, run_command
 from rayform.findings import RayformError
 from rayform.masking import log_tail
+from rayform.nested import Json, dig
+from rayform.plan import ClusterPlan
 from rayform.plan.changes.model import Work
 from rayform.plan.expectation import Expectation
 from rayform.scripts.submit import NAME_KEY
@@ -57,7 +59,8 @@ def _ask(client: DashboardClient) -> list[tuple[str, str | None]]:
         raise RayformError(
             f"The head does not list its jobs: {result.problem}\n{log_tail(result.log)}".strip()
         )
-    return [(run, None) for run in json.loads(listed[1])]
+    # The agent gives no metadata, but the ID of each run that rayform submits is its name and one more word.
+    return [(run, run.rpartition("-")[0] or None) for run in json.loads(listed[1])]
 
 
 def at(url: str, via_agent: bool = False) -> Opener:
@@ -71,14 +74,25 @@ def cannot_tell(reason: str) -> Callable[[], list[Work]]:
     return running
 
 
-def on_host(stored: Stored, cluster: str) -> Callable[[], list[Work]] | None:
-    """If the cluster's workers have joined the head of another stack, its work is that head's."""
+def on_host(stored: Stored, cluster: str, planned: ClusterPlan | None) -> Callable[[], list[Work]] | None:
+    """If the cluster's workers have joined the head of another stack, its work is that head's.
+
+    The state lacks that head after a failed update, and its token may be out of date, so the plan's is next.
+    """
     own = stored.outputs(*_CLUSTERS).get(cluster, {})
-    if not (host := (own.get("access") or {}).get("host")):
-        return None
+    hosts = [(access, own.get("token"))] if (access := dig(own, "access", "host")) else []
+    if planned and (host := planned.host) and (hosts or "access" not in own):
+        hosts.append((host.access, host.token.get_secret_value() if host.token else None))
+
+    def ask(access: Json, token: str | None) -> list[Work]:
+        return running_on(
+            [partial(targets.access(access).open, Expectation())], token, lambda run, name: None
+        )
 
     def running() -> list[Work]:
-        way = partial(targets.access(host).open, Expectation())
-        return running_on([way], own.get("token"), lambda run, name: None)
+        for earlier in hosts[:-1]:
+            with contextlib.suppress(RayformError):
+                return ask(*earlier)
+        return ask(*hosts[-1])
 
-    return running
+    return running if hosts else None

@@ -1,6 +1,7 @@
 """Calls the Kubernetes API server with plain JSON, for what Pulumi's provider cannot do."""
 
 import contextlib
+import functools
 import json
 import logging
 import socket
@@ -77,6 +78,10 @@ def current_context(kubeconfig: str | None) -> str | None:
         return None
 
 
+# A process stays with the context that it found first, even if the user switches to another meanwhile.
+first_context = functools.cache(current_context)
+
+
 class Api:
     def __init__(self, kubeconfig: str | None, context: str | None, namespace: str) -> None:
         self.namespace = namespace
@@ -88,7 +93,9 @@ class Api:
             if location and not location.startswith("/"):
                 config.load_kube_config_from_dict(yaml.safe_load(location), context, settings)
             else:
-                config.load_kube_config(location, context, settings, persist_config=False)
+                config.load_kube_config(
+                    location, context or first_context(location or None), settings, persist_config=False
+                )
         except (config.ConfigException, OSError, ValueError) as error:
             raise RayformError(f"The kubeconfig cannot be used: {error}") from None
         except yaml.YAMLError:  # Its message would quote the credentials.

@@ -131,22 +131,28 @@ class Observer:
             cluster = active and api.get("rayclusters", active)
             yield replace(seen, version=workloads.release_of(cluster["spec"]) if cluster else None)
             return
-        adopting = {}
-        if isinstance(part, ClusterPlan) and part.spec.adopt:
-            adopting = manifests.groups_of(manifests.ray_cluster(part, ""))
+        planned = part if isinstance(part, ClusterPlan) else None
+        adopting = (
+            manifests.groups_of(manifests.ray_cluster(planned, "")) if planned and planned.spec.adopt else {}
+        )
         for cluster, pods in _pods(api, owner, name).items():
-            nodes = Counter(
+            keys = [
                 (
                     manifests.group_name(pod["metadata"]["labels"]["ray.io/group"]),
                     manifests.revision_of(pod) or adoption.adopted_revision(pod, adopting),
                 )
                 for pod in pods
+            ]
+            nodes, started = (
+                Counter(keys),
+                {key for key, pod in zip(keys, pods, strict=True) if _runs_ray(pod)},
             )
             yield replace(
                 seen,
                 nodes=nodes if owner == "cluster" else _valkey(api, name),
-                running=(nodes and running.on_host(self.stored, name))
+                running=(started and running.on_host(self.stored, name, planned))
                 or partial(_running, api, cluster, job_of),
+                unstarted=frozenset(nodes.keys() - started),
                 machines=frozenset(filter(None, (pod["spec"].get("nodeName") for pod in pods))),
                 claims=frozenset(_claims_in([pod["spec"] for pod in pods])),
             )
@@ -161,6 +167,11 @@ def _pods(api: Api, owner: Owner, name: str) -> dict[str, list[Json]]:
         if not is_leaving(pod) and (cluster := pod["metadata"]["labels"]["ray.io/cluster"]) != name:
             found.setdefault(cluster, []).append(pod)
     return found
+
+
+def _runs_ray(pod: Json) -> bool:
+    statuses, ray = dig(pod, "status", "containerStatuses") or (), pod["spec"]["containers"][0]["name"]
+    return any(each["name"] == ray and "running" in each["state"] for each in statuses)
 
 
 def _valkey(api: Api, job: str) -> Counter[tuple[str, str | None]]:
@@ -193,11 +204,9 @@ def _job_of(objects: Mapping[tuple[str, str, str], Json | None]) -> running.JobO
 def _running(api: Api, cluster: str, job_of: running.JobOf) -> list[Work]:
     """It uses the token and the ports that the head was started with, which the update may change."""
     head = next((pod for pod in api.pods(cluster) if is_head(pod) and not is_leaving(pod)), None)
-    ray = head["spec"]["containers"][0] if head else {}
-    states = (each for each in dig(head, "status", "containerStatuses") or () if each["name"] == ray["name"])
-    if not head or not any("running" in each["state"] for each in states):
+    if not head or not _runs_ray(head):
         return []
-    command = " ".join(ray.get("args", ()))
+    command = " ".join(head["spec"]["containers"][0].get("args", ()))
 
     @contextlib.contextmanager
     def way(key: str) -> Iterator[Endpoint]:

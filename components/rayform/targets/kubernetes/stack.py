@@ -25,7 +25,7 @@ from rayform.targets.common.mocks import is_mocked
 from rayform.targets.common.stored import Stored
 from rayform.targets.kubernetes import objects
 from rayform.targets.kubernetes.anchor import ClusterAnchor, ClusterAnchorProvider, identity_of, require_same
-from rayform.targets.kubernetes.api import current_context, kubeconfig_location
+from rayform.targets.kubernetes.api import current_context, first_context, kubeconfig_location
 from rayform.targets.kubernetes.base import RAY_CRDS
 from rayform.targets.kubernetes.cluster import RayCluster
 from rayform.targets.kubernetes.handover import handover
@@ -55,8 +55,8 @@ def declare_stack(
 
     connection = pulumi.Output.from_input({"kubeconfig": kubeconfig, "context": target.context}).apply(encode)
     props = {"connection": connection, "identity": encode(identity)}
-    anchors = Anchors(name, ClusterAnchor, ClusterAnchorProvider(), props, guard.owner)
     stack = KubernetesStack(name, target, kubeconfig, root, guard.owner)
+    anchors = Anchors(name, ClusterAnchor, ClusterAnchorProvider(), props, guard.owner)
     # The pods of a job that gives borrowed quota back may still be stopping when this stack's are admitted.
     deployment = stack.deployment(plan, guard.stored, seen, nodes_boot=bool(plan.share))
     deployment = replace(deployment, close=anchors.close)
@@ -82,7 +82,13 @@ def _context(kubeconfig: pulumi.Input[str] | None, root: Path) -> str | None:
     if is_mocked() or not isinstance(kubeconfig, str | None):
         return None
     location = kubeconfig and kubeconfig_location(kubeconfig, root)
-    return current_context(location or None) if not location or location.startswith("/") else None
+    if location and not location.startswith("/"):
+        return None
+    if (first := first_context(location or None)) != current_context(location or None):
+        raise RayformError(
+            f"The current context is no longer {first}. Switch back to it, and run `pulumi up` again."
+        )
+    return first
 
 
 class KubernetesStack:

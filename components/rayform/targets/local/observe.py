@@ -7,7 +7,7 @@ from functools import partial
 
 from rayform.nested import Json
 from rayform.plan.changes.model import Observation, SeenCluster, SeenJob, Work
-from rayform.plan.model import Owner
+from rayform.plan.model import Owner, Plan
 from rayform.spec import HEAD
 from rayform.targets.common import running
 from rayform.targets.common.serving import deployed_version
@@ -16,7 +16,9 @@ from rayform.targets.local import node, processes
 from rayform.targets.local.runner import RunState
 
 
-def observe(stored: Stored, has_moved: bool = False) -> Observation:
+def observe(stored: Stored, plan: Plan | None) -> Observation:
+    """Without a plan, the stack has left this machine."""
+    has_moved, planned = not plan, {own.name: own for own in plan.clusters} if plan else {}
     homes = list(stored.of("rayform:Home"))
     states = {home.name: RunState.read(home.outputs["home"]) for home in homes if home.is_in("LocalRayJob")}
     job_of = {state.submission: name for name, state in states.items()}
@@ -27,7 +29,9 @@ def observe(stored: Stored, has_moved: bool = False) -> Observation:
         variables = (raylet.info["environ"] for raylet in processes.raylets(cluster_id))
         up = Counter((env["RAY_NODE_TYPE_NAME"], env.get(node.REVISION)) for env in variables)
         head = None if owner == "job" else nodes.get(f"{name}.{HEAD}.0")
-        ask = (up and running.on_host(stored, name)) or partial(_running, cluster_id, head, job_of)
+        ask = (up and running.on_host(stored, name, planned.get(name))) or partial(
+            _running, cluster_id, head, job_of
+        )
         version = deployed_version(served[name]) if up and owner == "service" else None
         clusters.append(SeenCluster(owner, name, up, ask, version, has_moved=has_moved, handle=cluster_id))
     runs = stored.outputs("rayform:Run")

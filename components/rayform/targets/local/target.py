@@ -68,7 +68,7 @@ def footprint(plan: Plan, root: Path) -> Footprint:
 def left_behind(stored: Stored) -> Observation:
     from rayform.targets.local.observe import observe
 
-    return observe(stored, has_moved=True)
+    return observe(stored, None)
 
 
 def fit(need: Need) -> Fit:
@@ -89,7 +89,7 @@ def declare(name: str, plan: Plan, root: Path, guard: Guard) -> Deployment:
     from rayform.targets.local.node import gpu_holders
     from rayform.targets.local.observe import observe
 
-    removed = guard.clear(lambda: observe(guard.stored)).replaced_by(plan)
+    removed = guard.clear(lambda: observe(guard.stored, plan)).replaced_by(plan)
     opts, timeout = pulumi.ResourceOptions(parent=guard.owner), plan.verify.timeout
     peers = gpu_holders(plan, root)
 

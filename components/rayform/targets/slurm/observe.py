@@ -55,6 +55,7 @@ def _look(stored: Stored, plan: Plan | None, home: StoredResource) -> tuple[Seen
         not plan,
         None,
     )
+    planned = next((own for own in plan.all_clusters if own.name == name), None) if plan else None
     try:
         if plan and isinstance(plan.target, SlurmTarget):
             login = Login(ssh=plan.target.ssh, ssh_config=plan.target.ssh_config)
@@ -64,18 +65,15 @@ def _look(stored: Stored, plan: Plan | None, home: StoredResource) -> tuple[Seen
             )
             allocation = allocation if has_moved else allocation.model_copy(update={"login": login})
         revision = found.revision if (found := allocation.look()) else None
-        ask = (revision and running.on_host(stored, name)) or partial(_running, allocation)
+        ask = (revision and running.on_host(stored, name, planned)) or partial(_running, allocation)
     except RayformError as error:
         last, problem = stored.outputs("rayform:Allocation").get(name, {}), str(error)
         revision, ask = last["revision"] if last.get("job") else None, running.cannot_tell(problem)
     nodes: Counter[tuple[str, str | None]] = Counter({(HEAD, revision): 1} if revision else {})
-    for planned in plan.all_clusters if plan else ():
-        if planned.name == name and batch.revision(planned) == revision:
-            nodes = Counter(
-                {(group.name, revision): group.replicas.min for group in batch.components(planned)}
-            )
-        elif planned.name == name and revision:
-            nodes = Counter({(planned.members[0].name, revision): 1})
+    if planned and batch.revision(planned) == revision:
+        nodes = Counter({(group.name, revision): group.replicas.min for group in batch.components(planned)})
+    elif planned and revision:
+        nodes = Counter({(planned.members[0].name, revision): 1})
     seen = SeenCluster(owner, name, nodes, ask, has_moved=has_moved, handle=allocation.model_dump_json())
     return replace(
         seen, version=deployed_version(served[name]) if nodes and name in served else None
