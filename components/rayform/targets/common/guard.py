@@ -17,7 +17,6 @@ from rayform.targets.common.mocks import is_mocked
 from rayform.targets.common.stored import Stored
 
 POLL_SECONDS = 3
-CAUSE = " Cause: "
 _WAYS_ON = f"""Nothing was changed. Undo the edit, try again once the work has ended, or run one of these:
   {when_busy.VARIABLE}=wait pulumi up       waits for the work to end
   {when_busy.VARIABLE}=restart pulumi up    ends it"""
@@ -61,7 +60,7 @@ class Guard:
             log(printable(text), self.owner)
 
     def _line(self, change: Change) -> str:
-        cause = "" if change.effect == "nothing" else f"{CAUSE}{self.cause_of(change)}."
+        cause = "" if change.effect == "nothing" else f" Cause: {self.cause_of(change)}."
         return f"{change.subject}: {change.text}{cause}"
 
     def _announce(self, found: Sequence[Change], seen: Observation) -> None:
