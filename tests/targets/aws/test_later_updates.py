@@ -138,7 +138,7 @@ def test_new_bounds_tags_a_larger_lustre_and_another_zone_stop_no_node_and_the_j
         ),
         (lambda v: v["target"]["pools"]["work"].update(disk="300Gi"), ["Cause: target.pools.work.disk."]),
         (lambda v: v["clusters"]["main"].update(env={"A": "b"}), ["Cause: clusters.main.env."]),
-        (lambda v: v["clusters"]["main"]["workers"].clear(), ["Group work is removed"]),
+        (lambda v: v["clusters"]["main"]["workers"].clear(), ["Cause: clusters.main.workers.work."]),
         (running_work.rename_cluster, ["It is removed: every node stops."]),
     ],
     ids=["version", "throughput", "pool", "variable", "group", "name"],
