@@ -116,7 +116,7 @@ def create_previewed_objects(project, testbed, name, release):
     for kind in (":Namespace", ":ConfigMap", ":Deployment", ":NetworkPolicy"):
         for stored in project.resources(kind):
             owners = stored["outputs"]["metadata"].get("managedFields", [])
-            manager = [f"--field-manager={owner['manager']}" for owner in owners]
+            manager = [f"--field-manager={o['manager']}" for o in owners if o["operation"] == "Apply"]
             testbed.kubectl("apply", "--server-side", *manager, "-f-", stdin=json.dumps(stored["inputs"]))
 
 
