@@ -22,8 +22,6 @@ EVICTION_MIB = 100
 # Room for the CNI, kube-proxy, the Pod Identity agent, device plugins and storage drivers.
 DAEMON_MILLICORES = 400
 DAEMON_MIB = 768
-# What EKS's own DaemonSets request on every node: the CNI and kube-proxy.
-EKS_DAEMON_MILLICORES = 150
 # The types with an L4 hide up to 5.5% of their memory, as SpareCores/sc-inspector-data has measured it.
 _HIDING_MORE, _THEIR_SHARE = re.compile(r"gr?6f?\."), 0.057
 
