@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rayform.findings import Path
+from rayform.plan.aws.karpenter.objects import nodes_of
 from rayform.plan.aws.machines_seen import SeenMachines
 from rayform.plan.aws.node_groups.updates import PoolUpdate, removal
 from rayform.plan.aws.pools import SHARED_POOLS
@@ -28,7 +29,7 @@ def pool_changes(plan: AwsPlan, seen: Observation) -> Iterator[Change]:
             if group.stops:
                 effect: Effect = "restarts" if group.is_rolled or group.is_replaced else "stops"
                 yield change(name, effect, group.stops, machines.nodes_of(group.deployed_name))
-        if name in deployed and (text := _resized(name, update, machines)):
+        if name in deployed and (text := _resized(update)):
             yield Change("pool", name, "nothing", text, _path(plan, name))
     for old in machines.removed(plan):
         if old.desired:
@@ -36,7 +37,7 @@ def pool_changes(plan: AwsPlan, seen: Observation) -> Iterator[Change]:
     for name, claims in machines.outdated(plan).items():
         is_kept = name in plan.karpenter_pools
         why = "It asks Karpenter for other nodes" if is_kept else "It no longer has Karpenter's nodes"
-        stopped = frozenset(filter(None, (claim.get("status", {}).get("nodeName") for claim in claims)))
+        stopped = frozenset(nodes_of(claims))
         yield change(name, "restarts" if is_kept else "stops", f"{why}: {len(claims)} node(s) stop.", stopped)
 
 
@@ -56,8 +57,8 @@ def _span(least: int, most: int) -> str:
     return str(least) if least == most else f"{least} to {most}"
 
 
-def _resized(pool: str, update: PoolUpdate, machines: SeenMachines) -> str | None:
-    old = [group for group in machines.groups.values() if group.pool == pool]
+def _resized(update: PoolUpdate) -> str | None:
+    old = update.deployed.values()
     before = _span(sum(group.min for group in old), sum(group.max for group in old))
     after = _span(sum(group.min for group in update.groups), sum(group.max for group in update.groups))
     return f"It has {after} node(s) instead of {before}." if old and before != after else None

@@ -35,6 +35,11 @@ Wanted = Mapping[str, Sequence[str]]
 NO_NODE: Wanted = {NODE_POOL_LABEL: []}
 
 
+def nodes_of(claims: list[Json]) -> set[str]:
+    """The Kubernetes nodes of those NodeClaims that have one."""
+    return {name for claim in claims if (name := claim.get("status", {}).get("nodeName"))}
+
+
 def is_outdated(claim: Json, wanted: Wanted) -> bool:
     """A NodeClaim gets some of its labels only once it is launched."""
     labels = claim["metadata"]["labels"]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from rayform.nested import Json, dig
-from rayform.plan.aws.karpenter.objects import OWNER_LABEL, Wanted, is_outdated
+from rayform.plan.aws.karpenter.objects import OWNER_LABEL, Wanted, is_outdated, nodes_of
 from rayform.plan.aws.pools import POOL_LABEL
 from rayform.plan.kubernetes.karpenter import NODE_POOL_LABEL
 from rayform.targets.kubernetes.api import Api, Refused
@@ -25,10 +25,6 @@ def by_pool(api: Api, path: str, selector: str) -> dict[str, list[Json]]:
     return pools
 
 
-def _nodes_of(claims: list[Json]) -> set[str]:
-    return {name for claim in claims if (name := claim.get("status", {}).get("nodeName"))}
-
-
 def end_outdated(api: Api, owner: str, wanted: Mapping[str, Wanted]) -> set[str]:
     """Returns their nodes. Karpenter ends each instance once its Ray pods have left it."""
     own = f"{OWNER_LABEL}={owner}"
@@ -42,7 +38,7 @@ def end_outdated(api: Api, owner: str, wanted: Mapping[str, Wanted]) -> set[str]
     ]
     for claim in outdated:
         api.remove(f"{CLAIMS}/{claim['metadata']['name']}")
-    return _nodes_of(outdated)
+    return nodes_of(outdated)
 
 
 def _set_closed(api: Api, node_pool: Json, closed: bool) -> None:
