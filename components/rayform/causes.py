@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, SecretStr
 
-from rayform.findings import Path, RayformError
+from rayform.findings import Path, RayformError, dotted
 from rayform.masking import MASK
 from rayform.nested import Json
 from rayform.plan.changes.decision import assumed, changes
@@ -89,19 +89,15 @@ class Causes:
         keys = [path for path, found in self._effects.items() if any(map(is_same, found or ()))]
         keys = keys or [path for path, found in self._effects.items() if found is None and is_near(path)]
         if keys:
-            return ", ".join(map(_dotted, keys[:5])) + (f" and {len(keys) - 5} more" if keys[5:] else "")
+            return ", ".join(map(dotted, keys[:5])) + (f" and {len(keys) - 5} more" if keys[5:] else "")
         if change.effect != "restarts":
-            return _dotted(change.path)
+            return dotted(change.path)
         if not self._deployed:
-            return f"{_dotted(change.path)}, or a new version of rayform"
+            return f"{dotted(change.path)}, or a new version of rayform"
         # A job's folder and the secrets are not among the stored values.
         block = public(self._values).get(change.path[0], {})
         hidden = [path for path in _secrets(block, change.path[:1]) if is_near(path)]
         if change.kind == "job" and "workingDir" in block.get(change.name, {}):
-            return f"the files in {_dotted((*change.path, 'workingDir'))}"
-        others = [*map(_dotted, hidden[:5]), "a new version of rayform", "an earlier update that failed"]
+            return f"the files in {dotted((*change.path, 'workingDir'))}"
+        others = [*map(dotted, hidden[:5]), "a new version of rayform", "an earlier update that failed"]
         return f"no edit that rayform can see, so {', '.join(others[:-1])} or {others[-1]}"
-
-
-def _dotted(path: Path) -> str:
-    return ".".join(map(str, path))

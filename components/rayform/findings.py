@@ -10,6 +10,10 @@ from rayform.masking import mask
 Path = tuple[str | int, ...]
 
 
+def dotted(path: Path) -> str:
+    return ".".join(map(str, path))
+
+
 @dataclass(frozen=True)
 class Finding:
     rule: str
@@ -22,7 +26,7 @@ class Finding:
 
     @property
     def dotted(self) -> str:
-        return ".".join(str(key) for key in self.path)
+        return dotted(self.path)
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part)

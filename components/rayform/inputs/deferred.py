@@ -13,7 +13,7 @@ from pulumi import Output
 from pulumi.runtime.sync_await import _sync_await
 from pydantic import SecretStr
 
-from rayform.findings import Path
+from rayform.findings import Path, dotted
 from rayform.text import digest
 
 P = TypeVar("P")
@@ -54,7 +54,7 @@ def _refusing_secrets(path: Path, value: Output[Any]) -> Output[Any]:
     def require_plain(is_secret: bool) -> Output[Any]:
         if is_secret:
             raise pulumi.RunError(
-                f"{'.'.join(map(str, path))} is a secret, which would be deployed as plain text. "
+                f"{dotted(path)} is a secret, which would be deployed as plain text. "
                 "Put it in the `env` of a cluster or a group. If it is not confidential, pass it through "
                 "`Output.unsecret`."
             )
@@ -87,7 +87,7 @@ class DeferredPlan(Generic[P]):
             self.draft = self._other = plan(block)
             return
         if barred := [path for path in outputs if not path or (only is not None and path[-1] not in only)]:
-            raise pulumi.RunError(f"{'.'.join(map(str, barred[0])) or 'A whole block'} cannot be an Output.")
+            raise pulumi.RunError(f"{dotted(barred[0]) or 'A whole block'} cannot be an Output.")
 
         def planned(text_of: Callable[[Path], Any]) -> P:
             return plan(
@@ -100,7 +100,7 @@ class DeferredPlan(Generic[P]):
         try:
             self.draft, self._other = drafted(1), drafted(2)
         except pulumi.RunError as error:
-            places = (".".join(map(str, path)) for path in outputs)
+            places = map(dotted, outputs)
             is_cause = any(f"{place}\n" in str(error) for place in places)
             raise pulumi.RunError(f"{error}\n\n{_ONLY_TEXT}" if is_cause else str(error)) from None
 

@@ -8,7 +8,7 @@ from functools import cache
 import pulumi
 
 from rayform import when_busy
-from rayform.findings import Finding, InvalidStack, RayformError, printable
+from rayform.findings import Finding, InvalidStack, RayformError, dotted, printable
 from rayform.inputs.deferred import known
 from rayform.plan.changes.decision import changes
 from rayform.plan.changes.holds import Hold, holds
@@ -22,10 +22,6 @@ _WAYS_ON = f"""Nothing was changed. Undo the edit, try again once the work has e
   {when_busy.VARIABLE}=restart pulumi up    ends it"""
 
 
-def dotted(change: Change) -> str:
-    return ".".join(map(str, change.path))
-
-
 @dataclass
 class Guard:
     owner: pulumi.Resource
@@ -34,7 +30,7 @@ class Guard:
     """The state of the target that the plan deploys to."""
     completed: Callable[[Observation], Observation] = lambda seen: seen
     """Adds what the target itself does not see."""
-    cause_of: Callable[[Change], str] = dotted
+    cause_of: Callable[[Change], str] = lambda change: dotted(change.path)
     unaccepted: Callable[[list[Finding]], list[Finding]] = list
     is_alone: bool = False
     """Whether nothing else in the program can make what the pods need, so that a preview may fail for it."""
