@@ -12,6 +12,8 @@ from packaging.version import Version
 
 Cuda = tuple[int, int]
 
+IN_ECR = re.compile(r"(?P<account>\d{12})\.dkr\.ecr\.(?P<region>[-a-z0-9]+)\.amazonaws\.com/(?P<name>[^:@]+)")
+
 # The user `ray` and its group.
 USER_ID, GROUP_ID = 1000, 100
 # The `-extra` tags hold the EFA installer's libfabric, and with CUDA also aws-ofi-nccl.

@@ -46,5 +46,4 @@ def spend(stack: DeployedStack, status: Status) -> Spend | None:
         admitted = [hourly for name, hourly in of_teams if name == pool]
         has_pods_only_in_use = all(busy == 1 for _, _, busy in own) and any(n for _, n, _ in own)
         idle += 0 if has_pods_only_in_use and not admitted else max(0, price - in_use - sum(admitted))
-    fixed = sum(line.floor for line in cost.lines if not line.item.startswith("nodes "))
-    return Spend(hourly=round(fixed + sum(machines.values()), 4), idle=round(idle, 4))
+    return Spend(hourly=round(cost.fixed + sum(machines.values()), 4), idle=round(idle, 4))

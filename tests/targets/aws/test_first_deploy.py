@@ -126,7 +126,7 @@ def test_a_bad_image_for_a_running_pool_stops_no_worker(shared):
     running = stack.running()
     no_plugin(stack)
 
-    stack.up().failed("NCCL cannot load aws-ofi-nccl", "of which $110.08 is for the 2 node(s) of pool h100")
+    stack.up().failed("NCCL cannot load aws-ofi-nccl", "of which $110.08 is for pool h100")
 
     assert len(running) == 3
     assert stack.running() == running

@@ -1,16 +1,16 @@
 """The cost of an `aws` stack."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from rayform.catalog.instances import VOLUME_PRICES
-from rayform.plan.aws.existing_pools import CAPACITY_TYPE_LABEL, has_node
+from rayform.plan.aws.existing_pools import CAPACITY_TYPE_LABEL, node_labels
 from rayform.plan.aws.load_balancers import has_alb
 from rayform.plan.aws.pools import POOL_LABEL, PoolPlan
 from rayform.plan.aws.quotas import quotas
 from rayform.plan.aws.resolve import AwsPlan, nodes_by_zone
 from rayform.plan.aws.volumes import EBS_DRIVER
-from rayform.plan.pools.capacity import TYPE_LABEL
 from rayform.plan.pools.cost import HOURS_A_MONTH, Cost, Line
+from rayform.plan.pools.tariff import PoolTariff, Tariff
 from rayform.spec.group import Replicas
 from rayform.spec.values import GI
 
@@ -44,23 +44,24 @@ def cost(plan: AwsPlan) -> Cost:
     return Cost(tuple(line for line in _lines(plan) if line.ceiling), tuple(_notes(plan)), least)
 
 
-def running_prices(plan: AwsPlan, nodes: list[dict[str, str]]) -> dict[str, float]:
-    """What each pool costs an hour with the nodes that have these labels."""
+def tariff(plan: AwsPlan, types: Collection[str] | None = None) -> Tariff:
+    """It has the prices of these instance types, or else of all."""
     prices, _ = plan.region.catalog.prices(plan.target.region)
-    totals = dict.fromkeys(plan.all_pools, 0.0)
-    for labels in nodes:
-        described = (pool for pool in plan.existing_pools.values() if has_node(pool, labels))
-        if pool := plan.node_pools.get(labels.get(POOL_LABEL, "")) or next(described, None):
-            kind = labels.get(TYPE_LABEL, "")
-            full = prices.on_demand.get(kind, 0)
-            capacity = labels.get("eks.amazonaws.com/capacityType") or labels.get(CAPACITY_TYPE_LABEL, "")
-            totals[pool.name] += pool.spec.price or (
-                prices.spot.get(kind, full * SPOT_SHARE) if capacity.lower() == "spot" else full
-            )
-    for name, pool in plan.all_pools.items():
-        if pool.is_prepaid:
-            totals[name] = max(totals[name], pool.spec.nodes.max * (node_prices(plan, pool) or (0, 0))[0])
-    return totals
+    full = {name: price for name, price in prices.on_demand.items() if types is None or name in types}
+    pools = {
+        name: PoolTariff(
+            labels=node_labels(pool) if pool.spec.existing else {POOL_LABEL: [name]},
+            price=pool.spec.price,
+            prepaid=pool.spec.nodes.max * (node_prices(plan, pool) or (0, 0))[0] if pool.is_prepaid else 0,
+        )
+        for name, pool in (*plan.node_pools.items(), *plan.existing_pools.items())
+    }
+    return Tariff(
+        pools=pools,
+        on_demand=full,
+        spot={name: prices.spot.get(name, price * SPOT_SHARE) for name, price in full.items()},
+        capacity_labels=["eks.amazonaws.com/capacityType", CAPACITY_TYPE_LABEL],
+    )
 
 
 def _fixed(item: str, count: float, what: str, each: float) -> Line:

@@ -1,6 +1,5 @@
 """Pools that describe nodes which someone else provides, and how pods find those nodes."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from rayform.plan.aws.pools import ZONE_LABEL, PoolPlan
@@ -28,10 +27,10 @@ def _required_labels(pool: PoolPlan) -> dict[str, list[str]]:
     return {key: values for key, values in labels.items() if values}
 
 
-def has_node(pool: PoolPlan, labels: Mapping[str, str]) -> bool:
+def node_labels(pool: PoolPlan) -> dict[str, list[str]]:
+    """The labels by which a node of the pool is known."""
     selector = pool.spec.existing.node_selector if pool.spec.existing else {}
-    wanted = _required_labels(pool) | {key: [value] for key, value in selector.items()}
-    return all(labels.get(key) in values for key, values in wanted.items())
+    return _required_labels(pool) | {key: [value] for key, value in selector.items()}
 
 
 def node_capacity(pool: PoolPlan) -> NodeCapacity:

@@ -1,17 +1,15 @@
 """The IAM policies with which a stack can be previewed and deployed."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from rayform.catalog.images import IN_ECR
 from rayform.plan.aws.declared_kinds import kinds_of
 from rayform.plan.aws.policies import Policy
 from rayform.plan.aws.resolve import AwsPlan
 from rayform.plan.aws.resource_kinds import ANYWHERE, AUTO_SCALING, CLUSTER, REGION
 from rayform.plan.aws.statements import Allow, Names, Permission, Scope, filled, policy_of
 from rayform.plan.rules.image import image_of
-
-_IN_ECR = re.compile(r"(\d{12})\.dkr\.ecr\.([-a-z0-9]+)\.amazonaws\.com/([^:@]+)")
 
 
 class Creation(NamedTuple):
@@ -99,7 +97,7 @@ def _lookups(plan: AwsPlan) -> Iterator[Allow]:
     if any(pool.spec.security_groups for pool in plan.karpenter_pools.values()):
         yield Allow("ec2:DescribeSecurityGroups", REGION)
     images = (image_of(group) for cluster in plan.all_clusters for group in cluster.groups)
-    for found in filter(None, map(_IN_ECR.match, images)):
+    for found in filter(None, map(IN_ECR.match, images)):
         account, region, name = found.groups()
         repository = Scope(f"arn:aws:ecr:{region}:{account}:repository/{name}")
         yield Allow("ecr:GetAuthorizationToken", ANYWHERE)

@@ -22,6 +22,11 @@ class Cost:
     """The least that a node of each pool costs an hour."""
 
     @property
+    def fixed(self) -> float:
+        """The least that the stack costs beside its nodes."""
+        return sum(line.floor for line in self.lines if not line.item.startswith("nodes "))
+
+    @property
     def floor(self) -> float:
         return sum(line.floor for line in self.lines)
 

@@ -2,8 +2,7 @@
 
 import pulumi
 
-from rayform.plan.aws.cost import cost
-from rayform.plan.aws.pools import POOL_LABEL
+from rayform.plan.aws.cost import cost, tariff
 from rayform.plan.aws.resolve import AwsPlan
 from rayform.plan.changes.model import Observation
 from rayform.targets.kubernetes.bill import with_prices
@@ -17,13 +16,9 @@ def _how_to_stop() -> str:
 
 
 def transformation(plan: AwsPlan) -> pulumi.ResourceTransformation:
-    total = cost(plan)
-    counted = {name: price for name, price in total.node_prices.items() if name in plan.node_pools}
-    lines = {f"nodes {name}" for name in counted}
-    fixed = sum(line.floor for line in total.lines if line.item not in lines)
-    return with_prices(
-        {"fixed": fixed, "pools": counted, "label": POOL_LABEL, "most": total.ceiling, "stop": _how_to_stop()}
-    )
+    total, types = cost(plan), {name for pool in plan.all_pools.values() for name in pool.types}
+    prices = {"fixed": total.fixed, "tariff": tariff(plan, types).model_dump(), "most": total.ceiling}
+    return with_prices(prices | {"stop": _how_to_stop()})
 
 
 def announce(plan: AwsPlan, seen: Observation, owner: pulumi.Resource) -> None:

@@ -16,7 +16,7 @@ from rayform.findings import Finding, InvalidStack, RayformError
 from rayform.plan import Plan
 from rayform.plan.aws import csi, volumes
 from rayform.plan.aws.cost import cost as aws_cost
-from rayform.plan.aws.cost import running_prices
+from rayform.plan.aws.cost import tariff
 from rayform.plan.aws.karpenter import manifests as karpenter
 from rayform.plan.aws.kubernetes_half import on_kubernetes
 from rayform.plan.aws.pools import POOL_LABEL
@@ -164,7 +164,7 @@ def machine_prices(plan: Plan, stored: Mapping[str, Any]) -> dict[str, float] | 
         used = {pod["spec"].get("nodeName") for pod in pods}
         others = api.items("/api/v1/nodes", labelSelector=f"!{POOL_LABEL}")
         nodes += [node for node in others if node["metadata"]["name"] in used]
-    return running_prices(on_aws, [node["metadata"]["labels"] for node in nodes])
+    return tariff(on_aws).hourly(node["metadata"]["labels"] for node in nodes)
 
 
 def quarantine(

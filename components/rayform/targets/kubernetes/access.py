@@ -76,7 +76,7 @@ class KubernetesAccess(BaseModel, defer_build=True):
         diagnosis, report = self.diagnosis(), without_repeats(progress)
         diagnosis.must_stay_ready = True
         if expectation.suspended:
-            return self._wait_until_suspended(deadline)
+            return self.wait_until_suspended(deadline)
         if not (name := self.active()):
             return check.concluded("fail", "no cluster has the traffic", "Run `pulumi up`.")
         for snapshot in watch(self.api, name, deadline):
@@ -124,7 +124,7 @@ class KubernetesAccess(BaseModel, defer_build=True):
         selector = f"{CLUSTER_LABEL}={self.name},ray.io/is-ray-node=yes"
         return self.api.items(self.api.path("pods"), labelSelector=selector)
 
-    def _wait_until_suspended(self, deadline: float) -> Check:
+    def wait_until_suspended(self, deadline: float) -> Check:
         for _ in poll(POLL_SECONDS, deadline=deadline):
             if not (pods := self.all_pods()):
                 break

@@ -1,12 +1,12 @@
 """Ends the error of a failed step with what the stack's machines cost at that moment."""
 
 import json
-from collections import Counter
 from typing import Any
 
 from pulumi import ResourceTransformation, ResourceTransformationArgs, ResourceTransformationResult, dynamic
 
 from rayform.findings import RayformError
+from rayform.plan.pools.tariff import Tariff
 from rayform.steps.provider import Props, Provider, Step, encode
 from rayform.support.nested import Json
 
@@ -14,8 +14,8 @@ from rayform.support.nested import Json
 def with_prices(prices: Json) -> ResourceTransformation:
     """Hands the prices to each step that reaches a cluster. They are no input, so a change repeats no work.
 
-    `prices` has the `fixed` cost, a node's cost in each of the `pools`, their node `label`, the `most` that
-    the stack can cost, and a sentence on how to `stop` that.
+    `prices` has the `fixed` cost, the nodes' `tariff`, the `most` that the stack can cost, and a sentence on
+    how to `stop` that.
     """
 
     def add(args: ResourceTransformationArgs) -> ResourceTransformationResult | None:
@@ -31,16 +31,15 @@ def running(access: Any, prices: Json) -> str:
 
     try:
         api = Api(access.get("kubeconfig"), access.get("context"), "")
-        nodes = api.items("/api/v1/nodes", labelSelector=prices["label"])
+        nodes = api.items("/api/v1/nodes")
     except RayformError:
         return (
             f"The nodes cannot be counted, and cost at most ${prices['most']:,.2f} an hour.\n{prices['stop']}"
         )
-    counts = Counter(node["metadata"]["labels"][prices["label"]] for node in nodes)
-    costs = {pool: counts[pool] * price for pool, price in prices["pools"].items() if counts[pool]}
+    costs = Tariff.model_validate(prices["tariff"]).hourly(node["metadata"]["labels"] for node in nodes)
     text = f"The stack now costs ${prices['fixed'] + sum(costs.values()):,.2f} an hour"
     if dearest := max(costs, key=costs.__getitem__, default=None):
-        text += f", of which ${costs[dearest]:,.2f} is for the {counts[dearest]} node(s) of pool {dearest}"
+        text += f", of which ${costs[dearest]:,.2f} is for pool {dearest}"
     return f"{text}.\n{prices['stop']}"
 
 

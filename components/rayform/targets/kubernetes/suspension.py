@@ -1,9 +1,10 @@
 """Stops a cluster's pods before its machines go. Pending pods would make an autoscaler start new ones."""
 
+import time
+
 from pulumi import Input, ResourceOptions, dynamic
 
 from rayform.steps.provider import Props, Provider
-from rayform.support.polling import poll
 
 _SECONDS = 180
 
@@ -15,9 +16,7 @@ class SuspensionProvider(Provider):
         access = KubernetesAccess.model_validate_json(props["access"])
         if access.api.get("rayclusters", access.name):
             access.api.patch("rayclusters", access.name, {"spec": {"suspend": True}})
-            for _ in poll(1, timeout=_SECONDS):
-                if not access.all_pods():
-                    break
+            access.wait_until_suspended(time.monotonic() + _SECONDS)
         return {}
 
 

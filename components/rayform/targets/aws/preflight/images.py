@@ -1,19 +1,17 @@
 """Asks each image's registry whether it has the image for the architecture of the machines that run it."""
 
 import base64
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from rayform.catalog.images import IN_ECR
 from rayform.findings import Finding, KeyPath, RayformError
 from rayform.inputs.outputs import is_placeholder
 from rayform.plan.aws.resolve import AwsPlan
 from rayform.plan.rules.image import image_of, image_path, machine_of
 from rayform.targets.aws.aws_cli import Login
-
-_ECR = re.compile(r"\d{12}\.dkr\.ecr\.([-a-z0-9]+)\.amazonaws\.com/")
 
 
 class User(NamedTuple):
@@ -39,19 +37,19 @@ def findings(login: Login, image: str, users: list[User], is_final: bool) -> Ite
     from rayform.targets.aws.preflight.registry import architectures
 
     credentials = None
-    if in_ecr := _ECR.match(image):
-        (given, *_) = replace(login, region=in_ecr[1]).call("ecr", "get-authorization-token")[
+    if in_ecr := IN_ECR.match(image):
+        (given, *_) = replace(login, region=in_ecr["region"]).call("ecr", "get-authorization-token")[
             "authorizationData"
         ]
         name, _, password = base64.b64decode(given["authorizationToken"]).decode().partition(":")
         credentials = (name, password)
     built = architectures(image, credentials)
     if built is None and in_ecr:
-        rules = replace(login, region=in_ecr[1]).call("ecr", "describe-pull-through-cache-rules")[
+        rules = replace(login, region=in_ecr["region"]).call("ecr", "describe-pull-through-cache-rules")[
             "pullThroughCacheRules"
         ]
         prefixes = tuple(f"{rule['ecrRepositoryPrefix']}/".removeprefix("ROOT/") for rule in rules)
-        if image[in_ecr.end() :].startswith(prefixes):
+        if in_ecr["name"].startswith(prefixes):
             raise RayformError("It is not in ECR's pull-through cache yet.")
     for user in users:
         # A private registry may deny to a stranger that it has an image.

@@ -1,0 +1,40 @@
+"""Prices the machines that run, from their nodes' labels."""
+
+from collections.abc import Iterable, Mapping
+
+from pydantic import BaseModel
+
+from rayform.plan.pools.capacity import TYPE_LABEL
+
+
+class PoolTariff(BaseModel, defer_build=True):
+    labels: dict[str, list[str]]
+    """The values that each label has on the pool's nodes."""
+    price: float | None
+    """The price of a node, if the stack states one."""
+    prepaid: float
+    """What the pool costs even without a node."""
+
+
+class Tariff(BaseModel, defer_build=True):
+    """All prices are in dollars an hour."""
+
+    pools: dict[str, PoolTariff]
+    on_demand: dict[str, float]
+    spot: dict[str, float]
+    capacity_labels: list[str]
+    """The labels of which one says `spot` on a spot instance."""
+
+    def _price(self, pool: PoolTariff, labels: Mapping[str, str]) -> float:
+        is_spot = any(labels.get(key, "").lower() == "spot" for key in self.capacity_labels)
+        return pool.price or (self.spot if is_spot else self.on_demand).get(labels.get(TYPE_LABEL, ""), 0)
+
+    def hourly(self, nodes: Iterable[Mapping[str, str]]) -> dict[str, float]:
+        """What each pool costs with the nodes that have these labels."""
+        totals = dict.fromkeys(self.pools, 0.0)
+        for labels in nodes:
+            for name, pool in self.pools.items():
+                if all(labels.get(key) in values for key, values in pool.labels.items()):
+                    totals[name] += self._price(pool, labels)
+                    break
+        return {name: max(total, self.pools[name].prepaid) for name, total in totals.items()}
