@@ -24,4 +24,4 @@ def test_each_node_has_the_price_of_its_own_capacity():
 
 
 def test_a_reservation_costs_the_same_without_its_nodes():
-    assert hourly({"reservation": "cr-0123456789abcdef0"}) == pytest.approx(2 * P5)
+    assert hourly({"capacity": "reservation", "reservation": "cr-0123456789abcdef0"}) == pytest.approx(2 * P5)

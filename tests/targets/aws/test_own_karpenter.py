@@ -95,7 +95,7 @@ def test_a_new_disk_waits_for_the_job_and_then_replaces_only_that_pools_nodes(st
     refused = stack.up()
 
     stack.project.rayform("connect", "test", "--", "ray", "job", "stop", "busy").ok()
-    refused.failed("Pool h100 asks Karpenter for other nodes: 2 node(s) stop", "is left as it is")
+    refused.failed("Pool h100: It asks Karpenter for other nodes: 2 node(s) stop", "is left as it is")
     assert nodes_of(stack, "gpu") == gpus
 
     stack.up().ok()
