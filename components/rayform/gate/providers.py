@@ -51,14 +51,13 @@ class GateProvider(BilledProvider):
 
 
 def _stages(props: Props, checked: float) -> list["Stage"]:
+    from rayform.plan.pools.tariff import Tariff
     from rayform.targets.kubernetes.access import KubernetesAccess
     from rayform.targets.kubernetes.stages import stages
 
-    prices = json.loads(props["prices"])
+    tariff = Tariff.model_validate(json.loads(props["prices"])["tariff"])
     with contextlib.suppress(RayformError):  # These figures are no reason to fail a verified deploy.
-        return stages(
-            KubernetesAccess.model_validate_json(props["access"]), prices["label"], prices["pools"], checked
-        )
+        return stages(KubernetesAccess.model_validate_json(props["access"]), tariff, checked)
     return []
 
 

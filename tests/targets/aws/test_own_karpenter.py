@@ -132,7 +132,7 @@ def test_a_zone_in_which_karpenter_could_never_launch_stops_the_preview(shared):
 def test_a_pool_moves_to_node_groups_and_back_and_each_preview_says_what_stops(shared):
     stack = shared.stack().ensure_running()
     for provisioner, warning in (
-        ("node-group", "Pool h100 no longer has Karpenter's nodes: 2 node(s) stop"),
+        ("node-group", "Pool h100: It no longer has Karpenter's nodes: 2 node(s) stop"),
         ("karpenter", "Pool h100: Node group h100-az6-on-demand is removed: 2 node(s) stop"),
     ):
         before = nodes_of(stack, "gpu")

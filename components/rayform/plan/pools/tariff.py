@@ -25,16 +25,19 @@ class Tariff(BaseModel, defer_build=True):
     capacity_labels: list[str]
     """The labels of which one says `spot` on a spot instance."""
 
-    def _price(self, pool: PoolTariff, labels: Mapping[str, str]) -> float:
+    def of_node(self, labels: Mapping[str, str]) -> tuple[str | None, float]:
+        """The pool and the price of the node that has these labels."""
         is_spot = any(labels.get(key, "").lower() == "spot" for key in self.capacity_labels)
-        return pool.price or (self.spot if is_spot else self.on_demand).get(labels.get(TYPE_LABEL, ""), 0)
+        for name, pool in self.pools.items():
+            if all(labels.get(key) in values for key, values in pool.labels.items()):
+                listed = self.spot if is_spot else self.on_demand
+                return name, pool.price or listed.get(labels.get(TYPE_LABEL, ""), 0)
+        return None, 0
 
     def hourly(self, nodes: Iterable[Mapping[str, str]]) -> dict[str, float]:
         """What each pool costs with the nodes that have these labels."""
         totals = dict.fromkeys(self.pools, 0.0)
-        for labels in nodes:
-            for name, pool in self.pools.items():
-                if all(labels.get(key) in values for key, values in pool.labels.items()):
-                    totals[name] += self._price(pool, labels)
-                    break
+        for name, price in map(self.of_node, nodes):
+            if name:
+                totals[name] += price
         return {name: max(total, self.pools[name].prepaid) for name, total in totals.items()}

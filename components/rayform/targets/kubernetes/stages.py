@@ -2,11 +2,11 @@
 
 import re
 import time
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from itertools import accumulate, pairwise
 
+from rayform.plan.pools.tariff import Tariff
 from rayform.support.nested import Json, dig
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.problem import condition
@@ -36,10 +36,10 @@ def moments(booted: float, node: Json, pod: Json, checked: float, now: float) ->
     return list(accumulate((booted or joined, joined, ready, pulled, checked, now), max))
 
 
-def stages(access: KubernetesAccess, label: str, prices: Mapping[str, float], checked: float) -> list[Stage]:
-    """`prices` are by the nodes' value of `label`, and the checks began at the time `checked`."""
+def stages(access: KubernetesAccess, tariff: Tariff, checked: float) -> list[Stage]:
+    """The checks began at the time `checked`."""
     api, now = access.api, time.time()
-    nodes = {node["metadata"]["name"]: node for node in api.items("/api/v1/nodes", labelSelector=label)}
+    nodes = {node["metadata"]["name"]: node for node in api.items("/api/v1/nodes")}
     pods = {
         pod["spec"]["nodeName"]: pod
         for pod in api.pods(access.active())
@@ -66,7 +66,7 @@ def stages(access: KubernetesAccess, label: str, prices: Mapping[str, float], ch
         ]
         for name in new
     ]
-    hourly = [prices.get(nodes[name]["metadata"]["labels"][label], 0) for name in new]
+    hourly = [tariff.of_node(nodes[name]["metadata"]["labels"])[1] for name in new]
     return [
         Stage(
             cluster=access.name,
