@@ -8,7 +8,7 @@ import subprocess
 
 from rayform import checking, targets
 from rayform.stackfile.project import from_values
-from rayform.verify.bundle import payload_command
+from rayform.support.bundle import payload_command
 from tests.harness import eventually
 from tools import toolchain
 

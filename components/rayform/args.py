@@ -32,7 +32,7 @@ class ApplicationArgs(TypedDict, total=False):
 
     workingDir: Input[str]
     """The code to run in: a folder, relative to the project, or the URL of a zip file that the nodes can
-    fetch. A folder is uploaded without its dot files."""
+    fetch. A folder is uploaded without its dot files, and without what `.gitignore` or `.rayignore` lists."""
     runtimeEnv: Mapping[str, Any]
     """Ray's runtime environment, with Ray's own key names, such as `pip` and `env_vars`."""
     importPath: Input[str]
@@ -321,6 +321,9 @@ class ClusterArgs(TypedDict, total=False):
     Curator pipeline. `true` does so without a list of stages."""
     suspend: bool
     """Whether every node is stopped. Everything else that belongs to the cluster stays."""
+    suspendAfter: str
+    """How long the cluster may have no job, driver, shell or Serve request before it suspends itself. `pulumi
+    up` resumes it. By default it never does."""
     whenBusy: Literal["restart", "wait", "refuse"]
     """What an update does if it would end jobs or drivers that run on the cluster: it fails before it changes
     anything (`refuse`), waits until they end (`wait`), or goes ahead (`restart`)."""
@@ -699,7 +702,7 @@ class JobArgs(TypedDict, total=False):
 
     workingDir: Input[str]
     """The code to run in: a folder, relative to the project, or the URL of a zip file that the nodes can
-    fetch. A folder is uploaded without its dot files."""
+    fetch. A folder is uploaded without its dot files, and without what `.gitignore` or `.rayignore` lists."""
     runtimeEnv: Mapping[str, Any]
     """Ray's runtime environment, with Ray's own key names, such as `pip` and `env_vars`."""
     entrypoint: Required[Input[str]]
@@ -708,7 +711,13 @@ class JobArgs(TypedDict, total=False):
     """The name of one of the stack's clusters, or a cluster block for a cluster that exists only while the
     job runs. It may be left out if the stack has exactly one cluster."""
     retries: int
-    """How many more times the job is tried after it fails."""
+    """How many more times the job is tried after an error of its own. A lost machine uses none."""
+    checkpoints: Input[str]
+    """A folder on a mount, or `s3://bucket/prefix`. Each run gets a folder in it that stays the same for all
+    of its attempts, and goes on after it has lost a machine."""
+    hangTimeout: str
+    """How long the job's log may be silent while none of its GPUs is busy. The stacks of its processes are
+    then written to the log, and the attempt ends. By default it never does."""
     deadline: str
     """How long the job may run, for all attempts together. By default there is no limit."""
     wait: bool

@@ -3,12 +3,16 @@
 import io
 import os
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
+
+from pathspec import GitIgnoreSpec
 
 from rayform.findings import RayformError
 
 # What Ray accepts as a working directory.
 MAX_FOLDER_BYTES = 100 * 2**20
+_Rules = list[tuple[Path, GitIgnoreSpec]]
 
 
 def _require_no_loop(top: Path, folder: Path) -> None:
@@ -17,15 +21,58 @@ def _require_no_loop(top: Path, folder: Path) -> None:
         raise RayformError(f"{folder} is a link to a folder that holds it.")
 
 
+def _patterns(folder: Path) -> GitIgnoreSpec:
+    files = (folder / name for name in (".gitignore", ".rayignore"))
+    texts = (file.read_text("utf-8-sig", "surrogateescape") for file in files if file.is_file())
+    try:
+        return GitIgnoreSpec.from_lines(line for text in texts for line in text.splitlines())
+    except (ValueError, OSError) as error:
+        raise RayformError(f"The .gitignore or .rayignore in {folder} cannot be read: {error}") from None
+
+
+def _is_ignored(path: Path, is_folder: bool, rules: _Rules) -> bool:
+    """As in git, the nearest file that has a matching pattern decides."""
+    for base, patterns in reversed(rules):
+        if (
+            found := patterns.check_file(path.relative_to(base).as_posix() + "/" * is_folder).include
+        ) is not None:
+            return found
+    return False
+
+
+def _rules_above(folder: Path) -> _Rules:
+    """Those of the checkout that the folder is in. They do not count if they ignore the folder itself."""
+    above = list(folder.parents)
+    top = next((index for index, each in enumerate((folder, *above)) if (each / ".git").exists()), 0)
+    rules = [(each, patterns) for each in reversed(above[:top]) if (patterns := _patterns(each))]
+    return [] if _is_ignored(folder, True, rules) else rules
+
+
+def _walk(folder: Path, follow_links: bool = False) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """Like `os.walk`, in order, and without dot files and ignored ones."""
+    top = Path(os.path.abspath(folder))  # noqa: PTH100 (it must not follow links)
+    rules_of = {top.parent: _rules_above(top)}
+    for name, folders, files in os.walk(top, followlinks=follow_links):
+        _require_no_loop(top, parent := Path(name))
+        own = _patterns(parent)
+        rules = rules_of[parent] = rules_of[parent.parent] + ([(parent, own)] if own else [])
+        folders[:], files = (
+            sorted(
+                n
+                for n in names
+                if not n.startswith(hidden) and not _is_ignored(parent / n, are_folders, rules)
+            )
+            for names, are_folders, hidden in ((folders, True, (".", "__pycache__")), (files, False, (".",)))
+        )
+        yield folder / parent.relative_to(top), folders, files
+
+
 def links_left_out(folder: Path) -> list[str]:
     """The links to folders, and to nothing, that the archive lacks. Those that lead out come first."""
-    links = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        paths = (Path(parent, name) for name in (*folders, *names) if not name.startswith("."))
-        links += [
-            path.relative_to(folder).as_posix() for path in paths if path.is_symlink() and not path.is_file()
-        ]
+    paths = (parent / name for parent, folders, files in _walk(folder) for name in (*folders, *files))
+    links = (
+        path.relative_to(folder).as_posix() for path in paths if path.is_symlink() and not path.is_file()
+    )
     return sorted(links, key=lambda link: (not leads_out(folder, link), link))
 
 
@@ -41,15 +88,15 @@ def zip_folder(folder: Path, follow_links: bool = False) -> bytes:
     with zipfile.ZipFile(buffer, "w") as archive:
         # Ray would otherwise take a folder's only subfolder for the working directory.
         archive.writestr(zipfile.ZipInfo(".rayform"), b"")
-        for parent, folders, names in os.walk(folder, followlinks=follow_links):
-            _require_no_loop(folder, Path(parent))
-            folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__")))
-            for file in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
+        for parent, _, names in _walk(folder, follow_links):
+            for file in (parent / name for name in names):
                 if not file.is_file():
                     continue
                 size += file.stat().st_size
                 if size > MAX_FOLDER_BYTES:
-                    raise RayformError(f"{folder} holds more than 100 MiB.")
+                    raise RayformError(
+                        f"{folder} holds more than 100 MiB. List what the job does not need in .gitignore."
+                    )
                 entry = zipfile.ZipInfo(file.relative_to(folder).as_posix())
                 # Checkouts differ in their umask, which must not count as a change.
                 entry.external_attr = (0o100755 if file.stat().st_mode & 0o100 else 0o100644) << 16

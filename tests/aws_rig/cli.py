@@ -10,7 +10,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatch
 
-from tests.aws_rig import hardware, instances
+from tests.aws_rig import hardware, instances, node_groups
 from tests.aws_rig.account import Account
 from tests.aws_rig.eks import ADMIN_POLICY
 
@@ -123,6 +123,12 @@ def describe_cluster(arguments):
     return {"cluster": found}
 
 
+def resize_group(arguments):
+    with arguments.account.edit() as cloud:
+        group = node_groups.named(cloud, arguments.cluster_name, arguments.nodegroup_name)
+        return node_groups.resize(cloud, group, json.loads(arguments.scaling_config))
+
+
 def list_addons(arguments):
     addons = arguments.account.read().all("Addon", clusterName=arguments.cluster_name)
     return {"addons": [addon["addonName"] for addon in addons]}
@@ -163,6 +169,13 @@ COMMANDS = {
     ),
     "ecr get-authorization-token": (ecr_token, ""),
     "eks describe-cluster": (describe_cluster, "name"),
+    "eks describe-nodegroup": (
+        lambda given: {
+            "nodegroup": node_groups.named(given.account.read(), given.cluster_name, given.nodegroup_name)
+        },
+        "cluster-name nodegroup-name",
+    ),
+    "eks update-nodegroup-config": (resize_group, "cluster-name nodegroup-name scaling-config"),
     "eks get-token": (get_token, "cluster-name role-arn?"),
     "eks list-addons": (list_addons, "cluster-name"),
     "fsx describe-file-systems": (describe_file_systems, "file-system-ids+"),

@@ -22,6 +22,19 @@ def check_sizes(sizes):
         raise invalid(f"Desired capacity {desired} can't be greater than max size {most}")
 
 
+def named(cloud, cluster, name):
+    (group,) = cloud.all("NodeGroup", clusterName=cluster, nodeGroupName=name)
+    return group
+
+
+def resize(cloud, group, sizes):
+    """UpdateNodegroupConfig keeps the sizes that a request leaves out."""
+    check_sizes(whole := group["scalingConfig"] | sizes)
+    group["scalingConfig"] = whole
+    instances.match_desired_size(cloud, group)
+    return {"update": {"type": "ConfigUpdate", "status": "InProgress"}}
+
+
 def _check_labels(labels):
     for key, value in labels.items():
         if key.startswith(_RESERVED_LABELS):

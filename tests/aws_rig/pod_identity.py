@@ -1,4 +1,4 @@
-"""EKS's pod identity webhook and S3, inside the stand-in EKS's network.
+"""EKS's pod identity webhook, S3 and UpdateNodegroupConfig, inside the stand-in EKS's network.
 
 The webhook adds its variables when a pod is created, and learns of an association only after a delay. In
 place of the agent, it hands the pod a key that is the role's name. S3 is moto's, behind moto's evaluator of
@@ -17,11 +17,12 @@ from pathlib import Path
 from werkzeug.serving import run_simple
 from werkzeug.wrappers import Request, Response
 
+from tests.aws_rig import node_groups
 from tests.aws_rig.account import Account
 from tests.testbed.node import ADDRESS
 
 DELAY = 8
-_WEBHOOK_PORT, _S3_PORT = 4568, 4567
+_WEBHOOK_PORT, _S3_PORT, _EKS_PORT = 4568, 4567, 4569
 _ACTIONS = {"GET": "GetObject", "HEAD": "GetObject", "DELETE": "DeleteObject"}
 
 
@@ -54,6 +55,7 @@ def _patches(cloud, namespace, spec):
             "AWS_ACCESS_KEY_ID": association["roleArn"].rpartition("/")[2],
             "AWS_SECRET_ACCESS_KEY": "stand-in",
             "AWS_ENDPOINT_URL_S3": f"http://{ADDRESS}:{_S3_PORT}",
+            "AWS_ENDPOINT_URL_EKS": f"http://{ADDRESS}:{_EKS_PORT}",
             "AWS_EC2_METADATA_DISABLED": "true",
         }
         for number, container in enumerate(spec["containers"]):
@@ -69,15 +71,19 @@ def _moto():
     return create_backend_app("s3")
 
 
-def _is_allowed(cloud, request, bucket, key):
+def _may(cloud, request, action, resource):
     from moto.iam.access_control import IAMPolicy, PermissionResult
 
     role = re.search("Credential=([^/]+)", request.headers.get("Authorization", ""))
-    action = f"s3:{_ACTIONS.get(request.method, 'PutObject') if key else 'ListBucket'}"
     policies = [IAMPolicy(one["policy"]) for one in cloud.all("RolePolicy", role=role and role[1])]
-    resource = f"arn:aws:s3:::{bucket}/{key}".removesuffix("/" * (not key))
     answers = [policy.is_action_permitted(action, resource) for policy in policies]
-    return PermissionResult.PERMITTED in answers and bucket not in cloud.state["closedBuckets"]
+    return PermissionResult.PERMITTED in answers
+
+
+def _is_allowed(cloud, request, bucket, key):
+    action = f"s3:{_ACTIONS.get(request.method, 'PutObject') if key else 'ListBucket'}"
+    resource = f"arn:aws:s3:::{bucket}/{key}".removesuffix("/" * (not key))
+    return _may(cloud, request, action, resource) and bucket not in cloud.state["closedBuckets"]
 
 
 def main(home, folder):
@@ -102,9 +108,19 @@ def main(home, folder):
             return Response("<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>", 403)
         return _moto()
 
-    threading.Thread(
-        target=run_simple, args=(ADDRESS, _S3_PORT, s3), kwargs={"threaded": True}, daemon=True
-    ).start()
+    @Request.application
+    def eks(request):
+        path = re.fullmatch("/clusters/([^/]+)/node-groups/([^/]+)/update-config", request.path)
+        with account.edit() as cloud:
+            group = node_groups.named(cloud, *path.groups())
+            if not _may(cloud, request, "eks:UpdateNodegroupConfig", group["arn"]):
+                return Response(json.dumps({"message": "AccessDeniedException"}), 403)
+            return Response(json.dumps(node_groups.resize(cloud, group, request.get_json()["scalingConfig"])))
+
+    for port, service in ((_S3_PORT, s3), (_EKS_PORT, eks)):
+        threading.Thread(
+            target=run_simple, args=(ADDRESS, port, service), kwargs={"threaded": True}, daemon=True
+        ).start()
     tls = (str(Path(home, "tls.crt")), str(Path(home, "tls.key")))
     run_simple("127.0.0.1", _WEBHOOK_PORT, webhook, threaded=True, ssl_context=tls)
 

@@ -3,9 +3,9 @@ from collections import Counter
 import pytest
 
 from rayform import targets
-from rayform.dashboard.client import resources_in_use
 from rayform.fleet.ranking import Candidate, Load, Ordering, rank
 from rayform.plan.offer import Offer
+from rayform.runner.ray_api import resources_in_use
 from rayform.spec.submission import Submission
 from tests.stacks import plan_of
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from rayform.dashboard.client import DashboardClient
 from rayform.plan.expectation import expect
+from rayform.plan.gate import GateConfig
 from rayform.targets.local import node
 from rayform.targets.local.access import LocalAccess
 from rayform.targets.local.providers import HomeProvider
 from rayform.verify.access import UrlAccess
-from rayform.verify.config import GateConfig
 from rayform.verify.gate import Gate
 from tests.harness import run
 from tests.stacks import cluster_of, plan_of

@@ -7,9 +7,8 @@ import shutil
 
 import pytest
 
-from rayform.dashboard.endpoint import Endpoint
+from rayform.plan.gate import GateConfig
 from rayform.targets.local import processes
-from rayform.verify.config import GateConfig
 from rayform.verify.gate import Gate
 from tests import gpu_stand_ins
 from tests.harness import SMALL, python_hook
@@ -104,7 +103,7 @@ class Fabric:
     def first_checks(self, floor=None, check_timeout=60, expectation=None, **declared):
         expectation = expectation or self.expectation(**declared)
         config = GateConfig(expectation=expectation, thresholds={"min_bus_bandwidth": floor})
-        plan = config.payload_plan(Endpoint("")) | {
+        plan = config.payload_plan() | {
             "check_timeout": check_timeout,
             "all_reduce_timeout": 2 * check_timeout,
         }

@@ -3,14 +3,15 @@
 import importlib
 import os
 import pkgutil
+from dataclasses import asdict
 from typing import get_type_hints
 
 from rayform import spec
 from rayform.dashboard.endpoint import Endpoint, Route
 from rayform.plan.expectation import Expectation, GroupExpectation
+from rayform.plan.gate import GateConfig
+from rayform.support.bundle import payload_command
 from rayform.verify import payload
-from rayform.verify.bundle import payload_command
-from rayform.verify.config import GateConfig
 from rayform.verify.payload import plan
 from rayform.verify.payload.checks import CHECKS
 from tests.harness import BIN, ROOT, run
@@ -44,7 +45,7 @@ def test_the_payload_reads_what_the_gate_sends():
     groups = {"gpu": GroupExpectation(min=1, max=2, resources={"GPU": 8})}
     config = GateConfig(expectation=Expectation(groups=groups), timeout=60, thresholds={"memory": 0.5})
 
-    read = plan.read_plan(config.payload_plan(Endpoint("", routes=(Route("serve", "10.0.0.1", 8000),))))
+    read = plan.read_plan(config.payload_plan([asdict(Route("serve", "10.0.0.1", 8000))]))
 
     assert (read.groups["gpu"].max, read.routes[0].port, read.check_timeout) == (2, 8000, 10)
     assert (read.thresholds.memory, read.thresholds.object_store) == (0.5, 0.8)

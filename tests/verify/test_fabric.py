@@ -9,7 +9,7 @@ import pytest
 
 from rayform.catalog import fabric
 from rayform.plan.expectation import expect
-from rayform.verify.config import GateConfig
+from rayform.plan.gate import GateConfig
 from rayform.verify.gate import Gate
 from rayform.verify.payload import gpu_probe
 from rayform.verify.payload.all_reduce import Trial, verdict

@@ -13,8 +13,8 @@ import pytest
 from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.endpoint import Endpoint
 from rayform.dashboard.jobs import run_command
+from rayform.plan.gate import GateConfig
 from rayform.targets.local import processes
-from rayform.verify.config import GateConfig
 from tests.harness import BIN, QUICK, ROOT, eventually, run
 
 pytestmark = pytest.mark.ray
@@ -71,7 +71,7 @@ def test_a_sampled_check_reports_its_sample_and_every_node_is_still_counted(heal
 def test_the_architecture_pages_example_of_a_check_passes(healthy):
     page = (ROOT / "docs/architecture.md").read_text().partition("## Add a check")[2]
     example = textwrap.dedent(re.search(r"```py\n(.*?)```", page, re.DOTALL)[1])
-    plan = json.dumps(GateConfig().payload_plan(Endpoint("")))
+    plan = json.dumps(GateConfig().payload_plan())
 
     result = healthy.python(f"""
 import json

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from rayform.plan.expectation import expect
+from rayform.plan.gate import GateConfig
 from rayform.targets.local import processes
-from rayform.verify.config import GateConfig
 from rayform.verify.look import trouble
 from rayform.verify.payload.facts import memory_share
 from tests.harness import QUICK, SMALL_YAML, eventually

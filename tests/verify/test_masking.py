@@ -24,6 +24,7 @@ from rayform.dashboard.endpoint import Endpoint
 from rayform.dashboard.jobs import run_command
 from rayform.dashboard.serve import ServeStatus
 from rayform.findings import RayformError, failure
+from rayform.plan.gate import GateConfig
 from rayform.plan.serve import SENTINEL
 from rayform.steps.provider import Provider
 from rayform.support import masking
@@ -35,7 +36,6 @@ from rayform.targets.slurm.allocation import Allocation
 from rayform.targets.slurm.login import Login
 from rayform.verify import formats
 from rayform.verify.access import UrlAccess
-from rayform.verify.config import GateConfig
 from rayform.verify.gate import Gate
 from rayform.verify.payload.checks import cause
 from rayform.verify.report import Report

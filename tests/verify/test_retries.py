@@ -4,9 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from rayform.dashboard.endpoint import Endpoint
 from rayform.plan.expectation import Expectation, GroupExpectation
-from rayform.verify.config import GateConfig
+from rayform.plan.gate import GateConfig
 from rayform.verify.payload import all_reduce
 from rayform.verify.payload.cluster import Cluster, Node
 from rayform.verify.payload.plan import read_plan
@@ -35,9 +34,7 @@ def group(monkeypatch):
         remove_logs=lambda: None,
     )
     groups = {"gpu": GroupExpectation(min=8, max=8, resources={"GPU": 1}, all_reduce=True)}
-    cluster = Cluster(
-        read_plan(GateConfig(expectation=Expectation(groups=groups)).payload_plan(Endpoint("")))
-    )
+    cluster = Cluster(read_plan(GateConfig(expectation=Expectation(groups=groups)).payload_plan()))
     cluster.nodes = [node(f"n{number}") for number in range(8)]
     monkeypatch.setattr(all_reduce, "AllReduces", lambda *_: ranks)
     monkeypatch.setattr(

@@ -5,10 +5,9 @@ from collections import Counter
 import ray
 
 from rayform import checking
-from rayform.dashboard.endpoint import Endpoint
 from rayform.plan.expectation import expect
+from rayform.plan.gate import GateConfig
 from rayform.stackfile.project import from_values
-from rayform.verify.config import GateConfig
 from rayform.verify.payload.cluster import Cluster
 from rayform.verify.payload.inventory import check_nodes, check_resources
 from rayform.verify.payload.plan import read_plan
@@ -28,7 +27,7 @@ def test_the_sample_holds_every_group_and_a_fault_on_all_nodes_is_one_line(monke
         for n in range(group.min)
     ]
     monkeypatch.setattr(ray, "nodes", lambda: table)
-    plan = GateConfig(expectation=expectation, timeout=0).payload_plan(Endpoint(""))
+    plan = GateConfig(expectation=expectation, timeout=0).payload_plan()
     cluster = Cluster(read_plan(plan))
 
     assert check_nodes(cluster)[:3] == ("pass", *["10001 nodes in 201 groups"] * 2)

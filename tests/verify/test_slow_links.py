@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from rayform.plan.expectation import expect
+from rayform.plan.gate import GateConfig
 from rayform.support.text import start_arguments
-from rayform.verify.config import GateConfig
 from rayform.verify.page import page
 from rayform.verify.report import Report
 from tests.harness import BIN, SMALL
@@ -26,7 +26,7 @@ GATE = """
 import json, sys, time
 from pathlib import Path
 from rayform.verify.access import UrlAccess
-from rayform.verify.config import GateConfig
+from rayform.plan.gate import GateConfig
 from rayform.verify.gate import Gate
 from rayform.verify.report import Report
 config = GateConfig.model_validate_json(sys.argv[1])

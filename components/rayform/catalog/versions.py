@@ -27,8 +27,7 @@ RAY_WITHOUT_MARS = Version("2.4")
 RAY_FOR_CURATOR = Version("2.57")
 # The first operator that takes the token from a Secret of our naming.
 KUBERAY_WITH_TOKEN_SECRET = Version("1.6")
-# RayCronJob.timeZone and RayService.suspend.
-KUBERAY_WITH_TIME_ZONE = Version("1.7")
+KUBERAY_WITH_SERVICE_SUSPEND = Version("1.7")
 
 EKS = "1.36"
 KARPENTER = "1.14.1"

@@ -11,13 +11,14 @@ from rayform.stackfile import NoSuchStack
 # A command's module is imported only when it runs, so `check` does not wait for other commands' libraries.
 _MODULES = {
     **dict.fromkeys(("check", "cost", "render", "schema"), "offline"),
-    **dict.fromkeys(("verify", "connect"), "online"),
+    **dict.fromkeys(("connect", "shell"), "connecting"),
     **dict.fromkeys(("import", "init", "size"), "start"),
     **dict.fromkeys(("changed", "report"), "ci"),
-    **dict.fromkeys(("logs", "status"), "observe"),
+    **dict.fromkeys(("cancel", "logs", "status"), "observe"),
     "catalog": "catalog",
     "image": "image",
     "submit": "fleet",
+    "verify": "online",
 }
 
 

@@ -2,28 +2,28 @@
 
 import dataclasses
 import json
+import re
 import shlex
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import click
-from pydantic.alias_generators import to_camel
-from rich.box import SIMPLE_HEAD
-from rich.console import Console
-from rich.table import Table
+from pydantic.alias_generators import to_camel, to_snake
 
 from rayform import stackfile
+from rayform.cli.observe import open_stack
 from rayform.cli.offline import json_option
-from rayform.cli.online import duration
-from rayform.cli.state import stack_outputs
+from rayform.cli.online import WithCommand, duration
+from rayform.cli.ranking_table import print_ranking
+from rayform.cli.state import State
 from rayform.findings import InvalidStack, RayformError, printable, suggest
 from rayform.fleet.dispatch import Dispatcher, Run, survey
-from rayform.fleet.member import Member
-from rayform.fleet.ranking import CRITERIA, Ordering, Rank, rank
+from rayform.fleet.member import Member, Place
+from rayform.fleet.ranking import CRITERIA, Ordering, rank
 from rayform.folders import zip_folder
 from rayform.plan.offer import Offer
 from rayform.spec.parse import parse_block
@@ -31,15 +31,8 @@ from rayform.spec.submission import Batch, Submission
 from rayform.stackfile.document import read
 from rayform.support.nested import compact
 
-
-class _WithCommand(click.Command):
-    """Splits the arguments at `--` into stacks and a command, which Click cannot do by itself."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        cut = args.index("--") if "--" in args else len(args)
-        rest = super().parse_args(ctx, args[:cut])
-        ctx.params["command"] = args[cut + 1 :]
-        return rest
+# The options that can change a declared job.
+_OF_A_JOB = {"workingDir", "checkpoints", "retries", "hangTimeout", "deadline"}
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -47,6 +40,25 @@ def _pair(text: str) -> tuple[str, str]:
     if not equals:
         raise ValueError(f"Write {text}=AMOUNT.")
     return name, amount
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (equals and name.isidentifier()):
+        raise ValueError("Write KEY=VALUE.")
+    return name, value
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[a-z]([-a-z0-9]{0,36}[a-z0-9])?", text):
+        raise ValueError("Use at most 38 lower-case letters, digits and '-', and start with a letter.")
+    return text
+
+
+def _run_id(text: str) -> str:
+    if not re.fullmatch(r"[-a-z0-9]+-[0-9a-f]{8}", text):
+        raise ValueError("Give the ID of a run, as `rayform status` lists it.")
+    return text
 
 
 def _words(text: str) -> list[str]:
@@ -57,13 +69,38 @@ def _log(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-@click.command(cls=_WithCommand)
+@click.command(cls=WithCommand)
 @click.argument("stacks", metavar="STACK... [-- COMMAND]", nargs=-1, required=True)
 @click.option(
     "--batch",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Run the jobs in this YAML file instead of COMMAND.",
 )
+@click.option(
+    "--job", "declared", metavar="NAME", help="Run this job of the stack again. COMMAND replaces its own."
+)
+@click.option("--name", type=_name, help="Name the run, for `status`, `logs` and `cancel`.")
+@click.option(
+    "--env",
+    type=_variable,
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="Set a variable. It must not be a secret.",
+)
+@click.option(
+    "--checkpoints", metavar="FOLDER", help="Give the run a folder in here, and go on after a lost machine."
+)
+@click.option(
+    "--resume",
+    metavar="RUN",
+    type=_run_id,
+    help="Give the job the ID and the checkpoints of this earlier run.",
+)
+@click.option("--retries", metavar="0", help="Try the job this many more times after an error of its own.")
+@click.option(
+    "--hang-timeout", metavar="20m", help="End an attempt that shows no sign of life for this long."
+)
+@click.option("--deadline", metavar="12h", help="End the run after this long.")
 @click.option("--cpus", metavar="1", help="The CPUs that the job needs on each node.")
 @click.option("--gpus", metavar="0", help="The GPUs that the job needs on each node.")
 @click.option("--memory", metavar="8Gi", help="The memory that the job needs on each node.")
@@ -89,7 +126,11 @@ def _log(text: str) -> None:
 @click.option("--max-hourly", type=click.FloatRange(0), help="The most dollars an hour that a job may cost.")
 @click.option("--explain", is_flag=True, help="Show how the clusters were ranked.")
 @click.option("--dry-run", is_flag=True, help="Show the ranking, and submit nothing.")
-@click.option("--wait/--no-wait", default=True, help="Wait for the job to end, which is the default.")
+@click.option(
+    "--wait/--no-wait",
+    default=True,
+    help="Wait for the job to end, which is the default. Otherwise the cluster holds it.",
+)
 @click.option(
     "--timeout",
     type=duration,
@@ -110,6 +151,10 @@ def submit(
     stacks: tuple[str, ...],
     command: list[str],
     batch: Path | None,
+    declared: str | None,
+    name: str | None,
+    env: tuple[tuple[str, str], ...],
+    resume: str | None,
     policy: list[str] | None,
     regions: list[str] | None,
     max_hourly: float | None,
@@ -128,24 +173,44 @@ def submit(
 
     Put `--` before the command: rayform submit lab prod --gpus 8 -- python train.py
     """
-    given = {key: dict(value) if isinstance(value, tuple) else value for key, value in needs.items() if value}
-    if (batch and (command or given)) or not (batch or command or explain or dry_run):
-        raise click.UsageError("Give either a command after `--`, with its needs, or --batch.")
-    order = _order(policy, regions, has_data="data" in given)
-    runs = _batch(batch) if batch else [_single(command, given)]
-    members, chosen = _members(stacks), Ordering(order, regions or (), max_hourly)
+    given = {
+        to_camel(key): dict(value) if isinstance(value, tuple) else value
+        for key, value in needs.items()
+        if value
+    }
+    if (batch and (command or given or declared or name or resume)) or not (
+        batch or command or declared or explain or dry_run
+    ):
+        raise click.UsageError("Give either a command after `--`, with its needs, or --job, or --batch.")
+    if declared and (stacks[1:] or dry_run or given.keys() - _OF_A_JOB):
+        raise click.UsageError("--job takes one STACK, and runs the job where that declares it.")
+    order, place = _order(policy, regions, has_data="data" in given), None
+    if declared:
+        first, place = _again(stacks[0], declared, name, command, given)
+        runs = [first]
+    else:
+        runs = (
+            _batch(batch)
+            if batch
+            else [_run(name or "job", _parsed(_with_command(command, given)), Path.cwd())]
+        )
+    for run in runs:
+        run.job, run.resumes = _with_env(run.job, dict(env)), resume
+    if resume and not runs[0].job.checkpoints:
+        raise click.UsageError("--resume needs the earlier run's --checkpoints.")
+    members, chosen = [] if declared else _members(stacks), Ordering(order, regions or (), max_hourly)
     _require_known("region", regions or (), [member.offer.region or "" for member in members])
     held = [name for member in members for name in member.offer.data]
     _require_known("dataset", [name for run in runs for name in run.job.data], held)
 
-    only_ranks = dry_run or not (batch or command)
+    only_ranks = dry_run or not (batch or command or declared)
     try:
         if only_ranks:
             _rank_only(runs, members, chosen, is_quiet=as_json)
         else:
             watch = None if batch else partial(click.echo, nl=False, err=as_json)
             placed, timeouts = partial(_placed, explain), (unreachable_timeout, timeout)
-            _dispatch(Dispatcher(members, chosen, _log, placed, watch, wait, rerun, *timeouts), runs)
+            _dispatch(Dispatcher(members, chosen, _log, placed, watch, wait, rerun, *timeouts), runs, place)
     finally:
         for member in members:
             member.close()
@@ -169,21 +234,23 @@ def _rank_only(runs: list[Run], members: list[Member], chosen: Ordering, is_quie
     for run in runs:
         run.ranking = rank(run.job, candidates, chosen)
         if not is_quiet:
-            _print_ranking(run, err=False)
+            print_ranking(run, err=False)
 
 
 def _placed(explain: bool, run: Run) -> None:
-    if explain:
-        _print_ranking(run, err=True)
-    _log(f"{run.name}: submitted to {run.member and run.member.name} as {run.id}")
+    if explain and run.ranking:
+        print_ranking(run, err=True)
+    _log(f"{run.name}: submitted to {run.place and run.place.name} as {run.id}")
 
 
-def _dispatch(dispatcher: Dispatcher, runs: list[Run]) -> None:
+def _dispatch(dispatcher: Dispatcher, runs: list[Run], place: Place | None) -> None:
     try:
+        if place and not dispatcher.start(runs[0], place.name, lambda: place):
+            runs[0].status = "unplaced"
         dispatcher.run(runs)
     except KeyboardInterrupt:
         submitted = (run for run in runs if run.status == "submitted")
-        _log("".join(f"\n{run.id} goes on at {run.member.name}." for run in submitted if run.member))
+        _log("".join(f"\n{run.id} goes on at {run.place.name}." for run in submitted if run.place))
         raise
 
 
@@ -207,12 +274,49 @@ def _run(name: str, job: Any, root: Path) -> Run:
     return Run(name, job, zip_folder(root / job.folder, follow_links=True) if job.folder else b"")
 
 
-def _single(command: list[str], given: dict[str, Any]) -> Run:
-    given["workingDir"] = given.pop("working_dir", None)
-    job, findings = parse_block(Submission, {"entrypoint": shlex.join(command) or "true", **compact(**given)})
-    if findings:
-        raise click.UsageError("\n".join(f"--{f.path[0]}: {f.message} {f.fix}" for f in findings))
-    return _run("job", job, Path.cwd())
+def _with_command(command: list[str], given: dict[str, Any]) -> dict[str, Any]:
+    return {"entrypoint": shlex.join(command) or "true", **compact(**given)}
+
+
+def _parsed(keys: dict[str, Any]) -> Submission:
+    job, findings = parse_block(Submission, keys)
+    if job is None:
+        lines = (f"--{to_snake(str(f.path[0])).replace('_', '-')}: {f.message} {f.fix}" for f in findings)
+        raise click.UsageError("\n".join(lines))
+    return job
+
+
+def _with_env(job: Submission, env: dict[str, str]) -> Submission:
+    """Ray would put a node's own variables in the place of `$NAME`, and has no escape for that."""
+    if any("$" in value for value in env.values()):
+        exports = shlex.join(f"{name}={value}" for name, value in env.items() if "$" in value)
+        job = job.model_copy(update={"entrypoint": f"export {exports}; {job.entrypoint}"})
+    variables = compact(env_vars=(job.runtime_env.get("env_vars") or {}) | env)
+    return job.model_copy(update={"runtime_env": job.runtime_env | variables})
+
+
+def _again(
+    stack: str, declared: str, name: str | None, command: list[str], given: dict[str, Any]
+) -> tuple[Run, Place]:
+    """The job as the stack's files have it now, with what the options change."""
+    deployed = open_stack(stackfile.load(stack))[0]
+    jobs = {job.name: job for job in deployed.plan.jobs}
+    if not (job := jobs.get(declared)):
+        raise click.UsageError(f"The stack has no job {declared}. {suggest(declared, jobs)}")
+    changed = _parsed(_with_command(command, given))
+    keys = job.spec.model_dump(include=set(Submission.model_fields), by_alias=False)
+    keys |= changed.model_dump(
+        include=changed.model_fields_set - (set() if command else {"entrypoint"}), by_alias=False
+    )
+    run = Run(
+        name or declared, Submission.model_construct(**keys), b"" if changed.working_dir else job.archive
+    )
+    run.archive = _run(run.name, changed, Path.cwd()).archive or run.archive
+    if run.job.folder and not run.archive:
+        raise RayformError(f"The folder {run.job.folder} cannot be packed. Run `rayform check {stack}`.")
+    run.declared = job
+    runs = deployed.runs(job) if job.owns else deployed.submitted(job.cluster)
+    return run, Place(f"{stack}/{job.cluster.name}", runs, job.cluster, job.verify)
 
 
 def _batch(file: Path) -> list[Run]:
@@ -230,13 +334,24 @@ def _members(stacks: Sequence[str]) -> list[Member]:
 
     def members_of(stack: str, source: stackfile.StackSource) -> list[Member]:
         try:
-            if not (output := stack_outputs(source).get("fleet")):
+            state = State(source)
+            if not (output := state.outputs.get("fleet")):
                 raise RayformError("it is not deployed")
         except RayformError as error:
             _log(f"Stack {stack} is passed over: {error}")
             return []
-        offer = Offer.model_validate(output)
-        return [Member(f"{stack}/{name}", offer, cluster) for name, cluster in offer.clusters.items()]
+        offer, opened = Offer.model_validate(output), cache(partial(open_stack, source, state))
+
+        def place(name: str) -> Place:
+            deployed = opened()[0]
+            if not (found := [cluster for cluster in deployed.plan.clusters if cluster.name == name]):
+                raise RayformError("the stack's files no longer have it")
+            return Place(f"{stack}/{name}", deployed.submitted(found[0]), found[0], deployed.plan.verify)
+
+        return [
+            Member(f"{stack}/{name}", offer, own, partial(place, name))
+            for name, own in offer.clusters.items()
+        ]
 
     sources = {stack: stackfile.load(stack) for stack in stacks}
     with ThreadPoolExecutor(8) as pool:
@@ -248,21 +363,5 @@ def _members(stacks: Sequence[str]) -> list[Member]:
 
 def _as_data(run: Run) -> dict[str, object]:
     ranking = [{to_camel(key): value for key, value in vars(each).items()} for each in run.ranking]
-    placed = {"cluster": run.member.name, "id": run.id} if run.member else {}
+    placed = {"cluster": run.place.name, "id": run.id} if run.place else {}
     return {"name": run.name, "status": run.status, "exitCode": run.exit_code, **placed, "ranking": ranking}
-
-
-def _print_ranking(run: Run, err: bool) -> None:
-    def cells(rank: Rank) -> list[str]:
-        price = "" if rank.hourly is None else f"{rank.hourly:.2f}"
-        carbon = "" if rank.carbon is None else f"{rank.carbon:g}"
-        data = f"{rank.transfer_gb:g} GB, ${rank.transfer_cost:.2f}" if rank.transfer_gb else ""
-        owned = "yes" if rank.owned else "no"
-        return [rank.cluster, rank.region or "", owned, price, carbon, data, f"{rank.busy:.0%}", rank.reason]
-
-    titles = (run.name, "region", "owned", "$ an hour", "g/kWh", "to move", "in use", "")
-    table = Table(*titles, box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for each in run.ranking:
-        table.add_row(*map(printable, cells(each)))
-    is_terminal = (sys.stderr if err else sys.stdout).isatty()
-    Console(markup=False, highlight=False, stderr=err, width=None if is_terminal else 140).print(table)

@@ -1,4 +1,4 @@
-"""The commands that show what a deployed stack is doing."""
+"""The commands that show what a deployed stack is doing, and stop a run."""
 
 import contextlib
 import json
@@ -22,11 +22,11 @@ if TYPE_CHECKING:
 _WATCH_SECONDS = 5
 
 
-def _open(name: str) -> tuple["DeployedStack", State]:
+def open_stack(source: stackfile.StackSource, known: State | None = None) -> tuple["DeployedStack", State]:
     """Pulumi exports the state while this process loads its libraries and plans the stack."""
-    source = stackfile.load(name)
     with ThreadPoolExecutor() as pool:
-        state, secrets = pool.submit(State, source, needs_cluster=False), pool.submit(secret_values, source)
+        state = pool.submit(lambda: known or State(source, needs_cluster=False))
+        secrets = pool.submit(secret_values, source)
         from rayform.status.deployed import DeployedStack
 
         # What runs can be looked at although the files now break a rule.
@@ -66,7 +66,7 @@ def status(stack: str, watch: bool, as_json: bool) -> None:
     with contextlib.suppress(KeyboardInterrupt) if watch else contextlib.nullcontext():
         for _ in poll(_WATCH_SECONDS):
             try:
-                deployed, state = _open(stack)
+                deployed, state = open_stack(stackfile.load(stack))
             except RayformError as error:
                 if found is None:
                     raise
@@ -102,8 +102,9 @@ def logs(
 
     Secrets are masked.
 
-    NAME is a job, one of the runs that `rayform status` lists, a service or one of its applications, a group,
-    a pod, or the start of a node's ID. If it could mean several, write CLUSTER/GROUP or SERVICE/APPLICATION.
+    NAME is a job, the name or the ID of a run that `rayform status` lists, a service or one of its
+    applications, a group, a pod, or the start of a node's ID. If it could mean several, write
+    CLUSTER/GROUP or SERVICE/APPLICATION.
     """
     from rayform.status.logs import LogReader, NoSuchLog
 
@@ -121,6 +122,22 @@ def logs(
 
     try:
         with contextlib.suppress(KeyboardInterrupt) if follow else contextlib.nullcontext():
-            LogReader(_open(stack)[0], emit, tail, follow, files).read(name)
+            LogReader(open_stack(stackfile.load(stack))[0], emit, tail, follow, files).read(name)
     except NoSuchLog as error:
+        raise click.UsageError(str(error)) from None
+
+
+@click.command()
+@click.argument("stack")
+@click.argument("run")
+def cancel(stack: str, run: str) -> None:
+    """Stop a run, by its name or its ID.
+
+    It starts no further attempt, and its log and its checkpoints stay. A schedule goes on with its next run.
+    """
+    from rayform.status.runs import NoSuchRun, cancel_run
+
+    try:
+        click.echo(cancel_run(open_stack(stackfile.load(stack))[0], run))
+    except NoSuchRun as error:
         raise click.UsageError(str(error)) from None

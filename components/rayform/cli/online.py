@@ -1,8 +1,7 @@
-"""The commands that reach a running cluster."""
+"""`rayform verify`."""
 
 import os
 import signal
-import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -16,11 +15,11 @@ from rayform.cli.offline import json_option
 from rayform.cli.state import State, secret_values
 from rayform.findings import RayformError, suggest
 from rayform.plan.expectation import Expectation
+from rayform.plan.gate import GateConfig
 from rayform.spec.values import Duration
 from rayform.targets.common import when_busy
 from rayform.verify import formats
 from rayform.verify.access import UrlAccess
-from rayform.verify.config import GateConfig
 from rayform.verify.gate import Gate
 from rayform.verify.page import page
 from rayform.verify.quarantine import verify_and_quarantine
@@ -28,6 +27,16 @@ from rayform.verify.report import Check, Report
 
 _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 cluster_option = click.option("--cluster", metavar="NAME", help="Use only this cluster or service.")
+
+
+class WithCommand(click.Command):
+    """Splits the arguments at `--` into stacks and a command, which Click cannot do by itself."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:cut])
+        ctx.params["command"] = args[cut + 1 :]
+        return rest
 
 
 def duration(text: str) -> float:
@@ -115,7 +124,7 @@ def _choose(names: Iterable[str], chosen: str | None) -> list[str]:
     return [chosen] if chosen else sorted(names)
 
 
-def _choose_one(names: Iterable[str], chosen: str | None) -> str:
+def choose_one(names: Iterable[str], chosen: str | None) -> str:
     first, *others = _choose(names, chosen)
     if others:
         raise click.UsageError(
@@ -154,7 +163,7 @@ def _checks(
     plan = checking.valid_plan(source, lambda platform: _state_to_verify(source).of_platform(platform))
     target, clusters = targets.of(plan.target.kind), {item.name: item for item in plan.standing}
     if address:
-        name = _choose_one(clusters, cluster)
+        name = choose_one(clusters, cluster)
         if clusters[name].spec.join:
             raise click.UsageError(f"Only the state tells which nodes are {name}'s. Leave --address out.")
         config = config_of(name, target.expectation(clusters[name]), plan.verify)
@@ -188,45 +197,3 @@ def _token_from_environment() -> str | None:
         return Path(path).read_text().strip() if path else None
     except OSError as error:
         raise RayformError(f"RAY_AUTH_TOKEN_PATH: {path}: {error.strerror}.") from None
-
-
-@click.command()
-@click.argument("stack")
-@click.argument("command", nargs=-1, type=click.UNPROCESSED)
-@cluster_option
-def connect(stack: str, command: tuple[str, ...], cluster: str | None) -> None:
-    """Run a command or a shell that can reach a stack's cluster.
-
-    COMMAND gets RAY_ADDRESS and the cluster's token in its environment, and rayform exits with its status.
-    Without a COMMAND, rayform starts your shell.
-
-    Put `--` before the command: rayform connect dev -- ray job list
-    """
-    state = State(stackfile.load(stack))
-    name = _choose_one(state.clusters, cluster)
-    deployed = state.cluster(name)
-    token = deployed.get("token")
-    env = {
-        key: value
-        for key, value in os.environ.items()
-        if not key.startswith(("RAY_AUTH_", "RAY_API_SERVER_"))
-    }
-    env["PATH"] = os.pathsep.join((env.get("PATH", os.defpath), str(Path(sys.executable).parent)))
-    env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token} if token else {"RAY_AUTH_MODE": "disabled"}
-    with targets.access(deployed["access"]).open(Expectation()) as endpoint:
-        if not command:
-            where = "" if endpoint.via_agent else f" Its dashboard is at {endpoint.jobs_url}."
-            click.echo(f"Connected to {name} until this shell exits.{where}", err=True)
-        sys.exit(_run(command or (os.environ.get("SHELL", "/bin/sh"),), env | endpoint.env))
-
-
-def _run(command: tuple[str, ...], env: dict[str, str]) -> int:
-    try:
-        process = subprocess.Popen(command, env=env)
-    except OSError as error:
-        raise click.UsageError(f"Cannot run {command[0]}: {error.strerror}.") from None
-    # The terminal sends Ctrl-C to the command too, which may need the connection while it winds up.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda *_: process.terminate())
-    status = process.wait()
-    return status if status >= 0 else 128 - status

@@ -31,16 +31,15 @@ def _pulumi(source: StackSource, *arguments: str) -> Any:
     return json.loads(run_pulumi(source.root, *arguments, f"--stack={source.stack}"), object_hook=_reveal)
 
 
-def stack_outputs(source: StackSource) -> dict[str, Any]:
-    """Returns the outputs of the last update that succeeded."""
-    return dict(_pulumi(source, "stack", "output", "--json", "--show-secrets"))
-
-
 class State:
     def __init__(self, source: StackSource, needs_cluster: bool = True) -> None:
         self._source = source
         deployment = _pulumi(source, "stack", "export", "--show-secrets")["deployment"]
         self._resources = deployment.get("resources", [])
+        self.outputs: dict[str, Any] = next(
+            (r.get("outputs", {}) for r in self._resources if r["type"] == "pulumi:pulumi:Stack"), {}
+        )
+        """The outputs of the last update that succeeded."""
         components = self._outputs("rayform:index:")
         self.clusters = {outputs["cluster"]: outputs for outputs in components if outputs.get("access")}
         self.jobs = {outputs["job"]: outputs["runs"] for outputs in components if outputs.get("runs")}

@@ -15,22 +15,16 @@ from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from rayform.dashboard.endpoint import Endpoint
+from rayform.dashboard.log_streams import DOWNLOAD_SECONDS, UNDECODABLE, decoded, until
 from rayform.dashboard.serve import ServeStatus
 from rayform.findings import RayformError
-from rayform.scripts.submit import DOWNLOAD_SECONDS, UNDECODABLE, decoded, driver_log, until
-from rayform.spec.values import UNITS
+from rayform.runner.ray_api import AWAITS_RESOURCES, GATE_PREFIX, driver_log, resources_in_use
 from rayform.support.masking import hide, log_tail
 from rayform.support.nested import Json, dig
 
-# The ids of the jobs that the gate submits start with this.
-GATE_PREFIX = "rayform-gate-"
 ANSWER_SECONDS = 60
-# Ray says this of a pending job whose entrypoint has asked for resources of its own.
-AWAITS_RESOURCES = "waiting for resources"
 _GROUP_LABEL = "ray.io/node-group"
 _SERVE = "/api/serve/applications/"
-# A line of `ray status`. That text is the only form in which both of Ray's autoscalers report usage.
-_USAGE = re.compile(r"^ ([\d.]+)([KMGTP]i)?B?/[\d.]+\w* (\S+)", re.MULTILINE)
 
 
 class NoAnswer(RayformError):
@@ -139,9 +133,13 @@ class DashboardClient:
         with self._parsing():
             return Job.model_validate(response.json()) if response.ok else None
 
+    def listed_jobs(self) -> list[Json]:
+        with self._parsing():
+            return list(self._request("GET", self._jobs).json())
+
     def jobs(self) -> list[Job]:
         with self._parsing():
-            return [Job.model_validate(job) for job in self._request("GET", self._jobs).json()]
+            return list(map(Job.model_validate, self.listed_jobs()))
 
     def running(self) -> dict[str, Mapping[str, str]]:
         """The name and the metadata of all work, apart from the gate's own.
@@ -151,7 +149,7 @@ class DashboardClient:
         jobs = [job for job in self.jobs() if not job.has_ended]
         work = {job.submission_id or f"driver {job.job_id}": job.metadata or {} for job in jobs}
         with self._parsing():
-            actors = [Actor.model_validate(actor) for actor in self._alive("actors", detail=1)]
+            actors = [Actor.model_validate(actor) for actor in self.alive("actors", detail=1)]
         for actor in actors:
             if actor.holds_resources and (actor.is_detached or not jobs):
                 work[f"actor {actor.name or actor.class_name}"] = {}
@@ -217,14 +215,14 @@ class DashboardClient:
                     yield text[received:]
                     received = max(0, received - len(text))
 
-    def _alive(self, kind: str, **options: int) -> list[Json]:
+    def alive(self, kind: str, **options: int) -> list[Json]:
         alive = {"filter_keys": "state", "filter_predicates": "=", "filter_values": "ALIVE"}
         listed = self._request("GET", f"/api/v0/{kind}", params={"limit": 10_000, **alive, **options}).json()
         return dig(listed, "data", "result", "result") or []
 
     def live_nodes(self) -> list[LiveNode]:
         with self._parsing():
-            return [LiveNode.model_validate(node) for node in self._alive("nodes")]
+            return [LiveNode.model_validate(node) for node in self.alive("nodes")]
 
     def has_lost_its_logs(self, node: LiveNode) -> bool:
         """Whether the node says that its log folder, which is in Ray's temporary folder, is gone."""
@@ -310,9 +308,3 @@ def pending_in(status: str) -> list[str]:
         for line in lines.splitlines()
         if line.strip() and not line.startswith(" (no ")
     ]
-
-
-def resources_in_use(status: object) -> dict[str, float]:
-    """The amount in use of each resource, from the text of `ray status`."""
-    found = _USAGE.findall(status if isinstance(status, str) else "")
-    return {name: float(number) * UNITS.get(unit, 1) for number, unit, name in found}

@@ -9,16 +9,13 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import TypeVar
 
-from rayform.dashboard.client import GATE_PREFIX, DashboardClient, Job, NoAnswer
+from rayform.dashboard.client import DashboardClient, Job, NoAnswer
 from rayform.findings import RayformError
-from rayform.scripts.submit import PATIENCE, kill_command
+from rayform.runner.ray_api import GATE_PREFIX, kill_command
 from rayform.support.masking import mask
 from rayform.support.nested import Json
 from rayform.support.polling import poll
-
-T = TypeVar("T")
 
 POLL_SECONDS = 0.25
 START_SECONDS = 70
@@ -121,14 +118,6 @@ def run_command(
     finally:
         with contextlib.suppress(RayformError):  # A cluster that no longer answers has no job to remove.
             remove(client, job)
-
-
-def patiently(request: Callable[[], T], seconds: float = PATIENCE) -> T:
-    """Repeats a request while the dashboard gives no answer, since its jobs go on in the meantime."""
-    for _ in poll(1, timeout=seconds):
-        with contextlib.suppress(NoAnswer):
-            return request()
-    return request()
 
 
 def stop(client: DashboardClient, job: str, seconds: float = 60) -> None:

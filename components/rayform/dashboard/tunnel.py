@@ -55,6 +55,6 @@ def forwarded(
         )
         serve_url = f"http://127.0.0.1:{serve}" if serve else None
         url, client_url = f"http://127.0.0.1:{jobs}", f"ray://127.0.0.1:{client}"
-        env = {"RAY_ADDRESS": url if dashboard else client_url, "RAY_CLIENT_ADDRESS": client_url}
+        env = {"RAY_ADDRESS": client_url, "RAY_CLIENT_ADDRESS": client_url}
         env |= dict.fromkeys(DASHBOARD_VARIABLES, url) if dashboard else {}
         yield Endpoint(url, not dashboard, env, reached_serve_url=serve_url, client_port=ports["client"])

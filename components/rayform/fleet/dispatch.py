@@ -3,24 +3,25 @@
 A job goes to a second cluster only once it is certain that the first did not take it, or with `rerun`.
 """
 
-import contextlib
-import json
-import secrets
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 
-from rayform.dashboard.client import Job, NoAnswer, ServerError
-from rayform.dashboard.jobs import LogStream, follow
+from rayform import spec
 from rayform.findings import RayformError
-from rayform.fleet.member import CLAIM, Member
+from rayform.fleet.member import Member, Place
 from rayform.fleet.ranking import Candidate, Load, Ordering, Rank, rank
+from rayform.plan import JobPlan
+from rayform.plan import job as jobs
+from rayform.plan.rules.checkpoints import checkpoint_findings
+from rayform.runner.record import Order
 from rayform.spec.submission import Submission
 from rayform.support.masking import log_tail, mask
-from rayform.support.nested import Json, compact
+from rayform.support.nested import compact
 from rayform.support.polling import poll
+from rayform.targets.common import runs as recorded
+from rayform.targets.common.runs import Rejected, new_id
 
 POLL_SECONDS = 1.0
 
@@ -30,38 +31,62 @@ class Run:
     name: str
     job: Submission
     archive: bytes = b""
+    resumes: str | None = None
+    declared: JobPlan | None = None
+    """The job of a stack that this runs again."""
     id: str = ""
     status: str = "waiting"
     """It becomes `submitted`, and in the end `succeeded`, `failed`, `stopped`, `lost` or `unplaced`."""
     exit_code: int | None = None
-    member: Member | None = None
+    place: Place | None = None
+    capacity: dict[str, float] = field(default_factory=dict)
     ranking: list[Rank] = field(default_factory=list)
     last_answer: float = 0
     """When its cluster last answered a request about it."""
     accepted: bool = False
     """Whether the cluster is known to have taken it."""
-    log: LogStream | None = None
+    shown: int = 0
+    """How much of its log has been passed on."""
     excluded: set[str] = field(default_factory=set)
     """The clusters that have refused or lost the job."""
 
     def __post_init__(self) -> None:
-        self.id = f"{self.name}-{secrets.token_hex(5)}"
+        self.id = new_id(self.name[:38].rstrip("-"))
 
     @property
     def claim(self) -> dict[str, float]:
-        return {key: amount * self.job.nodes for key, amount in self.job.bundle.items()}
+        return (
+            {} if self.declared else {key: amount * self.job.nodes for key, amount in self.job.bundle.items()}
+        )
+
+    def plan(self, place: Place) -> JobPlan:
+        keys = self.job.model_dump(include=set(spec.Job.model_fields), by_alias=False)
+        if self.declared:
+            return replace(
+                self.declared, spec=self.declared.spec.model_copy(update=keys), archive=self.archive
+            )
+        return JobPlan(self.name, spec.Job.model_construct(**keys), place.cluster, self.archive, place.verify)
+
+    def order(self, plan: JobPlan) -> Order:
+        job, order = self.job, jobs.order(plan)
+        held = compact(
+            entrypoint_num_cpus=job.cpus,
+            entrypoint_num_gpus=job.gpus,
+            entrypoint_memory=job.memory,
+            entrypoint_resources=job.resources,
+        )
+        own = replace(order, name=self.name, is_submitted=True, resumes=self.resumes)
+        return replace(
+            own,
+            request=order.request | (held if job.reserve else {}),
+            claim=self.claim,
+            capacity=self.capacity,
+        )
 
 
 def survey(members: Sequence[Member]) -> list[Candidate]:
     with ThreadPoolExecutor(32) as pool:
         return list(pool.map(Member.survey, members))
-
-
-def _is_absent(run: Run, member: Member) -> bool:
-    """Ray also answers with an error for a job that it has started, if it lost touch with its agent."""
-    with contextlib.suppress(RayformError), member.dashboard() as client:
-        return client.job(run.id) is None
-    return False
 
 
 @dataclass
@@ -83,7 +108,7 @@ class Dispatcher:
         began, left_before = time.monotonic(), 0
         for _ in poll(POLL_SECONDS):
             if waiting := [run for run in runs if run.status == "waiting"]:
-                candidates = survey(self.members)
+                candidates = self._survey(runs)
                 is_late = self.timeout is not None and time.monotonic() > began + self.timeout
                 for run in waiting:
                     self._place(run, candidates, is_late)
@@ -92,105 +117,120 @@ class Dispatcher:
             left_before = left
             # Without `wait`, a job is followed only until its cluster is known to have taken it.
             followed = [run for run in runs if run.status == "submitted" and (self.wait or not run.accepted)]
+            listed: dict[str, dict[str, recorded.Run]] = {}
             for run in followed:
-                self._follow(run)
+                self._follow(run, listed)
             if not any(run.status in ("waiting", "submitted") for run in followed) and not left:
                 return
 
+    def _survey(self, runs: Sequence[Run]) -> list[Candidate]:
+        """A run takes a moment to reach Ray, and holds its room from the start."""
+        candidates = survey(self.members)
+        loads = {each.name: each.load for each in candidates}
+        for run in (run for run in runs if run.status == "submitted" and run.place):
+            if (
+                isinstance(load := loads.get(run.place.name if run.place else ""), Load)
+                and run.id not in load.runs
+            ):
+                load.claimed.update(run.claim)
+        return candidates
+
     def _place(self, run: Run, candidates: list[Candidate], is_late: bool) -> None:
         run.ranking = rank(run.job, [c for c in candidates if c.name not in run.excluded], self.policy)
-        for choice in (each for each in run.ranking if each.takes_it):
+        # Nobody stays to place a job that is not waited for, so a full cluster holds it in its own queue.
+        for choice in (
+            each for each in run.ranking if each.takes_it or (each.room == "busy" and not self.wait)
+        ):
             index = next(i for i, candidate in enumerate(candidates) if candidate.name == choice.cluster)
-            if self._submit(run, self.members[index]):
+            run.capacity = self.members[index].capacity
+            if self.start(run, self.members[index].name, self.members[index].place):
                 if isinstance(load := candidates[index].load, Load):
                     load.claimed.update(run.claim)
-                self.on_placed(run)
                 return
-        if is_late or not any(each.room == "busy" for each in run.ranking):
+        if is_late or not (self.wait and any(each.room == "busy" for each in run.ranking)):
             run.status = "unplaced"
             reasons = (f"\n  {each.cluster}: {each.reason}" for each in run.ranking if not each.takes_it)
             self.log(f"{run.name}: no cluster takes it.{''.join(reasons)}")
 
-    def _request(self, run: Run, uploaded: str | None) -> Json:
-        job = run.job
-        held = compact(
-            entrypoint_num_cpus=job.cpus,
-            entrypoint_num_gpus=job.gpus,
-            entrypoint_memory=job.memory,
-            entrypoint_resources=job.resources,
-        )
-        runtime_env = job.runtime_env | compact(working_dir=uploaded or job.working_dir)
-        metadata = {CLAIM: json.dumps(run.claim)}
-        return {"runtime_env": runtime_env, "metadata": metadata, **(held if job.reserve else {})}
-
-    def _submit(self, run: Run, member: Member) -> bool:
+    def start(self, run: Run, name: str, place: Callable[[], Place]) -> bool:
         """Returns False only if it is certain that this cluster does not have the job."""
-        may_have_it = is_repeat = run.member is member
         try:
-            with member.dashboard() as client:
-                client.job(run.id)  # The cluster may have gone since the survey. A failure here is harmless.
-                request = self._request(run, client.upload(run.archive) if run.archive else None)
-                may_have_it = True
-                client.submit(run.id, run.job.entrypoint, **request)
-            run.accepted = True
+            plan = run.plan(chosen := place())
+            for finding in checkpoint_findings(plan) if "unsafe-checkpoints" not in plan.spec.accept else ():
+                raise Rejected(f"{plan.spec.checkpoints}: {finding.message} {finding.fix}")
         except RayformError as error:
-            if not may_have_it:
-                self.log(f"{run.name}: {member.name} is passed over: {error}")
-                return False
-            is_answer = isinstance(error, ServerError) or not isinstance(error, NoAnswer)
-            if is_answer and not is_repeat and _is_absent(run, member):
-                self.log(f"{run.name}: {member.name} refuses it: {error}")
-                run.excluded.add(member.name)
-                return False
-        if not is_repeat:
-            run.status, run.member, run.last_answer = "submitted", member, time.monotonic()
-            run.log = LogStream(partial(self._write, run)) if self.stream and self.wait else None
+            self.log(f"{run.name}: {name} is passed over: {error}")
+            run.excluded.add(name)
+            return False
+        try:
+            chosen.runs.start(run.id, plan, run.order(plan))
+            run.accepted = True
+        except Rejected as error:
+            self.log(f"{run.name}: {name} refuses it: {error}")
+            run.excluded.add(name)
+            return False
+        except RayformError as error:
+            self.log(f"{run.name}: {name} has not confirmed it yet: {error}")
+        run.status, run.place, run.last_answer = "submitted", chosen, time.monotonic()
+        self.on_placed(run)
         return True
 
-    def _write(self, run: Run, text: str) -> None:
-        assert self.stream
-        self.stream(mask(text))
-        run.last_answer = time.monotonic()
+    def _show(self, run: Run, place: Place, record: recorded.Run) -> None:
+        """Passes on whole lines, so that no secret is split, and each only once."""
+        received, rest = 0, ""
 
-    def _is_overdue(self, run: Run) -> bool:
-        return time.monotonic() > run.last_answer + self.unreachable_timeout
+        def write(text: str) -> None:
+            nonlocal received, rest
+            new, received = text[max(0, run.shown - received) :], received + len(text)
+            whole, newline, rest = (rest + new).rpartition("\n")
+            run.shown, run.last_answer = max(run.shown, received), time.monotonic()
+            if self.stream and newline:
+                self.stream(mask(whole + newline))
 
-    def _follow(self, run: Run) -> None:
-        """Polls the job once, so that the other jobs get their turn."""
-        member = run.member
-        assert member
         try:
-            with member.dashboard() as client:
-                record = next(follow(client, run.id, run.log))
+            place.runs.write_log(record, write, follow=True)
+        finally:
+            if self.stream:
+                self.stream(mask(rest))
+
+    def _follow(self, run: Run, listed: dict[str, dict[str, recorded.Run]]) -> None:
+        """Looks at the job once, so that the others get their turn. `listed` has this turn's answers."""
+        place = run.place
+        assert place
+        try:
+            if not run.accepted:  # The first request may still be on its way, and a second starts nothing.
+                place.runs.start(run.id, plan := run.plan(place), run.order(plan))
+                run.accepted = True
+            if place.name not in listed:
+                listed[place.name] = {each.id: each for each in place.runs.runs()}
+            if not (record := listed[place.name].get(run.id)):
+                return self._lose(run, f"{place.name} does not know it")
+            run.last_answer = time.monotonic()
+            if self.stream and self.wait:
+                self._show(run, place, record)
+                record = next((each for each in place.runs.runs() if each.id == run.id), record)
         except RayformError as error:
-            if self._is_overdue(run):
-                self._lose(run, member, f"is silent: {error}")
-            return
-        if record:
-            run.last_answer, run.accepted = time.monotonic(), True
-            if record.has_ended:
-                self._end(run, member, record)
-        elif run.accepted or self._is_overdue(run):
-            self._lose(run, member, "does not know it")
-        else:
-            # The first request may still be on its way. Sending it again is safe: Ray takes an id only once.
-            self._submit(run, member)
+            if time.monotonic() > run.last_answer + self.unreachable_timeout:
+                self._lose(run, f"{place.name} is silent: {error}")
+            return None
+        return self._end(run, place, record) if record.has_ended else None
 
-    def _end(self, run: Run, member: Member, record: Job) -> None:
-        run.status = record.status.lower()
-        run.exit_code = 0 if run.status == "succeeded" else record.driver_exit_code
-        text = f"{run.name}: {run.status} on {member.name}"
-        if run.status == "failed" and (run.exit_code is None or not self.stream):
-            # Ray's message ends with the log's last lines.
-            text += "\n  | " + log_tail(str(record.message)).replace("\n", "\n  | ")
-        self.log(text)
+    def _end(self, run: Run, place: Place, record: recorded.Run) -> None:
+        if record.status == "unknown" or (record.status == "failed" and record.blame == "machine"):
+            return self._lose(run, f"on {place.name}, {mask(record.message)}")
+        run.status, run.exit_code = record.status, 0 if record.status == "succeeded" else record.exit_code
+        text = f"{run.name}: {run.status} on {place.name}" + (
+            f": {mask(record.message)}" * bool(record.message)
+        )
+        if run.status == "failed" and record.last_lines and not self.stream:
+            text += "\n  | " + log_tail(record.last_lines).replace("\n", "\n  | ")
+        return self.log(text)
 
-    def _lose(self, run: Run, member: Member, why: str) -> None:
-        lost = f"{run.name}: {member.name} {why}."
-        if self.rerun:
-            self.log(f"{lost} It is placed again.")
-            run.excluded.add(member.name)
-            run.status, run.member, run.accepted = "waiting", None, False
+    def _lose(self, run: Run, why: str) -> None:
+        if self.rerun and run.place and not run.declared:
+            self.log(f"{run.name}: {why}. It is placed again.")
+            run.excluded.add(run.place.name)
+            run.status, run.place, run.accepted, run.shown = "waiting", None, False, 0
         else:
-            self.log(f"{lost} It may have run there as {run.id}, so it is not sent elsewhere.")
+            self.log(f"{run.name}: {why}. It may have run there as {run.id}, so it is not sent elsewhere.")
             run.status = "lost"

@@ -23,6 +23,8 @@ class Load:
     used: Amounts = field(default_factory=dict)
     claimed: Counter[str] = field(default_factory=Counter)
     """The resources of the submitted jobs that have not ended. Their tasks may not have started yet."""
+    runs: set[str] = field(default_factory=set)
+    """The IDs of the runs that have reached Ray."""
 
     def taken(self, resource: str) -> float:
         return max(self.used.get(resource, 0), self.claimed[resource])

@@ -11,11 +11,11 @@ from rayform.folders import zip_folder
 from rayform.gate.providers import GateProvider, LookProvider
 from rayform.inputs import validation
 from rayform.inputs.component import Component
+from rayform.plan.gate import GateConfig
 from rayform.stackfile.project import project_root
 from rayform.steps.provider import Step, encode
 from rayform.support.text import digest
 from rayform.targets.common.deployed import DeployedCluster
-from rayform.verify.config import GateConfig
 from rayform.verify.report import Check, Report
 
 

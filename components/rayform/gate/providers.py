@@ -24,8 +24,8 @@ class GateProvider(BilledProvider):
 
     def make(self, props: Props) -> Props:
         from rayform import targets
+        from rayform.plan.gate import GateConfig
         from rayform.stackfile.project import project_root
-        from rayform.verify.config import GateConfig
         from rayform.verify.gate import Gate
         from rayform.verify.report import Report
 
@@ -74,8 +74,8 @@ class LookProvider(AttemptProvider):
         if (result := super().diff(_id, _olds, _news)).changes:
             return result
         from rayform import targets
+        from rayform.plan.gate import GateConfig
         from rayform.verify.access import NotPermitted
-        from rayform.verify.config import GateConfig
         from rayform.verify.look import trouble
 
         config = GateConfig.model_validate_json(_news["demands"])

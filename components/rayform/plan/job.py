@@ -1,36 +1,45 @@
-"""A job as Ray's Jobs API takes it."""
+"""A job as the runner takes it."""
 
-import math
 import shlex
 
+from rayform.plan.expectation import Expectation, expect
+from rayform.plan.gate import GateConfig
 from rayform.plan.model import JobPlan
 from rayform.plan.serve import archive_name
+from rayform.runner.record import Order
 from rayform.support.nested import Json, compact
 from rayform.support.text import digest
 
 
-def entrypoint(job: JobPlan, retries: int) -> str:
-    """Wraps the command with retries and a deadline, which KubeRay has only for a job with its own
-    cluster."""
-    lines = [f"bash -c {shlex.quote(job.spec.entrypoint)}"]
-    if retries:
-        lines = [
-            f"for attempt in $(seq {retries + 1}); do",
-            f"{lines[0]} && exit",
-            f'status=$?; echo "Attempt $attempt of {retries + 1} exited with $status."',
-            "done; exit $status",
-        ]
-    if job.spec.deadline:
-        seconds = math.ceil(job.spec.deadline)
-        # Ray gives each job a process group, and kills what is left of it when this shell ends.
-        lines.insert(0, f'(sleep {seconds}; echo "The deadline of {seconds} s has passed."; kill 0) &')
-    return "\n".join(lines)
+def _checks(job: JobPlan) -> Json:
+    """The payload's plan, with only what the checks of GPUs and fabrics read."""
+    groups = {
+        name: group.model_copy(update={"env": {}, "secret_env": [], "start_params": {}, "labels": {}})
+        for name, group in expect(job.cluster).groups.items()
+    }
+    plan = GateConfig.of(job.cluster.name, Expectation(groups=groups), job.verify).payload_plan()
+    # A run must hear of every node that has died, so no node is left out of a sample.
+    return plan | {"thresholds": plan["thresholds"] | {"sample": 10**6}}
 
 
-def runtime_env(job: JobPlan, folder: str) -> Json:
-    """`folder` is where the submitter finds the archive, which it uploads."""
-    source = f"{folder}/{archive_name(job.archive)}" if job.archive else job.spec.working_dir
-    return job.spec.runtime_env | compact(working_dir=source)
+def request(job: JobPlan, code: str | None = None) -> Json:
+    """The job as Ray's Jobs API takes it. `code` is a URL of its archive. Without one the runner has that."""
+    source = (code or archive_name(job.archive)) if job.archive else job.spec.working_dir
+    environment = job.spec.runtime_env | compact(working_dir=source)
+    return compact(entrypoint=f"bash -c {shlex.quote(job.spec.entrypoint)}", runtime_env=environment or None)
+
+
+def order(job: JobPlan) -> Order:
+    return Order(
+        request(job),
+        job.name,
+        revision(job),
+        **job.spec.model_dump(include={"retries", "deadline", "checkpoints", "hang_timeout"}, by_alias=False),
+        owns=job.owns,
+        groups={group.name: group.replicas.min for group in job.cluster.members},
+        checks=_checks(job),
+        is_gated=job.verify.when != "never",
+    )
 
 
 def revision(job: JobPlan) -> str:

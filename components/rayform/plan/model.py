@@ -14,7 +14,7 @@ from rayform.plan.kubernetes.patches import PodPatch
 from rayform.plan.pools.capacity import PROVISIONER_ANNOTATION, NodeCapacity
 from rayform.plan.pools.fabric import Fabric
 from rayform.plan.teams.share import Queueing, Share
-from rayform.spec import Logs, ManagedSecret, Monitoring, SecretKey, Service
+from rayform.spec import Logs, ManagedSecret, Monitoring, SecretKey, Service, Verify
 from rayform.spec.accept import Accepted
 from rayform.spec.group import GpuVendor, Placement, Replicas
 from rayform.spec.network import ExposedPort
@@ -224,6 +224,7 @@ class JobPlan:
     cluster: ClusterPlan
     archive: bytes = b""
     """The job's folder as a zip file."""
+    verify: Verify = field(default_factory=Verify)
 
     @property
     def path(self) -> KeyPath:

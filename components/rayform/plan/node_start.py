@@ -4,6 +4,8 @@ from rayform.plan import ports
 
 # The head's ports that others must be told, so they are chosen before it starts.
 HEAD_PORTS = ("gcs", "dashboard", "client", "dashboardAgent")
+# Without this, the dashboard gives no stack or flame graph. It is set only where a token guards that.
+PROFILING = "RAY_DASHBOARD_ENABLE_PROFILING"
 
 
 def options(own: dict[str, str]) -> dict[str, str]:
@@ -13,4 +15,5 @@ def options(own: dict[str, str]) -> dict[str, str]:
 
 def env(group: str, own: dict[str, str]) -> dict[str, str]:
     """The variables of a node. The gate reads the node's group from them."""
-    return own | {"RAY_NODE_TYPE_NAME": group}
+    profiling = {PROFILING: "1"} if group == "head" and own.get("RAY_AUTH_MODE") == "token" else {}
+    return profiling | own | {"RAY_NODE_TYPE_NAME": group}

@@ -49,9 +49,9 @@ def assemble(stack: spec.Stack, clusters: Iterable[ClusterPlan], pools: dict[str
     jobs = []
     for name, job in sorted(stack.jobs.items()):
         if isinstance(job.cluster, spec.Cluster):
-            jobs.append(JobPlan(name, job, at["jobs", name, "cluster"]))
+            jobs.append(JobPlan(name, job, at["jobs", name, "cluster"], verify=stack.verify))
         elif len(found := [cluster for cluster in named if job.cluster in (None, cluster.name)]) == 1:
-            jobs.append(JobPlan(name, job, found[0]))
+            jobs.append(JobPlan(name, job, found[0], verify=stack.verify))
     settings = (stack.monitoring, stack.verify, pools, stack.accept, stack.site)
     # A service's cluster also gets the applications that were derived, since the gate runs their probes.
     served = (replace(each, cluster=replace(each.cluster, service=each.spec)) for each in services)

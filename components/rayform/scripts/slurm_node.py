@@ -143,6 +143,16 @@ def has_given_up(ray: subprocess.Popen[bytes], started: float) -> bool:
     return ray.returncode is not None
 
 
+def resume_runs(env: dict[str, str], ready: dict[str, Any]) -> None:
+    """On the head, starts the process of each run that has not ended. Only those still have their script."""
+    for script in Path.cwd().glob("runs/*/submit.py") if ready.get("ports") else ():
+        address = f"{ready['address'].rpartition(':')[0]}:{ready['ports']['dashboard']}"
+        own = {**env, "RAY_DASHBOARD_ADDRESS": address}
+        subprocess.run(
+            [sys.executable, str(script), "detach", "slurm"], env=own, cwd=Path.home(), check=False
+        )
+
+
 def run_once(command: list[str], env: dict[str, str], ready: dict[str, Any]) -> tuple[bool, bool, str]:
     """Whether Ray came up before it ended, whether it timed out instead, and its last words."""
     last: collections.deque[str] = collections.deque(maxlen=10)
@@ -156,6 +166,7 @@ def run_once(command: list[str], env: dict[str, str], ready: dict[str, Any]) -> 
             if b"Ray runtime started" in line and not (is_up or (gave_up := has_given_up(ray, started))):
                 is_up = True
                 os.write(3, f"rayform-ready {ready['address']} {json.dumps(ready)}\n".encode())
+                resume_runs(env, ready)
     finally:
         ray.kill()  # Slurm ends the rest, and leaves no time for more.
         ray.wait()

@@ -109,6 +109,7 @@ Rule = Literal[
     "subnet-size",
     "suspended-but-billed",
     "suspended-cluster",
+    "unsafe-checkpoints",
     "unknown-claim",
     "unknown-start-option",
     "unknown-variable",

@@ -224,6 +224,9 @@ class Cluster(Model):
     Curator pipeline. `true` does so without a list of stages."""
     suspend: bool = False
     """Whether every node is stopped. Everything else that belongs to the cluster stays."""
+    suspend_after: Annotated[v.Duration, Field(ge=10)] | None = None
+    """How long the cluster may have no job, driver, shell or Serve request before it suspends itself.
+    `pulumi up` resumes it. By default it never does."""
     when_busy: WhenBusy = "refuse"
     """What an update does if it would end jobs or drivers that run on the cluster: it fails before it changes
     anything (`refuse`), waits until they end (`wait`), or goes ahead (`restart`)."""

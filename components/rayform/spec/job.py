@@ -39,6 +39,17 @@ def _zone(name: str) -> str:
     return name
 
 
+Checkpoints = Annotated[
+    v.Text,
+    v.shaped(
+        r"(/|[a-z0-9]+://)[^$\n]+",
+        "a place for checkpoints",
+        "Write an absolute path or s3://bucket/prefix, without `$`.",
+    ),
+]
+HangTimeout = Annotated[v.Duration, Field(ge=5)]
+
+
 def _kind(value: Any) -> str:
     return "[block]" if isinstance(value, dict | Cluster) else "[name]"
 
@@ -57,7 +68,13 @@ class Job(Code):
     """The name of one of the stack's clusters, or a cluster block for a cluster that exists only while the
     job runs. It may be left out if the stack has exactly one cluster."""
     retries: Annotated[v.Count, Field(le=1000)] = 0
-    """How many more times the job is tried after it fails."""
+    """How many more times the job is tried after an error of its own. A lost machine uses none."""
+    checkpoints: Checkpoints | None = None
+    """A folder on a mount, or `s3://bucket/prefix`. Each run gets a folder in it that stays the same for all
+    of its attempts, and goes on after it has lost a machine."""
+    hang_timeout: HangTimeout | None = None
+    """How long the job's log may be silent while none of its GPUs is busy. The stacks of its processes are
+    then written to the log, and the attempt ends. By default it never does."""
     deadline: Annotated[v.Duration, Field(ge=1)] | None = None
     """How long the job may run, for all attempts together. By default there is no limit."""
     wait: bool = False

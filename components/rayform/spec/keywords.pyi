@@ -145,6 +145,7 @@ class Cluster(TypedDict, total=False):
     mars: bool | args.MarsArgs | spec.Mars | None
     curator: bool | args.CuratorArgs | spec.Curator | None
     suspend: bool | None
+    suspend_after: str | None
     when_busy: Literal["restart", "wait", "refuse"] | None
     adopt: bool | None
     overrides: Mapping[str, Any] | None
@@ -301,6 +302,8 @@ class Job(TypedDict, total=False):
     entrypoint: Required[Input[str]]
     cluster: Input[str] | args.ClusterArgs | spec.Cluster | None
     retries: int | None
+    checkpoints: Input[str] | None
+    hang_timeout: str | None
     deadline: str | None
     wait: bool | None
     schedule: Input[str] | None

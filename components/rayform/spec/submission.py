@@ -7,6 +7,7 @@ from pydantic import Field
 from rayform.spec import values as v
 from rayform.spec.code import Code
 from rayform.spec.group import ResourceName
+from rayform.spec.job import Checkpoints, HangTimeout
 from rayform.spec.model import Model
 
 
@@ -28,6 +29,14 @@ class Submission(Code):
     reserve: bool = False
     """Whether the command itself runs on such a node and holds those resources. Otherwise it runs on the
     head, and its tasks use them."""
+    retries: Annotated[v.Count, Field(le=1000)] = 0
+    """How many more times the job is tried after an error of its own."""
+    checkpoints: Checkpoints | None = None
+    """Where the run keeps its checkpoints, as for a job of a stack."""
+    hang_timeout: HangTimeout | None = None
+    """How long the job may show no sign of life, as for a job of a stack."""
+    deadline: Annotated[v.Duration, Field(ge=1)] | None = None
+    """How long the job may run, for all attempts together."""
     data: dict[v.Name, v.Bytes] = {}
     """The datasets that the job reads, with the size of each, by name."""
 

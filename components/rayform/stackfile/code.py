@@ -15,13 +15,13 @@ def with_code(plan: Plan, root: Path) -> tuple[Plan, list[Finding]]:
 
     def read(path: KeyPath, folder: str | None) -> bytes:
         # Packing such a folder would give a deployed job new code, and an upgrade of rayform would rerun it.
-        if folder and (links := links_left_out(root / folder)):
-            message = f"{folder}/{links[0]} is a symbolic link, and what it leads to is not uploaded."
-            fix = "Copy that into the folder, or put it on a mount. To leave it out, accept `linked-folder`."
-            found = Finding("linked-folder", (*path, "workingDir"), message, fix)
-            is_error = leads_out(root / folder, links[0])
-            findings.extend(plan.unaccepted([found if is_error else replace(found, severity="warning")]))
         try:
+            if folder and (links := links_left_out(root / folder)):
+                message = f"{folder}/{links[0]} is a symbolic link, and what it leads to is not uploaded."
+                fix = "Copy that into the folder, or onto a mount. To leave it out, accept `linked-folder`."
+                found = Finding("linked-folder", (*path, "workingDir"), message, fix)
+                is_error = leads_out(root / folder, links[0])
+                findings.extend(plan.unaccepted([found if is_error else replace(found, severity="warning")]))
             return pack(root / folder) if folder else b""
         except RayformError as error:
             fix = "Give a path from the folder of Pulumi.yaml, and keep large files on a mount."

@@ -54,6 +54,9 @@ class DeployedStack:
             raise self._missing()
         return self.target.runs(self.jobs[job.name], job)
 
+    def submitted(self, cluster: ClusterPlan) -> Runs:
+        return self.target.submitted(self.access(cluster), cluster)
+
     @contextlib.contextmanager
     def dashboard(self, cluster: ClusterPlan) -> Iterator[DashboardClient]:
         if not cluster.dashboard:

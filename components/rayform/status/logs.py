@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from rayform import targets
 from rayform.dashboard.client import DashboardClient, LiveNode
 from rayform.findings import RayformError, suggest
-from rayform.plan import ClusterPlan, JobPlan, ServicePlan
+from rayform.plan import ClusterPlan, ServicePlan
 from rayform.status.deployed import DeployedStack
 from rayform.status.lines import Emit, Lines
+from rayform.status.runs import find_runs
+from rayform.targets.common.runs import Run, RunList
 
 _SHORTEST_ID = 6
 # The most files that are read at once. Each takes a connection.
@@ -34,10 +36,18 @@ class LogReader:
 
     def read(self, name: str) -> None:
         plan, (owner, _, own) = self.stack.plan, name.rpartition("/")
-        # A run's name starts with its job's, and so may that of another job.
-        for job in sorted(plan.jobs, key=lambda job: -len(job.name)):
-            if f"{name}-".startswith(f"{job.name}-") and not owner and self._run(job, name):
-                return None
+        is_group = any(own == group.name for cluster in plan.standing for group in cluster.members)
+        is_served = any(name in (service.name, *service.spec.applications) for service in plan.services)
+        is_job, errors = name in (job.name for job in plan.jobs), list[str]()
+        found, runs = (
+            find_runs(self.stack, name, errors)
+            if is_job or not (owner or is_group or is_served)
+            else ([], [])
+        )
+        if found:
+            return self._run(*found[-1])
+        if is_job:
+            raise RayformError("\n".join(errors) or f"Job {name} has no run yet.")
         applications = [
             (service, key)
             for service in plan.services
@@ -52,27 +62,21 @@ class LogReader:
         with_group = [c for c in clusters if c.owner != "job" and own in (group.name for group in c.members)]
         if len(with_group) > 1:
             raise NoSuchLog(f"Several clusters have a group {own}. Write it like {with_group[0].name}/{own}.")
-        errors: list[str] = []
         if not any(self._node(cluster, own, errors) for cluster in with_group or clusters):
             if errors:
                 raise RayformError("\n".join(errors))
             known = [
                 *(job.name for job in plan.jobs),
+                *(run.name or run.id for _, run in runs),
                 *(key for s in plan.services for key in s.spec.applications),
             ]
             known += [group.name for cluster in plan.standing for group in cluster.members]
             raise NoSuchLog(f"There is no job, run, application or node {name}. {suggest(name, known)}")
         return None
 
-    def _run(self, job: JobPlan, name: str) -> bool:
-        reader = self.stack.runs(job)
-        runs = [run for run in reader.runs() if name in (job.name, run.id)]
-        if not runs and name == job.name:
-            raise RayformError(f"Job {name} has no run yet, or its cluster has restarted since.")
-        if runs:
-            with contextlib.closing(Lines(runs[-1].id, self.emit, self.tail)) as lines:
-                reader.write_log(runs[-1], lines.write, self.follow)
-        return bool(runs)
+    def _run(self, runs: RunList, run: Run) -> None:
+        with contextlib.closing(Lines(run.id, self.emit)) as lines:
+            runs.write_log(run, lines.write, self.follow, self.tail)
 
     def _applications(self, service: ServicePlan, names: list[str]) -> None:
         with self.stack.dashboard(service.cluster) as client:

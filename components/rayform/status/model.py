@@ -29,6 +29,13 @@ class ClusterStatus(BaseModel, defer_build=True):
     name: str
     is_service: bool = False
     suspended: bool = False
+    suspended_at: float | None = None
+    """When it suspended itself, in seconds since 1970, like `idle_since`."""
+    idle_since: float | None = None
+    idle_cost: float | None = None
+    """The dollars that its nodes have cost since then."""
+    runs: list[Run] = []
+    """The runs that were submitted to it: all that have not ended, and the last that have."""
     groups: list[GroupStatus] = []
     resources: dict[str, Usage] = {}
     pending: list[str] = []

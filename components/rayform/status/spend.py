@@ -1,5 +1,7 @@
 """What a stack costs right now, and how much of that stands idle."""
 
+import time
+
 from rayform.plan import ClusterPlan, GroupPlan
 from rayform.plan.offer import group_price
 from rayform.status.deployed import DeployedStack
@@ -26,8 +28,13 @@ def _nodes(status: Status, cluster: ClusterPlan) -> list[tuple[GroupPlan, int, f
 
 
 def spend(stack: DeployedStack, status: Status) -> Spend | None:
+    """Also fills in what each idle cluster has cost."""
     plan, cost = stack.plan, stack.target.cost(stack.plan)
     groups = [each for cluster in plan.all_clusters for each in _nodes(status, cluster)]
+    for cluster, seen in zip(plan.standing, status.clusters, strict=True):
+        prices = [(group_price(group, plan.site, cost) or 0) * n for group, n, _ in _nodes(status, cluster)]
+        if seen.idle_since and any(prices):
+            seen.idle_cost = round(sum(prices) * (time.time() - seen.idle_since) / 3600, 2)
     machines = stack.target.machine_prices(plan, stack.any_access) if cost.lines else None
     if machines is None:
         priced = [

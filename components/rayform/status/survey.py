@@ -1,19 +1,25 @@
 """Asks each part of a stack how it is. The number of requests does not depend on the number of nodes."""
 
 import contextlib
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from rayform.dashboard.client import DashboardClient, pending_in, resources_in_use
+from rayform.dashboard.client import DashboardClient, Job, pending_in
 from rayform.findings import RayformError
 from rayform.plan import ClusterPlan, JobPlan, serve
+from rayform.runner import idle
+from rayform.runner.ray_api import resources_in_use
+from rayform.runner.record import CANCELLED
 from rayform.status.deployed import DeployedStack
 from rayform.status.model import ApplicationStatus, ClusterStatus, GroupStatus, JobStatus, Status, Usage
 from rayform.status.spend import spend
 from rayform.status.teams import shares_shown, team_status
 from rayform.support.masking import log_tail, mask
+from rayform.targets.common.ray_runs import unrecorded
+from rayform.targets.common.runs import Run
 from rayform.verify.report import Report
 
 _RUNS_SHOWN = 5
@@ -73,30 +79,81 @@ def _cluster(stack: DeployedStack, gates: Mapping[str, Report | None], cluster: 
     elif cluster.name in gates:
         status.gate = "Not verified."
         status.troubles.append(f"the last deploy did not pass its gate. Run `rayform verify {stack.name}`.")
-    if cluster.spec.suspend:
-        return status
+    if not (cluster.service or cluster.spec.join):
+        with _noting(status.troubles, "its runs"):
+            status.runs = stack.submitted(cluster).runs()
+    if not cluster.spec.suspend:
+        with _noting(status.troubles, "its state"):
+            _ask_target_and_ray(stack, cluster, status)
+    status.runs = _shown(status.runs)
+    status.troubles += _of_going(stack, status.runs)
+    return status
+
+
+def _ask_target_and_ray(stack: DeployedStack, cluster: ClusterPlan, status: ClusterStatus) -> None:
     planned = stack.target.expectation(cluster).groups
     status.groups = [GroupStatus(name=name, min=group.min, max=group.max) for name, group in planned.items()]
-    with _noting(status.troubles, "its state"):
-        status.pending = stack.target.pending(stack.access(cluster))
-        if cluster.dashboard:
-            with stack.dashboard(cluster) as client:
-                _ask_ray(stack, cluster, client, status)
-                if cluster.service:
-                    _ask_serve(stack, client, status)
-    return status
+    condition = stack.target.condition(stack.access(cluster))
+    status.pending, status.suspended_at = list(condition.pending), condition.suspended_at
+    status.troubles += condition.troubles
+    if condition.suspended_at:
+        status.suspended, status.groups = True, []
+    elif cluster.dashboard:
+        with stack.dashboard(cluster) as client:
+            _ask_ray(stack, cluster, client, status)
+            if cluster.service:
+                _ask_serve(stack, client, status)
+            if not cluster.spec.join:
+                _ask_of_use(cluster, client, status)
+
+
+def _ask_of_use(cluster: ClusterPlan, client: DashboardClient, status: ClusterStatus) -> None:
+    jobs, actors = client.listed_jobs(), client.alive("actors", detail=1)
+    # Only the process that `suspendAfter` starts keeps count of Serve's requests.
+    is_known = cluster.spec.suspend_after or not idle.serves(actors)
+    if is_known and all(run.has_ended for run in status.runs):
+        status.idle_since = idle.idle_since(jobs, client.alive("nodes", detail=1), actors)
+    status.runs += unrecorded(list(map(Job.model_validate, jobs)))
+
+
+def _shown(runs: list[Run]) -> list[Run]:
+    runs = sorted(runs, key=lambda run: run.started or 0)
+    ended = {run.id for run in [run for run in runs if run.has_ended][-_RUNS_SHOWN:]}
+    shown = [run for run in runs if run.id in ended or not run.has_ended]
+    for run in shown:
+        run.message, run.trouble, run.last_lines = (
+            mask(run.message),
+            mask(run.trouble),
+            log_tail(run.last_lines),
+        )
+        run.kept_out = list(map(mask, run.kept_out))
+        for attempt in run.attempts:
+            attempt.verdict = mask(attempt.verdict)
+    return shown
+
+
+def _of_going(stack: DeployedStack, runs: list[Run]) -> Iterator[str]:
+    for run in runs:
+        began = run.attempts[-1].started if run.attempts else run.started
+        if run.trouble and not run.has_ended:
+            yield f"run {run.id}: {run.trouble}"
+        elif (
+            run.status == "starting" and began and (waited := time.time() - began) > stack.plan.verify.timeout
+        ):
+            yield f"run {run.id} has been starting for {waited / 60:.0f} minutes. {run.message}".strip()
 
 
 def _job(stack: DeployedStack, job: JobPlan) -> JobStatus:
     status = JobStatus(name=job.name, schedule=job.spec.schedule)
     with _noting(status.troubles, "its state"):
         runs = stack.runs(job)
-        status.runs = runs.runs()[-_RUNS_SHOWN:]
-        status.troubles += filter(None, [runs.trouble()])
+        status.runs = _shown(runs.runs())
+        status.troubles += filter(None, [runs.trouble(status.runs)])
+    status.troubles += _of_going(stack, status.runs)
     # A run that is still going says nothing of how the one before it ended.
-    ended = [run for run in status.runs if run.status not in ("queued", "starting", "running")]
+    ended = [run for run in status.runs if run.has_ended]
     last = ended[-1:] if job.spec.schedule else [run for run in status.runs[-1:] if run in ended]
-    for run in (run for run in last if run.status != "succeeded"):
+    for run in (run for run in last if run.status != "succeeded" and run.message != CANCELLED):
         how = "has an unknown end" if run.status == "unknown" else f"has {run.status}"
         status.troubles.append(f"run {run.id} {how}. See `rayform logs {stack.name} {run.id}`.")
     return status
@@ -108,6 +165,9 @@ def survey(stack: DeployedStack, gates: Mapping[str, Report | None]) -> Status:
         clusters = pool.map(partial(_cluster, stack, gates), stack.plan.standing)
         jobs = pool.map(partial(_job, stack), stack.plan.jobs)
         status = Status(stack=stack.name, clusters=list(clusters), jobs=list(jobs))
+    for job, own in zip(stack.plan.jobs, status.jobs, strict=True):
+        for cluster in (each for each in status.clusters if each.name == job.cluster.name):
+            cluster.idle_since = cluster.idle_since if all(run.has_ended for run in own.runs) else None
     for cluster in status.clusters:
         kind = "service" if cluster.is_service else "cluster"
         status.troubles += (f"{kind} {cluster.name}: {trouble}" for trouble in cluster.troubles)

@@ -4,7 +4,7 @@ import contextlib
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,19 +14,18 @@ from rayform.dashboard.jobs import run_command
 from rayform.dashboard.serve import FIX
 from rayform.findings import RayformError
 from rayform.folders import zip_folder
+from rayform.plan.gate import GateConfig, UserPipeline
+from rayform.runner.errands import MARKER
+from rayform.support.bundle import payload_command, python_command
 from rayform.support.masking import hide, log_tail, mask
 from rayform.support.polling import poll
 from rayform.support.text import script
 from rayform.verify.access import Access, Progress
-from rayform.verify.bundle import payload_command, python_command
-from rayform.verify.config import GateConfig, UserPipeline
 from rayform.verify.look import lost_folders, own_nodes, proxy_fault
 from rayform.verify.payload.checks import listed
 from rayform.verify.report import Check
 from rayform.verify.watching import watch
 
-# Starts each line of a job's log that holds a message for the gate.
-_MARKER = "rayform-check "
 # Lines are shortened here and not in the payload, because only this side can mask every secret first.
 _LONGEST_LINE = 1600
 _REFUSED = (401, 403)
@@ -160,7 +159,8 @@ class Gate:
         return check.concluded("fail", f"{check.seen or 'there is none'}\n{status.obstacles()}".strip(), FIX)
 
     def _payload_command(self, client: DashboardClient, **more: object) -> str:
-        return payload_command({"marker": _MARKER, "plan": self.config.payload_plan(client.endpoint), **more})
+        plan = self.config.payload_plan(list(map(asdict, client.endpoint.routes)), client.endpoint.serve_url)
+        return payload_command({"marker": MARKER, "plan": plan, **more})
 
     def _folders(self, client: DashboardClient) -> bool:
         """Fails the gate if a node has lost its temporary folder, since a job would only wait for it."""
@@ -197,7 +197,7 @@ class Gate:
             self._add_failure(running(), "a node starts", *error.args)
             return
         if result.problem:
-            output = "\n".join(line for line in result.log.splitlines() if not line.startswith(_MARKER))
+            output = "\n".join(line for line in result.log.splitlines() if not line.startswith(MARKER))
             seen = f"the gate's job {result.problem}\n{log_tail(output)}".strip()
             fix = "Read the lines quoted. If it only needs longer, raise `verify.timeout`."
             self._add_failure(running(), "it runs to its end", seen, fix)
@@ -208,7 +208,7 @@ class Gate:
         if any(done.outcome == "fail" for done in self._checks):
             return check
         self._log(f"running {name}")
-        given = json.dumps(argument | {"client_port": client.endpoint.client_port, "marker": _MARKER})
+        given = json.dumps(argument | {"client_port": client.endpoint.client_port, "marker": MARKER})
         result = run_command(client, python_command(script(file), given), self._deadline)
         if not result.problem and (messages := list(_messages(result.log))):
             return check.concluded("pass", messages[-1]["seen"])
@@ -261,5 +261,5 @@ def _quoted(text: str) -> str:
 def _messages(log: str) -> Iterator[dict[str, Any]]:
     # The last line may still be in the middle of being written.
     for line in log.split("\n")[:-1]:
-        if line.startswith(_MARKER):
-            yield json.JSONDecoder().raw_decode(line, len(_MARKER))[0]
+        if line.startswith(MARKER):
+            yield json.JSONDecoder().raw_decode(line, len(MARKER))[0]

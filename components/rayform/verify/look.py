@@ -9,8 +9,8 @@ from rayform.dashboard.client import DashboardClient, LiveNode
 from rayform.dashboard.serve import ServeStatus
 from rayform.findings import RayformError
 from rayform.plan.expectation import Expectation
+from rayform.plan.gate import GateConfig
 from rayform.verify.access import Access, NotPermitted
-from rayform.verify.config import GateConfig
 from rayform.verify.payload.probe import faults_at
 from rayform.verify.watching import is_watching
 

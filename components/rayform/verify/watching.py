@@ -3,9 +3,10 @@
 import contextlib
 
 from rayform.dashboard import jobs
-from rayform.dashboard.client import GATE_PREFIX, DashboardClient
+from rayform.dashboard.client import DashboardClient
 from rayform.findings import RayformError
 from rayform.plan.expectation import Expectation
+from rayform.runner.ray_api import GATE_PREFIX
 from rayform.verify.access import Access
 
 # With this prefix the job does not make its cluster count as busy.

@@ -65,6 +65,10 @@ def _identities(plan: AwsPlan) -> _Answers:
     has_ebs, of_teams = volumes.has_ebs(plan, target), any(team.policies for team in plan.teams.values())
     yield "Role RolePolicyAttachment PodIdentityAssociation", has_ebs or of_teams
     yield "RolePolicy", has_ebs and target.machines.disk_key
+    yield (
+        "Role RolePolicy PodIdentityAssociation",
+        any(pool.is_emptied_when_idle for pool in plan.node_pools.values()),
+    )
     for cluster in (each.name for each in plan.all_clusters if has_role(target, each.name)):
         given = target.iam.clusters.get(cluster, Identity.default())
         yield "PodIdentityAssociation", True

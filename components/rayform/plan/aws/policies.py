@@ -1,5 +1,6 @@
 """IAM policy documents."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from rayform.spec import aws
@@ -145,3 +146,9 @@ def buckets(target: aws.AwsTarget, cluster: str) -> Policy | None:
         if resources
     ]
     return document(*statements) if statements else None
+
+
+def emptying(cluster_name: str, node_groups: Iterable[str]) -> Policy:
+    """What a cluster needs in order to give its machines back."""
+    groups = [f"arn:aws:eks:*:*:nodegroup/{cluster_name}/{name}/*" for name in node_groups]
+    return document({"Action": ["eks:UpdateNodegroupConfig"], "Resource": groups})

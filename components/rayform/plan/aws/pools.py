@@ -72,6 +72,8 @@ class PoolPlan:
     """The tags of instances and disks, which the provider's default tags do not reach."""
     is_suspended: bool = False
     """Whether it gives its machines back, because only suspended clusters use it."""
+    is_emptied_when_idle: bool = False
+    """Whether the one cluster that uses it gives its machines back after its `suspendAfter`."""
     serves: bool = False
     """Whether a service runs on it, and so its nodes must not all stop at once."""
 

@@ -105,7 +105,18 @@ def _as_used(pool: PoolPlan, clusters: Iterable[ClusterPlan], has_teams: bool) -
     users = [cluster for cluster in clusters if any(group.spec.pool == pool.name for group in cluster.groups)]
     may_stop = not (pool.is_prepaid or pool.spec.existing or (has_teams and not pool.is_derived))
     is_suspended = may_stop and bool(users) and all(cluster.spec.suspend for cluster in users)
-    return replace(pool, is_suspended=is_suspended, serves=any(cluster.service for cluster in users))
+    is_emptied = (
+        may_stop
+        and len(users) == 1
+        and bool(users[0].spec.suspend_after)
+        and not (is_suspended or pool.by_karpenter)
+    )
+    return replace(
+        pool,
+        is_emptied_when_idle=is_emptied,
+        is_suspended=is_suspended,
+        serves=any(cluster.service for cluster in users),
+    )
 
 
 class _Planner:

@@ -58,11 +58,14 @@ def holds(
         job = cluster.name if cluster.owner == "job" else work.job
         return job == change.only if change.only else job not in given_up
 
+    waiting = {job.name: job.waiting for job in seen.jobs}
     for (kind, name), clusters_of in by_owner.items():
         ended: dict[str, None] = {}
         causes: list[Change] = []
         doubt = None
         for change, clusters in clusters_of.items():
+            if between := waiting.get(change.only or ""):
+                ended, causes = ended | dict.fromkeys(between), [*causes, change]
             for cluster in clusters:
                 try:
                     found = [work.id for work in ask(cluster) if is_ended(work, change, cluster)]

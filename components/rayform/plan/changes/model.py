@@ -140,6 +140,8 @@ class SeenJob:
     has_moved: bool = False
     cluster: str | None = None
     """The name of the cluster that it was given to, if that is known. Its own cluster has its own name."""
+    waiting: tuple[str, ...] = ()
+    """Its runs that are between two attempts, and so have no job in Ray."""
 
     def may_run_on(self, seen: SeenCluster) -> bool:
         if seen.owner == "cluster":

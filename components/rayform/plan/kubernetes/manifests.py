@@ -4,10 +4,11 @@ import shlex
 
 from rayform.plan.kubernetes import fault_tolerance, host_network, monitoring, objects, security
 from rayform.plan.kubernetes.load_balancers import service_annotations
-from rayform.plan.kubernetes.objects import CLUSTER_LABEL, literal, manifest
+from rayform.plan.kubernetes.objects import CLUSTER_LABEL, literal, manifest, variable
 from rayform.plan.kubernetes.pods import pod_template
 from rayform.plan.merge import merge
 from rayform.plan.model import ClusterPlan, GroupPlan
+from rayform.plan.node_start import PROFILING
 from rayform.spec import HEAD, Workers
 from rayform.spec.network import ExposedPort
 from rayform.support.nested import Json, compact, dig
@@ -106,6 +107,11 @@ def ray_cluster(cluster: ClusterPlan, namespace: str) -> Json:
         seed = revision if name == HEAD_GROUP else seed
         stamp = {"metadata": {"annotations": {REVISION_ANNOTATION: revision}}}
         group["template"] = merge(group["template"], stamp)
+    if cluster.auth and not cluster.service:
+        # This is no reason to restart a head, so it comes after the stamp and waits for the next one.
+        ray = stamped["spec"]["headGroupSpec"]["template"]["spec"]["containers"][0]
+        if all(each.get("name") != PROFILING for each in ray.get("env", ())):
+            ray["env"] = [*ray.get("env", ()), variable(PROFILING, "1")]
     return stamped
 
 

@@ -112,14 +112,14 @@ def job_alerts(job: JobPlan, namespace: str) -> Json:
 
     # The Prometheus Operator gives the label `namespace` to the scraped pod, and renames the operator's own.
     def runs(comparison: str, wrap: str = "{}") -> str:
-        pattern = f"{job.name}-[0-9]+" if job.spec.schedule else job.name
+        pattern = f"{job.name}-[0-9a-f]{{8}}" if job.spec.schedule else job.name
         named = f'name=~"{pattern}",deployment_status{comparison}"Failed"'
         series = (
             f'kuberay_job_deployment_status{{{key}="{namespace}",{named}}}' for key in _NAMESPACE_LABELS
         )
         return f"({' or '.join(map(wrap.format, series))})"
 
-    # KubeRay keeps the RayJob of every run of a schedule, so a failed one counts only for a day.
+    # A schedule keeps the RayJobs of its last runs, so a failed one counts only for a day.
     recent = f" and on (name) {runs('!=', 'max_over_time({}[1d])')}" if job.spec.schedule else ""
     rule = {
         "alert": "RayJobFailed",

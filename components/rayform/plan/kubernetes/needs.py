@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from rayform.findings import KeyPath
-from rayform.plan.kubernetes import fault_tolerance, manifests, monitoring, pods, security, workloads
+from rayform.plan.kubernetes import fault_tolerance, jobs, manifests, monitoring, pods, security, workloads
 from rayform.plan.kubernetes.footprint import Part, cluster_of, own_clusters
 from rayform.plan.model import ClusterPlan, JobPlan, ServicePlan
 from rayform.support.nested import Json, dig, maps_in
@@ -38,8 +38,12 @@ def objects_of(part: Part) -> list[Json]:
     if isinstance(part, ServicePlan):
         return [*found, *workloads.service_code(part, ""), workloads.ray_service(part, "")]
     if isinstance(part, JobPlan):
-        found += [*workloads.job_code(part, ""), *monitoring.job_monitors(part, "")]
-        return [*found, workloads.ray_job(part, "")]
+        found += [
+            *jobs.supporting_objects(part, ""),
+            *jobs.clock(part, ""),
+            *monitoring.job_monitors(part, ""),
+        ]
+        return [*found, jobs.ray_job(part, "")]
     return [*found, manifests.ray_cluster(part, "")]
 
 

@@ -6,6 +6,7 @@ from rayform import spec
 from rayform.findings import Finding, KeyPath, suggest
 from rayform.plan.model import GroupPlan, Plan, ServicePlan
 from rayform.plan.rules import llm as llm_rules
+from rayform.plan.rules.checkpoints import checkpoint_findings
 from rayform.support.nested import dig
 
 
@@ -24,10 +25,14 @@ def findings(plan: Plan) -> Iterator[Finding]:
         unused = {
             "adopt": cluster.owner != "cluster" and given.adopt,
             "suspend": cluster.owner == "job" and given.suspend,
+            "suspendAfter": cluster.owner == "job" and given.suspend_after,
         }
         for key in filter(unused.get, unused):
             message = f"This means nothing for a {cluster.owner}'s own cluster."
             yield Finding("not-for-workloads", (*cluster.path, key), message, "Remove it.")
+        if given.suspend_after and (given.join or not cluster.dashboard):
+            message = "Only a cluster's own dashboard tells whether it is idle, and this one has none."
+            yield Finding("dashboard-off", (*cluster.path, "suspendAfter"), message, "Remove this key.")
         if cluster.owner != "cluster" and given.when_busy != "refuse":
             message = f"This means nothing for a {cluster.owner}'s own cluster."
             fix = "Move it to the job." if cluster.owner == "job" else "Remove it."
@@ -41,6 +46,11 @@ def findings(plan: Plan) -> Iterator[Finding]:
             message = f"Cluster {job.cluster.name} is suspended, so this job cannot run."
             fix = "Resume it before the job is due."
             yield Finding("suspended-cluster", job.path, message, fix, "warning")
+        if job.cluster.spec.suspend_after and not job.owns and job.spec.schedule:
+            message = f"Cluster {job.cluster.name} suspends itself when it is idle, and no run resumes it."
+            fix = "Give the job a cluster of its own, which exists only while it runs."
+            yield Finding("suspended-cluster", job.path, message, fix, "warning")
+        yield from checkpoint_findings(job)
         if job.spec.queue and job.cluster.autoscaled:
             message = "Kueue admits a cluster at one size, and this one autoscales."
             fix = "Give its groups fixed `replicas`."

@@ -36,10 +36,6 @@ def findings(plan: Plan) -> Iterator[Finding]:
                 message = "Slurm may put several replicas on one node, where they cannot share a port."
                 fix = "Leave it out to get free ports."
                 yield Finding("port-clash", (*group.path, "ports"), message, fix)
-    for job in plan.jobs:
-        if job.owns and not (job.spec.wait or job.spec.schedule):
-            message = "Nothing would end this job's allocation after it."
-            yield Finding("not-on-target", (*job.path, "cluster"), message, "Set `wait: true`.")
 
 
 def _inherited(cluster: ClusterPlan) -> Iterator[Finding]:

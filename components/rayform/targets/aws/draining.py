@@ -8,6 +8,7 @@ from collections.abc import Collection
 from rayform.findings import failure
 from rayform.steps.provider import Props, log
 from rayform.support.polling import poll, without_repeats
+from rayform.targets.aws.aws_cli import Login
 from rayform.targets.aws.karpenter import node_claims
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.api import Api, Refused
@@ -36,6 +37,20 @@ def _cordon(api: Api, node: str, cordoned: bool) -> None:
     except Refused as error:
         if error.status != 404:  # Karpenter removes an empty node within seconds.
             raise
+
+
+def refill(props: Props) -> None:
+    """Pulumi's provider does not know that a cluster has emptied its node groups, so it sends no size."""
+    emptied = json.loads(props.get("emptied") or "{}")
+    for name, least in emptied.get("groups", {}).items():
+        login, which = (
+            Login(**emptied["login"]),
+            ("--cluster-name", emptied["cluster"], "--nodegroup-name", name),
+        )
+        if login.call("eks", "describe-nodegroup", *which)["nodegroup"]["scalingConfig"]["minSize"] < least:
+            log(f"Node group {name} was empty, and gets {least} node(s).")
+            sizes = json.dumps({"minSize": least, "desiredSize": least})
+            login.call("eks", "update-nodegroup-config", *which, "--scaling-config", sizes)
 
 
 def await_sizes(props: Props) -> None:

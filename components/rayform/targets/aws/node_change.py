@@ -7,7 +7,7 @@ stay.
 
 from collections.abc import Sequence
 
-from pulumi import Input, Output, Resource, ResourceOptions
+from pulumi import Input, Output, Resource, ResourceOptions, dynamic
 
 from rayform.steps.provider import Props, Step, encode
 from rayform.support.nested import Json
@@ -18,11 +18,15 @@ class NodeChangeProvider(BilledProvider):
     inputs = ("access", "machines", "sizes")
 
     def make(self, props: Props) -> Props:
-        from rayform.targets.aws.draining import await_sizes, drain
+        from rayform.targets.aws.draining import await_sizes, drain, refill
 
+        refill(props)
         await_sizes(props)
         drain(props)
         return {}
+
+    def diff(self, _id: str, _olds: Props, _news: Props) -> dynamic.DiffResult:
+        return dynamic.DiffResult(True) if _news.get("emptied") else super().diff(_id, _olds, _news)
 
 
 class NodeChange(Step, module="rayform", name="NodeChange"):
@@ -40,9 +44,10 @@ class NodeChange(Step, module="rayform", name="NodeChange"):
         claims: Input[Json] | None,
         moves_pods: bool,
         sizes: Json | None = None,
+        emptied: Input[Json] | None = None,
     ) -> None:
         """`machines` has a revision of each node group that stays, by its name in EKS. `claims` says which of
-        Karpenter's nodes stay."""
+        Karpenter's nodes stay. `emptied` has what `refill` needs."""
         props = {
             "access": access.apply(encode),
             "machines": Output.from_input(machines).apply(encode),
@@ -50,6 +55,7 @@ class NodeChange(Step, module="rayform", name="NodeChange"):
             "leaving": list(leaving),
             "timeout": timeout,
             "sizes": encode(sizes or {}),
+            **({} if emptied is None else {"emptied": Output.from_input(emptied).apply(encode)}),
             **({} if claims is None else {"claims": Output.from_input(claims).apply(encode)}),
             **({} if moves_pods else {"keeps_pods": True}),
         }

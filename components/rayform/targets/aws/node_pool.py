@@ -143,7 +143,11 @@ class NodePool(Component):
 
         if parts := parts_of(cluster):
             leaving = [old.eks_name for old in update.removed]
-            parts.pools[plan.name] = DeclaredPool(plan, self, self._machines, leaving, _sizes(plan, update))
+            found = ((group, update.updates[group.name]) for group in update.groups)
+            emptied = {own.eks_name: group.min for group, own in found if self._is_emptied(group)}
+            parts.pools[plan.name] = DeclaredPool(
+                plan, self, self._machines, leaving, _sizes(plan, update), emptied
+            )
         self.shape = PoolShape(plan.name, plan.node_capacity, (self,), parts.host if parts else None)
         self.register_outputs({})
         return self
@@ -227,7 +231,7 @@ class NodePool(Component):
         self._machines[update.eks_name] = pulumi.Output.concat(node_group.arn, " ", version)
         if (
             old
-            and not update.is_replaced
+            and not (update.is_replaced or self._is_emptied(group))
             and updates.unapplied(plan, group, old)
             and not pulumi.runtime.is_dry_run()
         ):
@@ -242,6 +246,10 @@ class NodePool(Component):
                 tag={"key": key, "value": value, "propagate_at_launch": key in waiting},
                 opts=self._child,
             )
+
+    def _is_emptied(self, group: NodeGroup) -> bool:
+        old = self._deployed.get(group.name)
+        return bool(old and group.min and not (old.min or old.desired))
 
     def _require_applied(self, group: NodeGroup, now: DeployedGroup | None) -> None:
         """Fails if AWS lacks a planned value. After a failed update, Pulumi would never send it again."""

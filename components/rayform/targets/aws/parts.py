@@ -29,6 +29,8 @@ class DeclaredPool:
     """The node groups that Pulumi deletes at the end of this update."""
     sizes: Mapping[str, tuple[int, int | None]] = field(default_factory=dict)
     """The least and the most nodes that each node group must have before the update goes on."""
+    emptied: Mapping[str, int] = field(default_factory=dict)
+    """The least size of each node group that was found empty, as a cluster that suspends itself leaves it."""
 
 
 @dataclass(eq=False)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import pulumi
-from pulumi import Input, Resource, ResourceOptions
+from pulumi import Input, Output, Resource, ResourceOptions
 
 from rayform import spec
 from rayform.findings import Finding, RayformError
@@ -20,16 +20,18 @@ from rayform.plan.aws.resolve import AwsPlan, resolve_aws
 from rayform.plan.aws.storage import has_role
 from rayform.plan.kubernetes.footprint import Part, cluster_of, parts_of
 from rayform.plan.kubernetes.manifests import claims_of
+from rayform.plan.kubernetes.runner import account_of
 from rayform.plan.rules.pool import overfull
 from rayform.spec.aws_iam import Identity
 from rayform.steps.provider import encode
 from rayform.support.nested import Json
 from rayform.targets.aws import controllers
+from rayform.targets.aws.aws_cli import Login
 from rayform.targets.aws.iam import Role, new_role
 from rayform.targets.aws.node_change import NodeChange
 from rayform.targets.aws.node_pool import NodePool
 from rayform.targets.aws.parts import EksParts
-from rayform.targets.aws.pod_identity import pod_identity
+from rayform.targets.aws.pod_identity import associate, pod_identity
 from rayform.targets.aws.secrets_manager import with_secrets
 from rayform.targets.kubernetes.base import access_to
 from rayform.targets.kubernetes.host import Support, on_provider
@@ -113,6 +115,7 @@ def support_of(
     # A job's own cluster is not moved, but the next one must not start on Karpenter's outdated nodes.
     if cluster.owner == "job" and of_karpenter is None:
         return Support(needs)
+    emptied = {group: least for pool in pools for group, least in pool.emptied.items()}
     change = NodeChange(
         f"{name}.nodes",
         access_to(cluster, namespace, {"kubeconfig": parts.kubeconfig}, True),
@@ -124,8 +127,19 @@ def support_of(
         of_karpenter,
         moves_pods=cluster.owner != "job",
         sizes={group: size for pool in pools for group, size in pool.sizes.items()},
+        emptied={"login": Login.of(target).stored, "cluster": parts.handle.name, "groups": emptied}
+        if emptied
+        else None,
     )
-    return Support([*needs, change], change.run)
+    if not (
+        own := sorted(name for pool in pools if pool.plan.is_emptied_when_idle for name in pool.machines)
+    ):
+        return Support([*needs, change], change.run)
+    eks = Output.from_input(parts.handle.name)
+    policy = eks.apply(lambda known: policies.emptying(known, own))
+    role = new_role(f"{name}.idle", "pods.eks", target.iam, parts.scope, inline=policy)
+    link = associate(f"{name}.idle", parts, (namespace, account_of(cluster.name)), role)
+    return Support([*needs, change, link], change.run, eks.apply(lambda known: encode({known: own})))
 
 
 def _role_of_pods(name: str, target: spec.AwsTarget, cluster: str, scope: Resource) -> Role:

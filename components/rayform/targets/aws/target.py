@@ -27,7 +27,15 @@ from rayform.plan.aws.storage import has_role
 from rayform.plan.pools.cost import Cost
 from rayform.plan.rules.unsupported import INTERPRETER, PRIORITY, Unsupported
 from rayform.targets.kubernetes import target as kubernetes
-from rayform.targets.kubernetes.target import access, expectation, pending, runs, write_node_log
+from rayform.targets.kubernetes.target import (
+    access,
+    condition,
+    expectation,
+    runs,
+    shell,
+    submitted,
+    write_node_log,
+)
 
 if TYPE_CHECKING:
     from rayform.plan.changes.model import Footprint, Observation
@@ -38,7 +46,7 @@ if TYPE_CHECKING:
     from rayform.verify.report import NodeResult
 
 # These functions of the protocol are defined elsewhere.
-__all__ = ["access", "expectation", "fit", "pending", "runs", "write_node_log"]
+__all__ = ["access", "condition", "expectation", "fit", "runs", "shell", "submitted", "write_node_log"]
 
 _LATER = "known-after-deploy"
 

@@ -9,6 +9,7 @@ import pulumi
 from rayform.inputs.component import Component
 from rayform.plan import ClusterPlan, JobPlan
 from rayform.plan.expectation import Expectation
+from rayform.support.nested import compact
 
 
 class DeployedCluster(Component):
@@ -39,6 +40,7 @@ class DeployedCluster(Component):
             self.access = pulumi.Output.secret(self.access.apply(lambda own: own | joined))
             self.address, self.dashboard_url = pulumi.Output.from_input(host.address), None
         own = {"cluster": cluster.name, "whenBusy": cluster.spec.when_busy}
+        own |= compact(isService=cluster.service and True, suspendAfter=cluster.spec.suspend_after)
         self.register_outputs(own | {"access": self.access, "token": self.token})
 
 

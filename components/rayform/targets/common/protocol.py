@@ -1,6 +1,6 @@
 """What every target offers to the rest of rayform."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,6 +14,7 @@ from rayform.plan.expectation import Expectation
 from rayform.plan.pools.cost import Cost
 from rayform.plan.pools.sizing import Demand, Fit
 from rayform.plan.rules.unsupported import Unsupported
+from rayform.targets.common.condition import Condition
 from rayform.targets.common.deployed import Declared, Setup
 from rayform.targets.common.guard import Guard
 from rayform.targets.common.runs import Runs, Write
@@ -67,8 +68,13 @@ class Target(Protocol):
     def runs(self, stored: Mapping[str, Any], job: JobPlan) -> Runs:
         """Builds the reader of a job's runs from its `runs` output."""
 
-    def pending(self, stored: Mapping[str, Any]) -> list[str]:
-        """Says which of a cluster's nodes the platform has not started, and why."""
+    def submitted(self, stored: Mapping[str, Any], cluster: ClusterPlan) -> Runs:
+        """Builds the runs that are submitted to a cluster, from its `access` output."""
+
+    def condition(self, stored: Mapping[str, Any]) -> Condition: ...
+
+    def shell(self, stored: Mapping[str, Any], names: Collection[str], command: Sequence[str]) -> int | None:
+        """Runs a command or a shell on a node with one of these names. Returns None if there is none."""
 
     def machine_prices(self, plan: Plan, stored: Mapping[str, Any]) -> dict[str, float] | None:
         """What the running machines of each pool cost an hour, or None if the target rents none."""

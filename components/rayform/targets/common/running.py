@@ -10,19 +10,20 @@ from functools import partial
 from typing import NoReturn
 
 from rayform import targets
-from rayform.dashboard.client import GATE_PREFIX, DashboardClient
+from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.endpoint import Endpoint
 from rayform.dashboard.jobs import START_SECONDS, run_command
 from rayform.findings import RayformError
 from rayform.plan import ClusterPlan
 from rayform.plan.changes.model import Work
 from rayform.plan.expectation import Expectation
-from rayform.scripts.submit import NAME_KEY
+from rayform.runner.ray_api import GATE_PREFIX
+from rayform.runner.record import NAME_KEY
+from rayform.support.bundle import python_command
 from rayform.support.masking import log_tail
 from rayform.support.nested import Json, dig
 from rayform.support.text import script
 from rayform.targets.common.stored import Stored
-from rayform.verify.bundle import python_command
 
 Opener = Callable[[], AbstractContextManager[Endpoint]]
 JobOf = Callable[[str, str | None], str | None]

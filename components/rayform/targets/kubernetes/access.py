@@ -14,6 +14,7 @@ from rayform.findings import RayformError
 from rayform.plan.expectation import Expectation
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL
 from rayform.plan.kubernetes.workloads import serve_service_name
+from rayform.runner.idle import STOPPING, SUSPENDED_AT
 from rayform.support.masking import note_gap
 from rayform.support.nested import Json, dig
 from rayform.support.polling import poll, without_repeats
@@ -107,6 +108,24 @@ class KubernetesAccess(BaseModel, defer_build=True):
             fix = f"Check that the Capacity Block of group {late[0]} has started. {fix}"
         return check.concluded("fail", f"time ran out with {status}", fix)
 
+    @property
+    def _kind(self) -> str:
+        return "rayservices" if self.is_service else "rayclusters"
+
+    def suspended_at(self) -> float | None:
+        """When the cluster suspended itself, if it has."""
+        item = self.api.get(self._kind, self.name)
+        since = dig(item, "spec", "suspend") and dig(item, "metadata", "annotations", SUSPENDED_AT)
+        return float(since) if since else None
+
+    def resume(self) -> None:
+        """The cluster itself, or an update that failed, may have suspended it behind the provider's back."""
+        if self.api.require(self._kind, self.name)["spec"].get("suspend"):
+            marks = dict.fromkeys((SUSPENDED_AT, STOPPING))
+            self.api.patch(
+                self._kind, self.name, {"metadata": {"annotations": marks}, "spec": {"suspend": False}}
+            )
+
     def is_settled(self) -> bool:
         return look(self.api, self.name).settled
 
@@ -180,6 +199,8 @@ class KubernetesAccess(BaseModel, defer_build=True):
         for pod in pods:
             if is_head(pod):
                 return pod
+        if self.suspended_at():
+            raise RayformError(f"Cluster {self.name} has suspended itself. `pulumi up` resumes it.")
         raise RayformError(f"Cluster {self.name} has no running head in namespace {self.namespace}.")
 
     @contextlib.contextmanager

@@ -79,7 +79,13 @@ def plan_alone(
             support = host.support(plan, cluster_of(part), [*settled.needs, *_listed(opts)])
     needs = ResourceOptions(depends_on=[*support.resources, *on_provider(opts).operators])
     guard = partial(_guarded, part, settled.is_known)
-    place = replace(place, guard=guard, nodes_boot=bool(host or shapes), machines=support.revision)
+    place = replace(
+        place,
+        guard=guard,
+        nodes_boot=bool(host or shapes),
+        machines=support.revision,
+        node_groups=support.node_groups,
+    )
     return part, place, settled.options(opts).merge(needs)
 
 

@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 import urllib3
 import yaml
 from kubernetes import client, config, dynamic, stream
+from kubernetes.stream.ws_client import WSClient
 
 from rayform.findings import RayformError
 from rayform.stackfile.project import project_root
@@ -241,6 +242,22 @@ class Api:
                 )
             )
         return ""
+
+    def attach(self, pod: Json, command: list[str], has_terminal: bool) -> WSClient:
+        """Starts a command in the pod's first container, and returns its open streams."""
+        options: Json = dict.fromkeys(("stdin", "stdout", "binary"), True) | {
+            "tty": has_terminal,
+            "stderr": not has_terminal,
+        }
+        options |= {
+            "container": pod["spec"]["containers"][0]["name"],
+            "command": command,
+            "_preload_content": False,
+        }
+        name = pod["metadata"]["name"]
+        return self._upgraded(
+            lambda core: stream.stream(core.connect_get_namespaced_pod_exec, name, self.namespace, **options)
+        )
 
     def dial(self, pod: str, port: int) -> socket.socket:
         """Opens a connection to a pod's port through the API server."""

@@ -9,7 +9,7 @@ from pulumi import Input, Output, ResourceOptions, dynamic
 
 from rayform import spec
 from rayform.plan import ClusterPlan
-from rayform.plan.kubernetes import fault_tolerance, manifests, pods, security
+from rayform.plan.kubernetes import fault_tolerance, manifests, pods, runner, security
 from rayform.plan.kubernetes.objects import manifest
 from rayform.steps.credentials import Token, credentials
 from rayform.steps.provider import encode
@@ -18,6 +18,7 @@ from rayform.targets.common.lasting import record_data
 from rayform.targets.kubernetes import resources
 from rayform.targets.kubernetes.connection import KubeConnection, kube_connection
 from rayform.targets.kubernetes.lasting import ClaimProvider
+from rayform.targets.kubernetes.scripts import declare_script
 from rayform.targets.kubernetes.teardown import TeardownProvider
 
 TIMEOUT: float = spec.Verify.model_fields["timeout"].default
@@ -46,6 +47,8 @@ class Place:
     """For a component on its own. Its empty list resolves once the component may be changed."""
     machines: Output[str] | None = None
     """It changes whenever the machines under the cluster do."""
+    node_groups: Input[str] = "{}"
+    """Those that an idle cluster empties, as `runner.idle_watch` takes them."""
 
     @property
     def where(self) -> str:
@@ -59,6 +62,15 @@ class Place:
     def once_cleared(self, owner: pulumi.Resource, access: Output[Json]) -> ResourceOptions:
         """The options of the component's children."""
         return ResourceOptions(parent=owner, depends_on=self.guard(owner, access) if self.guard else None)
+
+    def watch_idleness(
+        self, name: str, plan: ClusterPlan, access: Output[Json], opts: ResourceOptions
+    ) -> None:
+        if objects := runner.idle_watch(plan, self.where, cast(str, self.node_groups)):
+            script, *rights, clock = objects
+            needs = [declare_script(name, script, access if self.guard else None, opts)]
+            needs += resources.declare_all(name, rights, opts)
+            resources.declare_all(name, [clock], opts.merge(ResourceOptions(depends_on=needs)))
 
     def revision(self, of_pods: Output[str]) -> Output[str]:
         return of_pods if self.machines is None else Output.concat(of_pods, " ", self.machines)

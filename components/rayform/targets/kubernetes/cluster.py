@@ -124,6 +124,10 @@ class RayCluster(DeployedCluster):
             "replaces": list(replaces) or None,
             "timeout": place.timeout,
         }
-        return _Rollout(
+        rollout = _Rollout(
             RolloutProvider(), name, props, ResourceOptions(parent=self, depends_on=[ray_cluster])
-        ).run
+        )
+        place.watch_idleness(
+            name, plan, self.access, ResourceOptions(parent=self, depends_on=[rollout], protect=False)
+        )
+        return rollout.run

@@ -22,6 +22,8 @@ class Support:
     resources: Sequence[Resource] = ()
     revision: Output[str] | None = None
     """It changes whenever the cluster's machines do."""
+    node_groups: pulumi.Input[str] = "{}"
+    """Those that the cluster empties when it suspends itself."""
 
 
 class Host(Protocol):

@@ -1,11 +1,11 @@
-"""The `RayJob` component, which declares a RayCronJob if the job has a schedule."""
+"""The `RayJob` component, which declares a RayCronJob and a CronJob if the job has a schedule."""
 
 from dataclasses import replace
 from functools import partial
 from typing import Self
 
 import pulumi
-from pulumi import Input, Output, ResourceOptions, dynamic
+from pulumi import Input, Output, ResourceOptions
 
 from rayform import spec
 from rayform.args import JobArgs
@@ -14,7 +14,7 @@ from rayform.inputs.outputs import known
 from rayform.inputs.validation import without_traceback
 from rayform.plan import JobPlan
 from rayform.plan.job import revision
-from rayform.plan.kubernetes import monitoring, workloads
+from rayform.plan.kubernetes import jobs, monitoring
 from rayform.plan.kubernetes.manifests import REVISION_ANNOTATION
 from rayform.plan.teams.share import QUEUE_LABEL
 from rayform.steps.provider import Step, encode
@@ -25,9 +25,10 @@ from rayform.targets.kubernetes import base, resources
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.alone import Pools, plan_alone
 from rayform.targets.kubernetes.cluster import RayCluster
+from rayform.targets.kubernetes.code import declare_large
 from rayform.targets.kubernetes.host import provider_in
 from rayform.targets.kubernetes.operator_checks import require_queue
-from rayform.targets.kubernetes.run import RunProvider, ScheduleProvider
+from rayform.targets.kubernetes.run import RunProvider
 from rayform.targets.kubernetes.scripts import declare_script
 
 _REVISION_PATH = f'metadata.annotations["{REVISION_ANNOTATION}"]'
@@ -35,10 +36,6 @@ _REVISION_PATH = f'metadata.annotations["{REVISION_ANNOTATION}"]'
 
 class _Run(Step, module="rayform", name="Run"):
     status: Output[str]
-
-
-class _Schedule(dynamic.Resource, module="rayform", name="Schedule"):
-    pass
 
 
 class RayJob(DeployedJob):
@@ -102,7 +99,7 @@ class RayJob(DeployedJob):
             delete_before_replace=True,
             ignore_changes=["spec"] if _is_admitted(job, access) else None,
         )
-        manifest = workloads.ray_job(job, place.where)
+        manifest = jobs.ray_job(job, place.where)
         ray_job = base.ray_object(name, manifest, job.cluster, access, own)
         is_queued = QUEUE_LABEL in manifest["metadata"]["labels"]
         props = {
@@ -116,6 +113,7 @@ class RayJob(DeployedJob):
             "status": None,
         }
         after = ResourceOptions(parent=self, depends_on=[ray_job])
+        resources.declare_all(name, jobs.clock(job, place.where), after.merge(base.UNPROTECTED))
         self.status = Output.unsecret(_Run(RunProvider(), name, props, after).status)
         where_runs = {"kind": "kubernetes", "name": job.name, "scheduled": bool(job.spec.schedule)}
         self.record(job.name, where_runs | {"access": access})
@@ -125,7 +123,7 @@ class RayJob(DeployedJob):
         self, name: str, job: JobPlan, place: base.Place, access: Output[Json]
     ) -> list[pulumi.Resource]:
         """Declares what the job needs before it starts."""
-        cleared, (script, *code) = place.once_cleared(self, access), workloads.job_code(job, place.where)
+        cleared, (script, *code) = place.once_cleared(self, access), jobs.supporting_objects(job, place.where)
         child = cleared.merge(base.UNPROTECTED)
         needs = [
             declare_script(name, script, access if place.guard else None, child),
@@ -134,10 +132,10 @@ class RayJob(DeployedJob):
         resources.declare_all(name, monitoring.job_monitors(job, place.where), child)
         if job.owns:
             needs += base.SupportingResources(name, job.cluster, place, access, cleared).resources
-        if job.spec.schedule:
-            schedule = encode(workloads.schedule_of(workloads.ray_job(job, "")))
-            ticks = {"access": access.apply(encode), "name": job.name, "schedule": schedule}
-            needs.append(_Schedule(ScheduleProvider(), name, ticks, child))
+        code_of = {str(job.spec.folder): job.archive}
+        needs += declare_large(
+            name, job.name, job.cluster, code_of, access, child.merge(ResourceOptions(depends_on=list(needs)))
+        )
         return needs
 
 

@@ -32,11 +32,11 @@ def pod_log(api: Api, name: str, container: str) -> str:
     return api.call("GET", api.path("pods", f"{name}/log"), container=container).decode(errors="replace")
 
 
-def note_changed_secrets(api: Api, ray_object: Json, since: str) -> None:
+def changed_secrets(api: Api, ray_object: Json, since: str) -> str | None:
     """For a log that outlived its pods, which started at that time or later. Their values went with them."""
     containers = [template["spec"]["containers"][0] for template in _templates(ray_object)]
-    if reason := api.secrets.doubt(containers, since):
-        note_gap(f"{reason}, and the pods that wrote the log may have had another value")
+    reason = api.secrets.doubt(containers, since)
+    return reason and f"{reason}, and the pods that wrote the log may have had another value"
 
 
 def _templates(value: object) -> Iterator[Json]:
@@ -128,7 +128,7 @@ def write_pod_log(
     ):
         owner = next(filter(None, (api.get(kind, cluster.name) for kind in _OWNERS[cluster.owner])), None)
         since = dig(owner, "metadata", "creationTimestamp") or ""
-        note_changed_secrets(api, owner or manifests.ray_cluster(cluster, api.namespace), since)
+        note_gap(changed_secrets(api, owner or manifests.ray_cluster(cluster, api.namespace), since))
         write(text)
         return True
     return False

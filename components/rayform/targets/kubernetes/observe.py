@@ -16,6 +16,7 @@ from rayform.plan.kubernetes import manifests, workloads
 from rayform.plan.kubernetes.footprint import Part, nodes_of
 from rayform.plan.kubernetes.objects import CLUSTER_LABEL
 from rayform.plan.model import Owner
+from rayform.runner.kubernetes import is_over, record_of
 from rayform.support.nested import Json, dig
 from rayform.targets.common import running
 from rayform.targets.common.stored import Stored
@@ -113,12 +114,17 @@ class Observer:
     def _jobs(self, item: Json) -> Iterator[SeenJob]:
         if _OWNERS[item["kind"]] == "job":
             name, body = item["metadata"]["name"], item["spec"].get("jobTemplate", item["spec"])
+            run = record_of(item)
+            is_waiting = (
+                run and run.attempts and run.may_repeat and (not run.open_attempt or body.get("suspend"))
+            )
             yield SeenJob(
                 name,
                 manifests.revision_of(item) or "",
                 survives_edits=item["kind"] == "RayCronJob",
                 has_moved=item["metadata"]["namespace"] != self.namespace,
                 cluster=dig(body, "clusterSelector", "ray.io/cluster") or name,
+                waiting=(run.id,) if run and is_waiting and not is_over(item) else (),
             )
 
     def _clusters(
@@ -219,9 +225,9 @@ def _job_of(objects: Mapping[tuple[str, str, str], Json | None]) -> running.JobO
     schedules = {name for kind, _, name in objects if kind == "RayCronJob"}
 
     def job_of(run: str, ray_job: str | None) -> str | None:
-        # KubeRay names the RayJob of a scheduled run after the schedule, with one more word.
-        schedule = (ray_job or "").rpartition("-")[0]
-        return of_run.get(run) or (schedule if schedule in schedules else None)
+        # The RayJob of a scheduled run is named after the schedule, with one more word.
+        names = (ray_job or "", (ray_job or "").rpartition("-")[0])
+        return of_run.get(run) or next((name for name in names if name in schedules), None)
 
     return job_of
 

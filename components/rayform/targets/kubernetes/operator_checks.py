@@ -7,7 +7,7 @@ from rayform.targets.kubernetes.api import Api, Refused
 _OPERATOR = "app.kubernetes.io/name=kuberay-operator"
 
 
-def require_operator(api: Api, namespace: str | None, feature: str | None = None) -> None:
+def require_operator(api: Api, namespace: str | None) -> None:
     """`namespace` is where the NetworkPolicy admits the operator from, if there is a policy."""
     try:
         found = api.items("/apis/apps/v1/deployments", labelSelector=_OPERATOR)
@@ -19,12 +19,17 @@ def require_operator(api: Api, namespace: str | None, feature: str | None = None
             f"The KubeRay operator runs in namespace {places[0]}, and the NetworkPolicy admits it from "
             f"{namespace}.\nSet the target's `operator.namespace` to {places[0]}."
         )
-    containers = [each for item in found for each in item["spec"]["template"]["spec"]["containers"]]
-    if found and feature and not any(f"{feature}=true" in str(each.get("args")) for each in containers):
-        raise RayformError(
-            f"The KubeRay operator in namespace {places[0]} has its feature {feature} off.\n"
-            "Switch it on in the chart's `featureGates`."
-        )
+
+
+def operator_trouble(api: Api) -> str | None:
+    try:
+        found = api.items("/apis/apps/v1/deployments", labelSelector=_OPERATOR)
+    except Refused:
+        return None
+    if any(deployment["status"].get("readyReplicas") for deployment in found):
+        return None
+    # An operator that was installed in another way may not have that label.
+    return "the KubeRay operator is down, so no pod is replaced and no run starts" if found else None
 
 
 def _kueue(api: Api) -> str:

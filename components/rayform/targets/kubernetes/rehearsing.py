@@ -10,13 +10,13 @@ from rayform.plan.kubernetes.objects import literal
 from rayform.plan.kubernetes.rehearsal import LABEL, Act
 from rayform.spec import HEAD
 from rayform.steps.provider import Props, log
+from rayform.support.bundle import rehearsal_command
 from rayform.support.nested import Json, dig
 from rayform.support.polling import poll
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.api import Api, Refused
 from rayform.targets.kubernetes.diagnosis import SCHEDULING_GRACE, Diagnosis
 from rayform.targets.kubernetes.problem import condition
-from rayform.verify.bundle import rehearsal_command
 
 _MARKER = "rayform-rehearsal "
 _GRANT_SECONDS = 20

@@ -19,9 +19,8 @@ class RolloutProvider(BilledProvider):
         deadline = time.monotonic() + props["timeout"]
         rolling.make_room(access.api, props.get("replaces") or (), deadline)
         adoption.take_over(access.api, "rayclusters", access.name)
-        if props.get("runs") and access.api.require("rayclusters", access.name)["spec"].get("suspend"):
-            # An update that failed may have suspended it behind the back of Pulumi's provider.
-            access.api.patch("rayclusters", access.name, {"spec": {"suspend": False}})
+        if props.get("runs"):
+            access.resume()
         if workers := props.get("workers"):
             rolling.write_groups(access.api, access.name, json.loads(workers))
         if props.get("adopt"):
@@ -34,6 +33,7 @@ class RolloutProvider(BilledProvider):
         from rayform.targets.kubernetes.access import KubernetesAccess
 
         try:
-            return not KubernetesAccess.model_validate_json(state["access"]).is_settled()
+            access = KubernetesAccess.model_validate_json(state["access"])
+            return not access.is_settled() or bool(state.get("runs") and access.suspended_at())
         except RayformError:
             return True

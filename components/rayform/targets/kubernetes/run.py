@@ -6,25 +6,23 @@ import time
 from typing import NoReturn
 
 from rayform.dashboard import jobs
-from rayform.dashboard.client import AWAITS_RESOURCES
 from rayform.findings import RayformError, failure
-from rayform.plan.kubernetes.workloads import schedule_of
 from rayform.plan.teams.share import QUEUE, QUEUE_LABEL
-from rayform.steps.provider import Props, Provider, log
-from rayform.support.nested import Json, dig
+from rayform.runner.kubernetes import CANCEL, RECORD, record_of
+from rayform.runner.ray_api import AWAITS_RESOURCES
+from rayform.steps.provider import Props, log
+from rayform.support.nested import Json
 from rayform.support.polling import poll, without_repeats
 from rayform.targets.common.runs import PENDING_FIX
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.api import Api
 from rayform.targets.kubernetes.bill import BilledProvider
 from rayform.targets.kubernetes.diagnosis import is_ready
-from rayform.targets.kubernetes.operator_checks import deactivate_workloads, require_operator
+from rayform.targets.kubernetes.operator_checks import require_operator
 from rayform.targets.kubernetes.problem import Problem
+from rayform.targets.kubernetes.runs import REPORTED, quota_wait, release_machines, run_of
 from rayform.targets.kubernetes.teams import queues
 from rayform.targets.kubernetes.watch import POLL_SECONDS, snapshot_of
-
-# This annotation marks a RayJob whose failure has failed an update. The next update runs it again.
-REPORTED = "rayform.io/failure-reported"
 
 
 class RunProvider(BilledProvider):
@@ -32,9 +30,7 @@ class RunProvider(BilledProvider):
 
     def make(self, props: Props) -> Props:
         access, until = KubernetesAccess.model_validate_json(props["access"]), props["until"]
-        require_operator(
-            access.api, props.get("operatorNamespace"), "RayCronJob" if until == "scheduled" else None
-        )
+        require_operator(access.api, props.get("operatorNamespace"))
         if until == "scheduled":
             return {"status": until}
         run = _Run(access, props["name"], props["timeout"])
@@ -45,44 +41,6 @@ class RunProvider(BilledProvider):
             access = KubernetesAccess.model_validate_json(_props["access"])
             if _props["until"] != "scheduled" and (job := access.api.get("rayjobs", _props["name"])):
                 _stop_if_pending(access, job)
-
-
-def _differs(props: Props) -> bool:
-    live = KubernetesAccess.model_validate_json(props["access"]).api.get("raycronjobs", props["name"])
-    return bool(live and schedule_of(live) != json.loads(props["schedule"]))
-
-
-class ScheduleProvider(Provider):
-    """Keeps a new schedule from applying to the past. Its resource comes before the RayCronJob.
-
-    KubeRay starts a run for every time of the schedule since the last run, so a weekly job that became hourly
-    would start up to 168 at once.
-    """
-
-    inputs = ("name", "schedule")
-
-    def is_stale(self, state: Props) -> bool:
-        """An update may have ended between this resource and the RayCronJob."""
-        with contextlib.suppress(RayformError):
-            return _differs(state)
-        return False
-
-    def make(self, props: Props) -> Props:
-        api = KubernetesAccess.model_validate_json(props["access"]).api
-        if _differs(props):
-            status = {"lastScheduleTime": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())}
-            api.patch("raycronjobs", f"{props['name']}/status", {"status": status})
-        return {}
-
-
-def quota_wait(api: Api, job: Json) -> queues.Wait | None:
-    """Why a team's job waits with a cluster of its own: as a whole, or for one of its pods."""
-    waiting = [job] if dig(job, "metadata", "labels", QUEUE_LABEL) == QUEUE else []
-    head = dig(job, "spec", "rayClusterSpec", "headGroupSpec", "template", "metadata", "labels", QUEUE_LABEL)
-    if head == QUEUE and (cluster := dig(job, "status", "rayClusterName")):
-        waiting += filter(queues.is_held_back, api.pods(cluster))
-    waits = queues.waits(api, api.namespace) if waiting else {}
-    return next(filter(None, (waits.get(each["metadata"]["uid"]) for each in waiting)), None)
 
 
 def _stop_if_pending(access: KubernetesAccess, job: Json) -> None:
@@ -97,7 +55,8 @@ def _recreate(api: Api, job: Json, wanted: Json, timeout: float) -> None:
     """Deletes the RayJob and applies it again under the field manager of Pulumi's provider."""
     metadata = job["metadata"]
     manager = next(each["manager"] for each in metadata["managedFields"] if each["operation"] == "Apply")
-    del metadata["annotations"][REPORTED]
+    for mark in (REPORTED, RECORD, CANCEL):
+        metadata["annotations"].pop(mark, None)
     fresh = {key: job[key] for key in ("apiVersion", "kind", "spec")}
     fresh["spec"].pop("suspend", None)
     fresh["metadata"] = {key: metadata[key] for key in ("name", "labels", "annotations")}
@@ -126,7 +85,7 @@ class _Run:
         while True:
             # Only a start has a deadline, and each retry of the job gets a new one.
             for _ in poll(POLL_SECONDS, timeout=self._timeout):
-                if (stage := self._stage()) == "succeeded" or (stage != "starting" and not wait):
+                if (stage := self._stage(wait)) == "succeeded" or (stage != "starting" and not wait):
                     return stage
                 report(f"{self._name}: {stage}")
                 if stage != "starting":
@@ -137,19 +96,22 @@ class _Run:
                 self._fail(Problem("it did not start in time", PENDING_FIX))
             time.sleep(POLL_SECONDS)
 
-    def _stage(self) -> str:
+    def _stage(self, wait: bool) -> str:
         """Returns starting, queued, started or succeeded. It raises if the job failed or cannot start."""
         job = self._job = self._api.require("rayjobs", self._name)
         status = job.get("status", {})
         stage = status.get("jobDeploymentStatus")
         if stage == "Complete" and status.get("jobStatus") == "SUCCEEDED":
             return "succeeded"
-        if stage in ("Complete", "Failed", "ValidationFailed"):
+        if stage in ("Complete", "Failed", "ValidationFailed") or (run := run_of(job)).status == "stopped":
             self._fail(Problem(self._ending(job), "Correct the job. The next `pulumi up` runs it again."))
-        if not status.get("jobStatus") and (wait := quota_wait(self._api, job)):
-            if wait.is_for_good:
-                self._fail(Problem(wait.reason, queues.FIX))
-            return "starting" if wait.is_about_to_end else "queued"
+        # A run that has begun takes its own care of what happens to its machines.
+        if run.has_begun and stage == "Running" and (wait or not run.has_ended):
+            return "started"
+        if not status.get("jobStatus") and (held := quota_wait(self._api, job)):
+            if held.is_for_good:
+                self._fail(Problem(held.reason, queues.FIX))
+            return "starting" if held.is_about_to_end else "queued"
         if stage == "Suspended" and job["metadata"]["labels"].get(QUEUE_LABEL) == QUEUE:
             return "starting"  # Kueue has yet to make its Workload, or has just admitted it.
         if stage in ("Suspended", "Waiting"):  # It waits for Kueue, or in InteractiveMode for a user.
@@ -191,13 +153,11 @@ class _Run:
         return snapshot.problem(self._diagnosis, snapshot.wanting) or next(of_submitter, None)
 
     def _fail(self, problem: Problem) -> NoReturn:
-        # If the job has a cluster of its own that only half started, suspending the job frees its machines.
-        stop = {"suspend": True} if "rayClusterSpec" in self._job["spec"] else {}
-        if QUEUE_LABEL in self._job["metadata"].get("labels", {}):
-            try:
-                deactivate_workloads(self._api, self._job)
-            except RayformError as error:
-                log(f"{self._name}: Kueue may start the job again, since its Workload stays active. {error}")
-        reported = {"annotations": {REPORTED: "true"}}
-        self._api.patch("rayjobs", self._name, {"metadata": reported, "spec": stop})
-        raise failure(f"Job {self._name} failed.", problem.cause, problem.fix)
+        try:  # A cluster of the job's own may have only half started.
+            release_machines(self._api, self._job)
+        except RayformError as error:
+            log(f"{self._name}: Kueue may start the job again, since its Workload stays active. {error}")
+        self._api.patch("rayjobs", self._name, {"metadata": {"annotations": {REPORTED: "true"}}})
+        record = record_of(self._job)
+        kept_out = [f"It has kept out a node: {text}" for text in (record.kept_out if record else ())]
+        raise failure(f"Job {self._name} failed.", "\n".join([problem.cause, *kept_out]), problem.fix)

@@ -1,128 +1,152 @@
-"""Reads the runs of a job from its RayJobs."""
+"""The runs of a job, or those that were submitted to a cluster, as RayJobs."""
 
 import contextlib
 from dataclasses import dataclass
-from datetime import datetime
 
-from rayform.dashboard.jobs import write_log
+from rayform.dashboard import jobs
 from rayform.findings import RayformError
-from rayform.plan import JobPlan
-from rayform.scripts.submit import ENDED, driver_log, submitted
-from rayform.support.masking import gaps, mask
+from rayform.plan import ClusterPlan, JobPlan
+from rayform.plan.teams.share import QUEUE, QUEUE_LABEL
+from rayform.runner.kubernetes import CANCEL, SUBMITTED, is_over, record_of, run_id, seconds_of
+from rayform.runner.record import CANCELLED, Order
 from rayform.support.nested import Json, dig
 from rayform.support.polling import poll
-from rayform.targets.common.runs import Run, RunStatus, Write, status_of
+from rayform.targets.common.runs import CANCEL_SECONDS, Run, RunStatus, Write, missed_time, status_of
 from rayform.targets.kubernetes.access import KubernetesAccess
-from rayform.targets.kubernetes.logs import note_changed_secrets, pod_log, shipped
-from rayform.targets.kubernetes.run import REPORTED, quota_wait
+from rayform.targets.kubernetes.api import Api
+from rayform.targets.kubernetes.operator_checks import deactivate_workloads, operator_trouble
+from rayform.targets.kubernetes.run_logs import RunLog, doubt_of_secrets
+from rayform.targets.kubernetes.submitting import submit
+from rayform.targets.kubernetes.teams import queues
+
+# This annotation marks a RayJob whose failure has failed an update. The next update runs it again.
+REPORTED = "rayform.io/failure-reported"
+_QUOTED = 2
 
 
-def _status(job: Json) -> RunStatus:
-    status = job.get("status", {})
+def quota_wait(api: Api, job: Json) -> queues.Wait | None:
+    """Why a team's job waits with a cluster of its own: as a whole, or for one of its pods."""
+    waiting = [job] if dig(job, "metadata", "labels", QUEUE_LABEL) == QUEUE else []
+    head = dig(job, "spec", "rayClusterSpec", "headGroupSpec", "template", "metadata", "labels", QUEUE_LABEL)
+    if head == QUEUE and (cluster := dig(job, "status", "rayClusterName")):
+        waiting += filter(queues.is_held_back, api.pods(cluster))
+    waits = queues.waits(api, api.namespace) if waiting else {}
+    return next(filter(None, (waits.get(each["metadata"]["uid"]) for each in waiting)), None)
+
+
+def release_machines(api: Api, job: Json) -> None:
+    """Suspends a job that has a cluster of its own, so that Kueue does not resume it either."""
+    if "rayClusterSpec" in job["spec"]:
+        try:
+            if QUEUE_LABEL in job["metadata"].get("labels", {}):
+                deactivate_workloads(api, job)
+        finally:
+            api.patch("rayjobs", job["metadata"]["name"], {"spec": {"suspend": True}})
+
+
+def _overruling(job: Json) -> RunStatus | None:
+    """The status that the RayJob itself gives a run whose record has not ended, if it gives one."""
+    status, marks = job.get("status", {}), job["metadata"].get("annotations", {})
     stage = status.get("jobDeploymentStatus")
-    if stage in ("Failed", "ValidationFailed") or REPORTED in job["metadata"].get("annotations", {}):
+    if stage in ("Failed", "ValidationFailed") or REPORTED in marks:
         return "failed"
-    return "queued" if stage in ("Suspended", "Waiting") else status_of(status.get("jobStatus") or "PENDING")
+    if stage == "Complete":
+        return status_of(status.get("jobStatus", ""))
+    return "stopped" if is_over(job) else "queued" if stage in ("Suspended", "Waiting") else None
 
 
-def _seconds(time: str | None) -> float | None:
-    return datetime.fromisoformat(time).timestamp() if time else None
+def run_of(job: Json) -> Run:
+    status, metadata = job.get("status", {}), job["metadata"]
+    if record := record_of(job):
+        run = Run.of(record)
+    else:
+        name = dig(metadata, "labels", "ray.io/cronjob-name") or metadata["name"]
+        name = name.rpartition("-")[0] if dig(metadata, "labels", SUBMITTED) else name
+        seen, created = status_of(status.get("jobStatus") or "PENDING"), metadata["creationTimestamp"]
+        run = Run(id=run_id(job), name=name, status=seen, started=seconds_of(created))
+    if not run.ended and (overruling := _overruling(job)):
+        run.status, run.trouble = overruling, ""
+        run.ended = seconds_of(status["endTime"]) if "endTime" in status else None
+        said = status.get("message", "").partition(", last available logs")[0]
+        run.message = (
+            said if overruling == "failed" else CANCELLED * (CANCEL in metadata.get("annotations", ()))
+        )
+    return run
 
 
 @dataclass
 class KubernetesRuns:
     access: KubernetesAccess
-    job: JobPlan
-    scheduled: bool
+    cluster: ClusterPlan
+    job: str | None = None
+    """The declared job whose runs these are. Without one, they are those submitted to the cluster."""
+    is_scheduled: bool = False
 
     def _ray_jobs(self) -> list[Json]:
-        api = self.access.api
-        if not self.scheduled:
-            return [api.require("rayjobs", self.job.name)]
-        found = api.items(api.path("rayjobs"), labelSelector=f"ray.io/cronjob-name={self.job.name}")
+        api, found = self.access.api, []
+        if self.is_scheduled:
+            found += api.items(api.path("rayjobs"), labelSelector=f"ray.io/cronjob-name={self.job}")
+        elif self.job:
+            found.append(api.require("rayjobs", self.job))
+        if not self.job or self.cluster.owner == "job":
+            found += api.items(api.path("rayjobs"), labelSelector=f"{SUBMITTED}={self.cluster.name}")
         return sorted(found, key=lambda job: str(job["metadata"]["creationTimestamp"]))
 
+    def _name_of(self, run: Run) -> str:
+        declared = self.job and self.access.api.get("rayjobs", self.job)
+        return str(self.job) if declared and run_id(declared) == run.id else run.id
+
     def runs(self) -> list[Run]:
-        jobs = self._ray_jobs()
-        self.access.api.hide_secrets([job["spec"] for job in jobs[-1:]])
-        return list(map(self._run, jobs))
+        api, found = self.access.api, self._ray_jobs()
+        runs = list(map(run_of, found))
+        for job, run in zip(found, runs, strict=True):
+            if run.status in ("queued", "starting") and (wait := quota_wait(api, job)):
+                run.status, run.message = "failed" if wait.is_deactivated else "queued", wait.reason
+        api.hide_secrets([job["spec"] for job in found[-1:]])
+        quoting = [(job, run) for job, run in zip(found, runs, strict=True) if run.last_lines]
+        for count, (job, run) in enumerate(reversed(quoting)):
+            # The secrets of each run take requests to find, so the older ones go without their last lines.
+            if count >= _QUOTED or doubt_of_secrets(api, job):
+                run.last_lines = ""
+        return runs
 
-    def _run(self, job: Json) -> Run:
-        status, message = _status(job), ""
-        if status == "failed":
-            message = mask(job.get("status", {}).get("message", "")).partition(", last available logs")[0]
-        elif status in ("queued", "starting") and (wait := quota_wait(self.access.api, job)):
-            status, message = "failed" if wait.is_deactivated else "queued", wait.reason
-        return Run(
-            id=job["metadata"]["name"],
-            status=status,
-            started=_seconds(job["metadata"]["creationTimestamp"]),
-            ended=_seconds(job.get("status", {}).get("endTime")),
-            message=message,
-        )
-
-    def trouble(self) -> str | None:
-        is_gone = self.scheduled and not self.access.api.get("raycronjobs", self.job.name)
-        return "its RayCronJob is gone" if is_gone else None
-
-    def write_log(self, run: Run, write: Write, follow: bool) -> None:
-        """Reads from the cluster while it runs, and then from the archive or the submitter's pod."""
+    def trouble(self, runs: list[Run]) -> str | None:
         api = self.access.api
-        for _ in poll(1):
-            job = api.require("rayjobs", run.id)
-            if not follow or _status(job) not in ("queued", "starting"):
-                break
-        status = job.get("status", {})
-        cluster = (name := status.get("rayClusterName")) and api.get("rayclusters", name)
-        api.hide_secrets([job["spec"], cluster])
-        written = 0
-
-        def pass_on(text: str) -> None:
-            nonlocal written
-            if text:
-                written += len(text)
-                write(text)
-
-        if cluster and status.get("jobStatus"):
-            try:
-                with self.access.dashboard_of(name) as client:
-                    if client.job(status["jobId"]):
-                        write_log(client, status["jobId"], pass_on, follow)
-                        return
-            except RayformError:
-                if written and (gaps() or _status(api.require("rayjobs", run.id)) == "running"):
-                    raise
-        if not written:
-            self._write_kept(job, cluster or None, write)
-
-    def _submitters_log(self, name: str) -> str:
-        api = self.access.api
-        pods = api.items(api.path("pods"), labelSelector=f"batch.kubernetes.io/job-name={name}")
-        for pod in sorted(pods, key=lambda pod: str(pod["metadata"]["creationTimestamp"]), reverse=True):
-            with contextlib.suppress(RayformError):  # Its node may be gone.
-                return pod_log(api, pod["metadata"]["name"], pod["spec"]["containers"][0]["name"])
-        return ""
-
-    def _write_kept(self, job: Json, cluster: Json | None, write: Write) -> None:
-        """The kubelet rotates a pod's log, and serves only the newest part, which may be empty."""
-        api, name, submission = self.access.api, job["metadata"]["name"], dig(job, "status", "jobId")
-        since = min(each["metadata"]["creationTimestamp"] for each in (job, cluster) if each)
-        note_changed_secrets(api, cluster or job, since)
-        text = self._submitters_log(name)
-        has_start = submitted(submission) in text or not dig(job, "status", "jobStatus")
-        is_whole = has_start and ENDED in text
-        if submission and not is_whole:
-            archived = shipped(api, self.job.cluster, "jobs", driver_log(submission))
-            if len(archived) > len(text) or (archived and not has_start):
-                write(archived)
-                return
-        write(text)
-        fix = "" if self.job.cluster.logs else " Set `rayform:logs` to keep logs after their pods are gone."
-        if not text:
-            raise RayformError(
-                f"Run {name} has no log: it has not started, or its pods no longer have it.{fix}"
+        if self.is_scheduled:
+            if not api.get("raycronjobs", str(self.job)):
+                return "its RayCronJob is gone"
+            if not (clock := api.find(f"/apis/batch/v1/namespaces/{api.namespace}/cronjobs/{self.job}")):
+                return "it has no CronJob. Run `pulumi up --refresh`."
+            edits = (
+                each["time"] for each in clock["metadata"]["managedFields"] if each["operation"] == "Apply"
             )
-        if not has_start:
-            raise RayformError(
-                f"This is only the end of the log of run {name}: Kubernetes has dropped the rest.{fix}"
-            )
+            since = seconds_of(max(edits, default=clock["metadata"]["creationTimestamp"]))
+            if missed := missed_time(clock["spec"]["schedule"], clock["spec"]["timeZone"], since, runs):
+                return missed
+        return operator_trouble(api) if self.cluster.owner == "job" else None
+
+    def write_log(self, run: Run, write: Write, follow: bool, tail: int | None = None) -> None:
+        RunLog(self.access, self.cluster, self._name_of(run), run_of).write(write, follow, tail)
+
+    def start(self, run: str, job: JobPlan, order: Order) -> None:
+        submit(self.access.api, run, job, order)
+
+    def cancel(self, run: Run) -> None:
+        api, name = self.access.api, self._name_of(run)
+        api.patch("rayjobs", name, {"metadata": {"annotations": {CANCEL: "true"}}})
+        for _ in poll(1, timeout=CANCEL_SECONDS):
+            job = api.require("rayjobs", name)
+            record, status = record_of(job), job.get("status", {})
+            if status.get("jobDeploymentStatus") != "Running" and not (record and record.ended):
+                return release_machines(api, job)
+            if record and record.ended:
+                return None
+            # The runner would do this too, at its next look. A RayJob may also have no runner.
+            with (
+                contextlib.suppress(RayformError),
+                self.access.dashboard_of(status["rayClusterName"]) as client,
+            ):
+                jobs.stop(client, status["jobId"], 5)
+                if not record:
+                    return None
+        raise RayformError(f"Run {run.id} has been told to stop, and has not ended yet.")

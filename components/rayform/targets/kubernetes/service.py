@@ -15,6 +15,7 @@ from rayform.support.text import digest
 from rayform.targets.common.deployed import DeployedCluster
 from rayform.targets.kubernetes import base, resources
 from rayform.targets.kubernetes.alone import Pools, plan_alone
+from rayform.targets.kubernetes.code import declare_large
 from rayform.targets.kubernetes.scripts import declare_script
 from rayform.targets.kubernetes.upgrade import UpgradeProvider
 
@@ -70,6 +71,8 @@ class RayService(DeployedCluster):
             *resources.declare_all(name, [*code, *workloads.disruption_budgets(service, where)], unprotected),
             *resources.declare_all(name, workloads.ingresses(service, where), child),
         ]
+        stored = unprotected.merge(ResourceOptions(depends_on=supporting.resources))
+        needs += declare_large(name, service.name, plan, service.archives, self.access, stored)
         own = child.merge(ResourceOptions(depends_on=needs))
         ray_service = base.ray_object(name, workloads.ray_service(service, where), plan, self.access, own)
         props = {
@@ -80,10 +83,14 @@ class RayService(DeployedCluster):
                 [workloads.ray_service(service, ""), manifests.supporting_objects(plan, "", "")]
             ),
             "operatorNamespace": place.operator_namespace if plan.spec.network_policy else None,
+            "runs": not plan.spec.suspend,
             "timeout": place.timeout,
         }
         after = ResourceOptions(parent=self, depends_on=[ray_service])
-        self.revision = place.revision(_Upgrade(UpgradeProvider(), name, props, after).run)
+        self.revision = place.revision((upgrade := _Upgrade(UpgradeProvider(), name, props, after)).run)
+        place.watch_idleness(
+            name, plan, self.access, unprotected.merge(ResourceOptions(depends_on=[upgrade]))
+        )
 
         head, ports = Output.format("{}-head-svc.{}.svc", plan.name, where), plan.head.ports
         self.address = Output.format("{}:{}", head, ports["gcs"])

@@ -191,7 +191,7 @@ class KubernetesStack:
 
         def placed(own: Support, *more: pulumi.Resource) -> tuple[Place, pulumi.ResourceOptions]:
             opts = self.options(*self._needs, *pods_need, *own.resources, *more).merge(kept)
-            return replace(place, machines=own.revision), opts
+            return replace(place, machines=own.revision, node_groups=own.node_groups), opts
 
         def job(job: JobPlan, gate: pulumi.Resource) -> RayJob:
             own = support(job.cluster) if job.owns else Support([clusters[job.cluster.name]])

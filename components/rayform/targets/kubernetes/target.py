@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -10,13 +10,14 @@ from rayform import plan as planning
 from rayform import spec
 from rayform.findings import Finding
 from rayform.plan import ClusterPlan, JobPlan, Plan
-from rayform.plan.kubernetes import manifests, monitoring, prometheus, workloads
+from rayform.plan.kubernetes import jobs, manifests, monitoring, prometheus, runner, workloads
 from rayform.plan.kubernetes.rules import cluster as rules
 from rayform.plan.pools.cost import Cost
 from rayform.plan.pools.sizing import Demand, Fit
 from rayform.plan.rules.unsupported import INTERPRETER, PEERING, PRIORITY, TEAMS, Unsupported
 from rayform.plan.teams import member
 from rayform.plan.teams.manifests import every_object
+from rayform.targets.common.condition import Condition
 
 if TYPE_CHECKING:
     from rayform.plan.changes.model import Footprint, Observation
@@ -64,8 +65,10 @@ def render(plan: Plan) -> list[dict[str, Any]]:
             *workloads.disruption_budgets(service, namespace),
         ]
     for job in plan.jobs:
-        objects += [*workloads.job_code(job, namespace), workloads.ray_job(job, namespace)]
+        objects += [*jobs.supporting_objects(job, namespace), jobs.ray_job(job, namespace)]
+        objects += jobs.clock(job, namespace)
         objects += monitoring.job_monitors(job, namespace)
+    objects += [item for cluster in plan.standing for item in runner.idle_watch(cluster, namespace)]
     return objects + every_object(plan)
 
 
@@ -118,14 +121,30 @@ def runs(stored: Mapping[str, Any], job: JobPlan) -> Runs:
     from rayform.targets.kubernetes.access import KubernetesAccess
     from rayform.targets.kubernetes.runs import KubernetesRuns
 
-    return KubernetesRuns(KubernetesAccess.model_validate(stored["access"]), job, stored["scheduled"])
+    return KubernetesRuns(
+        KubernetesAccess.model_validate(stored["access"]), job.cluster, job.name, stored["scheduled"]
+    )
 
 
-def pending(stored: Mapping[str, Any]) -> list[str]:
+def submitted(stored: Mapping[str, Any], cluster: ClusterPlan) -> Runs:
     from rayform.targets.kubernetes.access import KubernetesAccess
-    from rayform.targets.kubernetes.pending import pending_pods
+    from rayform.targets.kubernetes.runs import KubernetesRuns
 
-    return pending_pods(KubernetesAccess.model_validate(stored).all_pods())
+    return KubernetesRuns(KubernetesAccess.model_validate(stored), cluster)
+
+
+def condition(stored: Mapping[str, Any]) -> Condition:
+    from rayform.targets.kubernetes.access import KubernetesAccess
+    from rayform.targets.kubernetes.pending import condition_of
+
+    return condition_of(KubernetesAccess.model_validate(stored))
+
+
+def shell(stored: Mapping[str, Any], names: Collection[str], command: Sequence[str]) -> int | None:
+    from rayform.targets.kubernetes.access import KubernetesAccess
+    from rayform.targets.kubernetes.shell import open_shell
+
+    return open_shell(KubernetesAccess.model_validate(stored), names, command)
 
 
 def machine_prices(plan: Plan, stored: Mapping[str, Any]) -> dict[str, float] | None:

@@ -31,6 +31,8 @@ class UpgradeProvider(BilledProvider):
         access = KubernetesAccess.model_validate_json(props["access"])
         require_operator(access.api, props.get("operatorNamespace"))
         take_over(access.api, "rayservices", access.name)
+        if props.get("runs"):
+            access.resume()
         _Upgrade(access, props["release"], props["config"]).follow(props["timeout"])
         return {}
 
@@ -40,7 +42,9 @@ class UpgradeProvider(BilledProvider):
             service = access.api.get("rayservices", access.name)
         except RayformError:
             return True
-        return not (service and (service["spec"].get("suspend") or _is_serving(service)))
+        return not (
+            service and (not state.get("runs") if service["spec"].get("suspend") else _is_serving(service))
+        )
 
 
 def _cluster_name(service: Json, role: str) -> str:

@@ -64,7 +64,7 @@ class LocalAccess(BaseModel, defer_build=True):
             **(tls_variables(self.cluster_id) if self.tls else {}),
             **(dict.fromkeys(DASHBOARD_VARIABLES, url) if self.dashboard else {}),
         }
-        serve = f"http://{host}:{self.ports['serve']}" if expectation.applications else None
+        serve = f"http://{host}:{self.ports['serve']}" if "serve" in self.ports else None
         yield Endpoint(
             url,
             not self.dashboard,

@@ -17,7 +17,7 @@ from rayform.targets.common.deployed import DeployedCluster
 from rayform.targets.local.folder import code_folder
 from rayform.targets.local.interpreter import interpreter
 from rayform.targets.local.node import NodeSpec
-from rayform.targets.local.providers import HomeProvider, NodeProvider, RosterProvider
+from rayform.targets.local.providers import HomeProvider, IdleWatchProvider, NodeProvider, RosterProvider
 from rayform.targets.local.rules import address_of
 from rayform.targets.local.serving import ServeProvider
 
@@ -40,6 +40,10 @@ class _Roster(dynamic.Resource, module="rayform", name="Roster"):
 
 
 class _Serve(Step, module="rayform", name="Serve"):
+    pass
+
+
+class _IdleWatch(dynamic.Resource, module="rayform", name="IdleWatch"):
     pass
 
 
@@ -140,4 +144,7 @@ class LocalRayCluster(DeployedCluster):
         head_at = {"host_address": host, "ports": ports, "dashboard": plan.dashboard}
         self.access = Output.from_input({"kind": "local", "home": cluster_id, **head_at, **runtime})
         self.revision = Output.all(*(part.run for part in parts)).apply(" ".join)
+        if plan.spec.suspend_after and not plan.spec.suspend:
+            watch = {"home": cluster_id, "after": plan.spec.suspend_after, "nodes": self.revision}
+            _IdleWatch(IdleWatchProvider(), name, watch, child.merge(ResourceOptions(protect=False)))
         self.record(plan)

@@ -11,7 +11,6 @@ from rayform.steps.provider import Step, encode
 from rayform.support.nested import compact
 from rayform.targets.common.deployed import DeployedCluster, DeployedJob
 from rayform.targets.local.component import ClusterFolder, secret_values
-from rayform.targets.local.folder import code_folder
 from rayform.targets.local.node import NodeSpec
 from rayform.targets.local.run import RunProvider
 
@@ -34,9 +33,9 @@ class LocalRayJob(DeployedJob):
     ) -> None:
         self._register("LocalRayJob", name, job.spec, opts)
         cluster_id, plan, settings = ClusterFolder(name, self).home, job.cluster, job.spec
-        tls = None
+        tls, token = None, on.token if on else None
         if on:
-            connection = compact(dashboard=on.dashboard_url, token=on.token)
+            connection = compact(on=None if on.dashboard_url is None else on.access["home"])
         else:
             secrets = Secrets(name, plan, self)
             nodes = [
@@ -44,22 +43,20 @@ class LocalRayJob(DeployedJob):
                 for group in plan.groups
                 for index in range(group.replicas.min)
             ]
-            connection, tls = compact(nodes=nodes, token=secrets.token), secrets.tls
-        request = {
-            "entrypoint": jobs.entrypoint(job, settings.retries),
-            "runtime_env": cluster_id.apply(lambda key: jobs.runtime_env(job, str(code_folder(key)))),
-        }
-        own = {"name": job.name, "home": cluster_id, "revision": jobs.revision(job), "request": request}
+            connection, tls, token = compact(nodes=nodes), secrets.tls, secrets.token
+        own = {"name": job.name, "revision": jobs.revision(job), "order": jobs.order(job).dump()}
         schedule = compact(schedule=settings.schedule, time_zone=settings.time_zone)
         job_request = Output.secret(own | connection | schedule).apply(encode)
         props = {
             "home": cluster_id,
             "revision": own["revision"],
             "order": job_request,
-            # A new address or token of the cluster restarts a schedule, but does not repeat a single run.
+            # A change to the cluster restarts a schedule, but does not repeat a single run.
             "standing": job_request if settings.schedule else None,
             "tls": tls,
-            "secrets": secret_values(plan),
+            "secrets": Output.all(secret_values(plan), token).apply(
+                lambda both: [*both[0], *filter(None, both[1:])]
+            ),
             "folders": [settings.folder] if settings.folder else [],
             "wait": settings.wait,
             "timeout": timeout,

@@ -1,96 +1,61 @@
-"""Starts and stops the process that runs a local job. The arguments are a `RunProvider`'s properties."""
+"""Starts and stops a local job. The arguments are a `RunProvider`'s properties."""
 
 import contextlib
 import json
-import re
-import subprocess
-import sys
-import time
 
 from rayform.dashboard import jobs
-from rayform.dashboard.client import AWAITS_RESOURCES, DashboardClient
+from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.endpoint import Endpoint
 from rayform.findings import RayformError, failure
+from rayform.runner.record import Order
 from rayform.steps.provider import Props
-from rayform.support.masking import hide, log_tail
-from rayform.support.polling import poll
-from rayform.targets.common.runs import PENDING_FIX
+from rayform.targets.common.folder_runs import FORMER_RECORDS
 from rayform.targets.common.serving import archives
-from rayform.targets.local import folder, node, processes
-from rayform.targets.local.runner import JobRequest, RunState, log_file
+from rayform.targets.local import folder, processes
+from rayform.targets.local.runs import REQUEST, JobRequest, LocalRuns, spawn
 
 _STOP_SECONDS = 20
 
 
+def runs_of(props: Props) -> LocalRuns:
+    request = json.loads(props["order"])
+    return LocalRuns(props["home"], request["name"], "nodes" in request)
+
+
 def run(props: Props) -> str:
-    """Starts the runner, and returns the job's status once it has started or, with `wait`, succeeded."""
-    request = JobRequest.model_validate_json(props["order"])
-    hide([request.token])
-    earlier = RunState.read(request.cluster_id)
-    if request.schedule or earlier.revision != request.revision or earlier.succeeded is False:
-        stop(props)
-        _start(request, props, RunState(revision=request.revision))
-    elif earlier.succeeded is None and not _is_alive(request):
-        # The run may have outlived its runner, so a new runner follows it.
-        processes.stop(request.cluster_id)
-        _start(request, props, earlier.model_copy(update={"runs": []}))
-    return "scheduled" if request.schedule else _wait(request, props)
+    """Returns the job's status once it has started or, with `wait`, succeeded."""
+    request, home, runs = JobRequest.model_validate_json(props["order"]), props["home"], runs_of(props)
+    if not (request.on or request.nodes or request.schedule):
+        raise failure(f"Job {request.name} failed.", "its cluster is suspended", "Remove its `suspend`.")
+    if any(record.revision != request.revision for record in runs.going()):
+        runs.cancel_all()  # They may be on another cluster than the one that the new request names.
+    code = archives(props["folders"])
+    folder.store_tls(home, props.get("tls"))
+    runs.store(".", {REQUEST: props["order"].encode()})
+    processes.stop(processes.helper_mark(home, "schedule"))
+    if request.schedule:
+        folder.store_code(home, code)
+        spawn(home, folder.cluster_folder(home) / "schedule.log", "schedule")
+        return "scheduled"
+    return runs.follow(
+        runs.declare(Order.parse(request.order), b"".join(code.values())), props["wait"], props["timeout"]
+    )
 
 
 def stop(props: Props) -> None:
-    request, cluster_id = json.loads(props["order"]), props["home"]
-    processes.stop(cluster_id)
-    state = RunState.read(cluster_id)
-    if request.get("dashboard") and state.submission and not state.succeeded:
-        # The cluster may be gone. If it only fails to answer, the next run's submitter stops this run.
-        with contextlib.suppress(RayformError):
-            client = DashboardClient(Endpoint(request["dashboard"]), request.get("token"), retries=0)
-            jobs.stop(client, state.submission, _STOP_SECONDS)
-    (folder.cluster_folder(cluster_id) / "job.json").unlink(missing_ok=True)
-
-
-def _is_alive(request: JobRequest) -> bool:
-    return bool(processes.marked(processes.runner_mark(request.cluster_id)))
-
-
-def _start(request: JobRequest, props: Props, state: RunState) -> None:
-    if not (request.dashboard or request.nodes):
-        raise failure(f"Job {request.name} failed.", "its cluster is suspended", "Remove its `suspend`.")
-    folder.store_code(request.cluster_id, archives(props["folders"]))
-    folder.store_tls(request.cluster_id, props.get("tls"))
-    state.write(request.cluster_id)
-    command = [sys.executable, "-P", "-m", "rayform.targets.local.runner"]
-    env = node.inherited_environment() | {processes.MARK: processes.runner_mark(request.cluster_id)}
-    runner = processes.spawn(command, log_file(request.cluster_id), env=env, stdin=subprocess.PIPE)
-    assert runner.stdin
-    with runner.stdin:
-        runner.stdin.write(props["order"].encode())
-
-
-def _wait(request: JobRequest, props: Props) -> str:
-    """The timeout limits only the job's start."""
-    title, file = f"Job {request.name} failed.", log_file(request.cluster_id)
-    deadline = time.monotonic() + props["timeout"]
-    for _ in poll(1):
-        is_alive, state = _is_alive(request), RunState.read(request.cluster_id)
-        log = file.read_text(errors="replace")
-        if state.succeeded:
-            return "succeeded"
-        if state.succeeded is False:
-            fix = "Correct the job. The next `pulumi up` runs it again."
-            raise failure(title, f"see {file}\n{log_tail(log)}", fix)
-        if not is_alive:
-            fix = "Run `pulumi up` again. It follows that run, and starts no second one beside it."
-            raise failure(f"Job {request.name} may still be running.", f"see {file}\n{log_tail(log)}", fix)
-        said = dict(re.findall(rf"^Run {re.escape(state.submission)} is (\w+)(.*)", log, re.MULTILINE))
-        is_queued = AWAITS_RESOURCES in said.get("PENDING", "")
-        if "RUNNING" in said or is_queued:
-            if not props["wait"]:
-                return "started" if "RUNNING" in said else "queued"
-        elif time.monotonic() > deadline:
-            break
-    stop(props)
-    for record in state.runs[-1:]:
-        record.status, record.message = "failed", "it did not start in time"
-    state.model_copy(update={"succeeded": False}).write(request.cluster_id)
-    raise failure(title, f"it did not start in time\n{log_tail(log)}", PENDING_FIX)
+    request, home, runs = json.loads(props["order"]), props["home"], runs_of(props)
+    processes.stop(processes.helper_mark(home, "schedule"))
+    former = [record.id for record in runs.records() if record.runner == FORMER_RECORDS and not record.ended]
+    # The cluster may be gone. If it only fails to answer, the job's next run stops this one.
+    with contextlib.suppress(RayformError):
+        runs.cancel_all()
+    processes.stop(processes.runner_mark(home))
+    if not any(record.is_submitted and not record.ended for record in runs.records()):
+        processes.stop(home)
+    with contextlib.suppress(RayformError):
+        for each in former if "dashboard" in request else ():
+            jobs.stop(
+                DashboardClient(Endpoint(request["dashboard"]), request.get("token"), retries=0),
+                each,
+                _STOP_SECONDS,
+            )

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
 from functools import partial
 
 from rayform.plan.changes.model import Observation, SeenCluster, SeenJob, Work
@@ -13,15 +12,14 @@ from rayform.targets.common import running
 from rayform.targets.common.serving import deployed_version
 from rayform.targets.common.stored import Stored
 from rayform.targets.local import node, processes
-from rayform.targets.local.runner import RunState
+from rayform.targets.local.runs import JobRequest, LocalRuns
 
 
 def observe(stored: Stored, plan: Plan | None) -> Observation:
     """Without a plan, the stack has left this machine."""
     has_moved, planned = not plan, {own.name: own for own in plan.clusters} if plan else {}
     homes = list(stored.of("rayform:Home"))
-    states = {home.name: RunState.read(home.outputs["home"]) for home in homes if home.is_in("LocalRayJob")}
-    job_of = {state.submission: name for name, state in states.items()}
+    of_jobs = {h.name: LocalRuns(h.outputs["home"], "", owns=True) for h in homes if h.is_in("LocalRayJob")}
     served, nodes, clusters = stored.outputs("rayform:Serve"), stored.outputs("rayform:Node"), []
     for home in homes:
         cluster_id, name = home.outputs["home"], home.name
@@ -31,19 +29,19 @@ def observe(stored: Stored, plan: Plan | None) -> Observation:
         serves = name in served or (not up and plan and any(own.name == name for own in plan.services))
         owner: Owner = "job" if home.is_in("LocalRayJob") else "service" if serves else "cluster"
         head = None if owner == "job" else nodes.get(f"{name}.{HEAD}.0")
-        ask = (up and running.on_host(stored, name, planned.get(name))) or partial(
-            _running, cluster_id, head, job_of
-        )
+        ask = (up and running.on_host(stored, name, planned.get(name))) or partial(_running, cluster_id, head)
         version = deployed_version(served[name]) if up and owner == "service" else None
         clusters.append(SeenCluster(owner, name, up, ask, version, has_moved=has_moved, handle=cluster_id))
     runs = stored.outputs("rayform:Run")
-    # A run that an interrupted update has started is in the job's folder, and not yet in the state.
-    revisions = {name: state.revision or runs.get(name, {}).get("revision") for name, state in states.items()}
-    jobs = (
-        SeenJob(name, revision, has_moved=has_moved, cluster=_cluster_of(runs.get(name), revision, nodes))
-        for name, revision in revisions.items()
-        if revision
-    )
+    names = {home.outputs["home"]: home.name for home in homes}
+    jobs = []
+    for name, own in of_jobs.items():
+        # A run that an interrupted update has started is in the job's folder, and not yet in the state.
+        request = JobRequest.of(own.home)
+        if revision := request.revision if request else runs.get(name, {}).get("revision"):
+            cluster = names.get(request.on or own.home) if request else None
+            waiting = tuple(record.id for record in own.going() if record.status == "waiting")
+            jobs.append(SeenJob(name, revision, has_moved=has_moved, cluster=cluster, waiting=waiting))
     return Observation(tuple(clusters), tuple(jobs))
 
 
@@ -59,18 +57,7 @@ def in_the_way(stored: Stored, seen: Observation, plan: Plan) -> list[str]:
     return seen.replaced_by(plan) + sorted(old.handle for old in services if old.name in holders - kept)
 
 
-def _cluster_of(run: Json | None, revision: str, nodes: Mapping[str, Json]) -> str | None:
-    """The cluster that the state's run was given to, if that is the run which goes on."""
-    if not run or run["revision"] != revision:
-        return None
-    order = json.loads(run["order"])
-    for name, outputs in nodes.items():
-        if order.get("dashboard", "").endswith(f":{json.loads(outputs['ports']).get('dashboard')}"):
-            return name.partition(".")[0]
-    return str(order["name"])
-
-
-def _running(cluster_id: str, head: Json | None, job_of: Mapping[str, str]) -> list[Work]:
+def _running(cluster_id: str, head: Json | None) -> list[Work]:
     """`head` has the outputs of the head's resource."""
     mark = processes.node_mark(cluster_id, HEAD, 0)
     if not (raylets := processes.raylets(mark)) or processes.is_frozen(mark):
@@ -82,4 +69,4 @@ def _running(cluster_id: str, head: Json | None, job_of: Mapping[str, str]) -> l
         ways.append(running.at(f"http://{host}:{ports['dashboardAgent']}", via_agent=True))
     if not ways:  # The update that started this head was interrupted, so nothing has been given to it.
         return []
-    return running.running_on(ways, env.get("RAY_AUTH_TOKEN"), lambda run, name: job_of.get(run))
+    return running.running_on(ways, env.get("RAY_AUTH_TOKEN"))

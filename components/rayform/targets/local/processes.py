@@ -21,7 +21,13 @@ def node_mark(cluster_id: str, group: str, index: int) -> str:
     return f"{cluster_id}/{group}/{index}"
 
 
+def helper_mark(cluster_id: str, *words: str) -> str:
+    """Marks a process that outlives the cluster's nodes: that of a run, a schedule or `suspendAfter`."""
+    return "/".join((f"{cluster_id}.helpers", *words))
+
+
 def runner_mark(cluster_id: str) -> str:
+    """Marks the process that release ad74743 started for a job."""
     return f"{cluster_id}/.runner"
 
 

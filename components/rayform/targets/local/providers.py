@@ -25,6 +25,7 @@ class HomeProvider(Provider):
         from rayform.targets.local import leftovers
         from rayform.targets.local.folder import cluster_folder
 
+        processes.stop(processes.helper_mark(_props["home"]))
         processes.stop(_props["home"])
         leftovers.remove(_props["home"])
         shutil.rmtree(cluster_folder(_props["home"]), ignore_errors=True)
@@ -76,6 +77,34 @@ class RosterProvider(Provider):
         for mark in sorted(running - declared, key=lambda mark: mark == mark_of(HEAD, 0)):
             processes.stop(mark)
         return {}
+
+
+class IdleWatchProvider(Provider):
+    """Keeps the process that suspends an idle cluster."""
+
+    inputs = ("home", "after", "nodes")
+
+    def make(self, props: Props) -> Props:
+        from rayform.runner.idle import SETTINGS
+        from rayform.targets.local.folder import ensure_folder
+        from rayform.targets.local.runs import spawn
+
+        self.delete("", props)
+        (folder := ensure_folder(props["home"])).joinpath(SETTINGS).write_text(
+            encode({"after": props["after"]})
+        )
+        spawn(props["home"], folder / "idle.log", "idle")
+        return {}
+
+    def is_stale(self, state: Props) -> bool:
+        return not processes.marked(processes.helper_mark(state["home"], "idle"))
+
+    def delete(self, _id: str, _props: Props) -> None:
+        from rayform.runner.idle import SUSPENDED
+        from rayform.targets.local.folder import cluster_folder
+
+        processes.stop(processes.helper_mark(_props["home"], "idle"))
+        (cluster_folder(_props["home"]) / SUSPENDED).unlink(missing_ok=True)
 
 
 def _mark(state: Props) -> str:

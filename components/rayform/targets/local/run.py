@@ -18,14 +18,19 @@ class RunProvider(Provider):
         return {"status": launcher.run(props)}
 
     def is_stale(self, state: Props) -> bool:
-        """A scheduled job, which has the property `standing`, needs its runner to stay alive."""
-        return bool(state.get("standing")) and not processes.marked(processes.runner_mark(state["home"]))
+        """A schedule, and a run that has not ended, each need their process."""
+        from rayform.targets.local import launcher
+
+        if state.get("standing"):
+            return not processes.marked(processes.helper_mark(state["home"], "schedule"))
+        return any(run.status == "unknown" and not run.ended for run in launcher.runs_of(state).runs()[-1:])
 
     def update(self, _id: str, _olds: Props, _news: Props) -> dynamic.UpdateResult:
-        from rayform.targets.local.runner import RunState
+        from rayform.targets.local.runs import JobRequest
 
-        if RunState.read(_olds["home"]).revision != _news["revision"]:
-            self.delete(_id, _olds)  # The old run may be on another cluster than the new one.
+        # An update that was interrupted may have started the new revision already.
+        if getattr(JobRequest.of(_olds["home"]), "revision", _olds["revision"]) != _news["revision"]:
+            self.delete(_id, _olds)
         return super().update(_id, _olds, _news)
 
     def delete(self, _id: str, _props: Props) -> None:

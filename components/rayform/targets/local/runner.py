@@ -1,127 +1,128 @@
-"""Runs a local job, as KubeRay would. It reads its `JobRequest` from standard input.
+"""The background processes of `local`: `python -m rayform.targets.local.runner COMMAND HOME [RUN]`."""
 
-It submits with the same script as a RayJob's submitter. That script uses Ray's SDK, which uploads local
-`py_modules` and reads requirements files, as the HTTP API does not.
-"""
-
-import json
-import os
-import re
-import subprocess
+import contextlib
+import fcntl
 import sys
 import time
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import Any
 from zoneinfo import ZoneInfo
 
+import psutil
 from cronsim import CronSim
-from pydantic import BaseModel, Field
 
 from rayform.findings import RayformError
-from rayform.support.text import script
-from rayform.targets.common.runs import Run, status_of
+from rayform.runner import idle
+from rayform.runner.host import ORDER, RECORD, Broken, FolderHost, Gone
+from rayform.runner.life import Life
+from rayform.runner.ray_api import Ray, Unreachable
+from rayform.runner.record import Order, Record
+from rayform.spec import HEAD
+from rayform.targets.common.runs import new_id
 from rayform.targets.local import node, processes
-from rayform.targets.local.folder import cluster_folder
+from rayform.targets.local.folder import cluster_folder, code_folder
+from rayform.targets.local.runs import JobRequest, LocalRuns
 
-_RUNS_KEPT = 20
-
-
-class JobRequest(BaseModel, defer_build=True):
-    name: str
-    cluster_id: str = Field(alias="home")
-    revision: str
-    body: dict[str, Any] = Field(alias="request")
-    """The arguments of Ray's `submit_job`."""
-    schedule: str | None = None
-    time_zone: str = "UTC"
-    dashboard: str | None = None
-    token: str | None = None
-    nodes: list[tuple[node.NodeSpec, dict[str, str]]] = []
-    """The nodes of the job's own cluster, the head first, each with its secret variables."""
+# A laptop that wakes up later than this after a scheduled time leaves that time out.
+_LATE_SECONDS = 120
 
 
-class RunRecord(Run, defer_build=True):
-    offset: int
-    """Where the run's output starts in the log file."""
+class Head:
+    """Whichever head the cluster has now. An update may start another, with another port and token."""
+
+    def __init__(self, cluster_id: str) -> None:
+        self._mark = processes.node_mark(cluster_id, HEAD, 0)
+        self._vital: list[psutil.Process] = []
+
+    def is_up(self) -> bool:
+        with contextlib.suppress(psutil.Error):
+            if self._vital and all(each.is_running() and each.status() != "zombie" for each in self._vital):
+                return True
+        found = [
+            each for each in processes.marked(self._mark) if each.info["name"] in ("raylet", "gcs_server")
+        ]
+        self._vital = found if len(found) == 2 else []
+        return bool(self._vital)
+
+    def dashboard(self) -> tuple[str, str]:
+        if not self.is_up():
+            raise Unreachable("it is not running. Run `pulumi up`")
+        env = self._vital[0].info["environ"]
+        return env[node.DASHBOARD], env.get("RAY_AUTH_TOKEN", "")
 
 
-class RunState(BaseModel, defer_build=True):
-    """The state of the latest run, which the runner keeps in a file for the provider to read."""
+class LocalHost(FolderHost):
+    def __init__(self, folder: Path, home: str) -> None:
+        super().__init__(folder)
+        request = JobRequest.of(home)
+        self._home, self._nodes = home, request.nodes if request else []
+        self._head = Head((request and request.on) or home)
 
-    revision: str = ""
-    submission: str = ""
-    succeeded: bool | None = None
-    """It is None until the run's end is known."""
-    runs: list[RunRecord] = []
-    """The last runs, with this one at the end."""
+    def dashboard(self) -> tuple[str, str]:
+        return self._head.dashboard()
 
-    @classmethod
-    def read(cls, cluster_id: str) -> "RunState":
-        file = cluster_folder(cluster_id) / "job.json"
-        return cls.model_validate_json(file.read_text()) if file.exists() else cls()
+    def has_no_head(self) -> bool:
+        return not self._head.is_up()
 
-    def write(self, cluster_id: str) -> None:
-        draft = cluster_folder(cluster_id) / "job.json.new"
-        draft.write_text(self.model_dump_json())
-        draft.replace(draft.with_suffix(""))
+    def describe(self, address: str) -> str:
+        return "on this machine"
 
+    def _stop_nodes(self) -> None:
+        for spec, _ in reversed(self._nodes):
+            processes.stop(processes.node_mark(self._home, spec.group, spec.index))
 
-def log_file(cluster_id: str) -> Path:
-    return cluster_folder(cluster_id) / "job.log"
+    def mend(self) -> None:
+        if (len(processes.raylets(self._home)) == len(self._nodes) and self._head.is_up()) or not self._nodes:
+            return
+        if not self._head.is_up():
+            self._stop_nodes()
+        head, *workers = self._nodes
+        try:
+            ports = node.start(self._home, *head, None, gpu_peers=None)
+            for worker in workers:
+                node.start(self._home, *worker, f"{head[0].host}:{ports['gcs']}", gpu_peers=None)
+        except RayformError as error:
+            raise Broken(error) from None
 
-
-def _start_cluster(request: JobRequest) -> str:
-    head, *workers = request.nodes
-    ports = node.start(request.cluster_id, *head, None, gpu_peers=None)
-    for worker in workers:
-        node.start(request.cluster_id, *worker, f"{head[0].host}:{ports['gcs']}", gpu_peers=None)
-    return f"http://{head[0].host}:{ports['dashboard']}"
-
-
-def _run_once(request: JobRequest) -> None:
-    state, log = RunState.read(request.cluster_id), log_file(request.cluster_id)
-    # A run whose end nobody has seen is followed again, and submitted only if the cluster does not have it.
-    if request.schedule or state.succeeded is not None or not state.submission:
-        state.submission = f"{request.name}-{time.time_ns() // 10**6}"
-    record = RunRecord(id=state.submission, status="running", started=time.time(), offset=log.stat().st_size)
-    state.succeeded, state.runs = None, [*state.runs[1 - _RUNS_KEPT :], record]
-    state.write(request.cluster_id)
-    was_killed = False
-    try:
-        env = {
-            "RAYFORM_JOB": json.dumps(request.body),
-            "RAY_DASHBOARD_ADDRESS": (request.dashboard or _start_cluster(request)).removeprefix("http://"),
-            "RAY_JOB_SUBMISSION_ID": state.submission,
-            "RAY_AUTH_MODE": "token" if request.token else "disabled",
-            "RAY_AUTH_TOKEN": request.token or "",
-            "no_proxy": "*",
-        }
-        command = [sys.executable, "-P", "-c", script("submit.py")]
-        was_killed = subprocess.run(command, env=os.environ | env, check=False).returncode < 0
-    except RayformError as error:
-        print(error, flush=True)
-    for spec, _ in reversed(request.nodes):
-        processes.stop(processes.node_mark(request.cluster_id, spec.group, spec.index))
-    ending = re.search(rb"The job ended as (\w+)\n\Z", log.read_bytes()[record.offset :])
-    record.status, record.ended = status_of(ending[1].decode() if ending else ""), time.time()
-    # A submitter that was killed has not seen the end either, unless the job's own cluster has gone with it.
-    if not request.nodes and (record.status == "unknown" or was_killed):
-        record.status = "unknown"
-    else:
-        state.succeeded = record.status == "succeeded"
-    state.write(request.cluster_id)
+    def save(self, record: Record) -> None:
+        """Whoever sees that the run has ended may count on its nodes having stopped."""
+        if record.ended:
+            self._stop_nodes()
+        super().save(record)
 
 
-def main() -> None:
-    request = JobRequest.model_validate_json(sys.stdin.read())
-    while request.schedule:  # Runs never overlap: a time that falls during a run is skipped.
-        due = next(CronSim(request.schedule, datetime.now(ZoneInfo(request.time_zone))))
-        while time.time() < due.timestamp():  # One long sleep would not count a laptop's suspension.
+def _run(home: str, run: str) -> None:
+    folder = cluster_folder(home) / "runs" / run
+    order, host = Order.parse((folder / ORDER).read_text()), LocalHost(folder, home)
+    with (cluster_folder(home) / "cluster.lock" if order.owns else folder / ORDER).open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        Life(order, Record.parse((folder / RECORD).read_text()), host).run()
+
+
+def _keep_schedule(home: str) -> None:
+    request = JobRequest.of(home)
+    assert request and request.schedule
+    runs, order = LocalRuns(home, request.name, bool(request.nodes)), Order.parse(request.order)
+    archive = b"".join(file.read_bytes() for file in code_folder(home).glob(order.archive or "none"))
+    while True:
+        due = next(CronSim(request.schedule, datetime.now(ZoneInfo(request.time_zone)))).timestamp()
+        while time.time() < due:  # One long sleep would not count a laptop's suspension.
             time.sleep(1)
-        _run_once(request)
-    _run_once(request)
+            runs.retire_former_runner()
+        if going := runs.going():
+            runs.launch(going[-1].id)
+        elif time.time() < due + _LATE_SECONDS:
+            runs.begin(new_id(request.name), order, archive)
+
+
+def _watch(home: str) -> None:
+    idle.watch(cluster_folder(home), Ray(Head(home).dashboard), partial(processes.stop, home))
 
 
 if __name__ == "__main__":
-    main()
+    command, *arguments = sys.argv[1:]
+    with contextlib.suppress(Gone):
+        _run(*arguments) if command == "run" else {"schedule": _keep_schedule, "idle": _watch}[command](
+            *arguments
+        )

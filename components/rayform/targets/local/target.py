@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -13,6 +13,7 @@ from rayform.plan.pools.cost import Cost
 from rayform.plan.pools.sizing import Demand, Fit
 from rayform.plan.rules.unsupported import PEERING, POD_KEYS, PRIORITY, TEAMS, TLS, Unsupported
 from rayform.spec.target import LOOPBACK
+from rayform.targets.common.condition import Condition
 from rayform.targets.local.rules import findings
 
 if TYPE_CHECKING:
@@ -124,11 +125,27 @@ def access(stored: Mapping[str, Any]) -> Access:
 def runs(stored: Mapping[str, Any], job: JobPlan) -> Runs:
     from rayform.targets.local.runs import LocalRuns
 
-    return LocalRuns.model_validate(stored)
+    return LocalRuns(stored["home"], job.name, job.owns, stored["scheduled"])
 
 
-def pending(stored: Mapping[str, Any]) -> list[str]:
-    return []
+def submitted(stored: Mapping[str, Any], cluster: ClusterPlan) -> Runs:
+    from rayform.targets.local.runs import LocalRuns
+
+    return LocalRuns(stored["home"])
+
+
+def condition(stored: Mapping[str, Any]) -> Condition:
+    from rayform.runner.idle import SUSPENDED
+    from rayform.targets.local.folder import cluster_folder
+
+    mark = cluster_folder(stored["home"]) / SUSPENDED
+    return Condition(suspended_at=float(mark.read_text()) if mark.exists() else None)
+
+
+def shell(stored: Mapping[str, Any], names: Collection[str], command: Sequence[str]) -> int | None:
+    from rayform.targets.local.shell import open_shell
+
+    return open_shell(stored["home"], names, command)
 
 
 def machine_prices(plan: Plan, stored: Mapping[str, Any]) -> dict[str, float] | None:

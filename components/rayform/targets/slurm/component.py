@@ -19,7 +19,7 @@ from rayform.targets.slurm.allocation import Allocation, AllocationRequest
 from rayform.targets.slurm.login import Login
 from rayform.targets.slurm.observe import observe
 from rayform.targets.slurm.providers import AllocationProvider, HomeProvider, ServeProvider
-from rayform.targets.slurm.run import RunProvider
+from rayform.targets.slurm.run import IdleWatchProvider, RunProvider
 
 
 class _AllocationFolder(dynamic.Resource, module="rayform", name="SlurmHome"):
@@ -38,6 +38,10 @@ class _Serve(Step, module="rayform", name="SlurmServe"):
 
 class _Run(Step, module="rayform", name="SlurmRun"):
     status: Output[str]
+
+
+class _IdleWatch(dynamic.Resource, module="rayform", name="IdleWatch"):
+    pass
 
 
 class _AllocationInputs:
@@ -107,6 +111,9 @@ class SlurmRayCluster(DeployedCluster):
             if service:
                 self.url = Output.format("http://{}:{}", host, ports["serve"])
                 self.revision = self._serve(name, service, made.job, ports["serve"], timeout).run
+        if plan.spec.suspend_after and not suspend:
+            watch = {"allocation": inputs.allocation, "after": plan.spec.suspend_after, "job": made.job}
+            _IdleWatch(IdleWatchProvider(), name, watch, ResourceOptions(parent=self, protect=False))
         self.record(plan)
 
     def _serve(
@@ -137,16 +144,14 @@ class SlurmRayJob(DeployedJob):
     ) -> None:
         self._register("SlurmRayJob", name, job.spec, opts)
         source = on or _AllocationInputs(name, job.cluster, timeout, self)
-        entrypoint, runtime_env = jobs.entrypoint(job, job.spec.retries), jobs.runtime_env(job, "")
         props = {
             "name": job.name,
             "revision": jobs.revision(job),
-            "request": encode({"entrypoint": entrypoint, "runtime_env": runtime_env}),
+            "request": jobs.order(job).dump(),
             "folder": job.spec.folder,
             "wait": job.spec.wait,
             "timeout": timeout,
             "allocation": source.allocation,
-            "token": source.token,
             "order": source.request if isinstance(source, _AllocationInputs) else None,
             "status": None,
         }

@@ -1,5 +1,6 @@
 """Runs commands where Slurm's own are installed: on this machine, or on a login node over SSH."""
 
+import base64
 import os
 import shlex
 import socket
@@ -12,6 +13,7 @@ from pydantic import BaseModel
 
 from rayform.findings import RayformError, printable
 from rayform.stackfile.project import project_root
+from rayform.support.commands import run_in_foreground
 from rayform.support.masking import log_tail
 
 # Marks the start of a script's output, because a login shell may print a greeting first.
@@ -36,6 +38,17 @@ class Login(BaseModel, defer_build=True):
         return ["ssh", *config, *unattended, *options, "--", str(self.ssh)]
 
     def run(self, script: str, content: bytes = b"") -> str:
+        return self.fetch(script, content).decode(errors="replace")
+
+    def interact(self, script: str, has_terminal: bool) -> int:
+        """Runs a bash script with this process's input and output, and returns its status."""
+        if not self.ssh:
+            return run_in_foreground(["bash", "-c", script])
+        packed = base64.b64encode(script.encode()).decode()
+        line = shlex.join(["bash", "-lc", f'eval "$(echo {packed} | base64 -d)"'])
+        return run_in_foreground([*self._ssh("-t" if has_terminal else "-T"), line])
+
+    def fetch(self, script: str, content: bytes = b"") -> bytes:
         """Runs a bash script and returns its output. Secrets belong in `content`, its standard input."""
         command, env = ["bash", "-c", _PREAMBLE + script], dict(os.environ)
         if self.ssh:
@@ -55,7 +68,7 @@ class Login(BaseModel, defer_build=True):
         if done.returncode:
             stderr = log_tail(done.stderr.decode(errors="replace"), lines=6, width=1000)
             raise RayformError(printable(f"On {where}: {stderr}\n{_HINTS.get(done.returncode, '')}".strip()))
-        return done.stdout.decode(errors="replace").partition(f"\n{_BEGIN}\n")[2]
+        return done.stdout.partition(f"\n{_BEGIN}\n".encode())[2]
 
     def store(self, file: str, content: bytes) -> None:
         """Writes a file that only its owner can read."""

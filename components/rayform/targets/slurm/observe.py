@@ -8,22 +8,20 @@ from dataclasses import replace
 from functools import partial
 from shlex import quote
 
-from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.tunnel import forwarded
 from rayform.findings import RayformError
 from rayform.plan import job as jobs
 from rayform.plan.changes.model import Observation, SeenCluster, SeenJob, Work
-from rayform.plan.model import Owner, Plan
+from rayform.plan.model import JobPlan, Owner, Plan
 from rayform.plan.slurm import batch
+from rayform.runner.record import Record
 from rayform.spec import HEAD, SlurmTarget
 from rayform.targets.common import running
 from rayform.targets.common.serving import deployed_version
 from rayform.targets.common.stored import Stored, StoredResource
-from rayform.targets.slurm.access import connect
 from rayform.targets.slurm.allocation import Allocation
-from rayform.targets.slurm.jobs import REVISION_KEY
 from rayform.targets.slurm.login import Login
-from rayform.targets.slurm.runs import records
+from rayform.targets.slurm.runs import SlurmRuns
 
 
 def observe(stored: Stored, plan: Plan | None) -> Observation:
@@ -38,11 +36,14 @@ def observe(stored: Stored, plan: Plan | None) -> Observation:
         for name, run in stored.outputs("rayform:SlurmRun").items()
     }
     for job in plan.jobs if plan else ():
-        # A run that an interrupted update has started is known to Ray, and not yet to the state.
-        own = [c for c in clusters if (c.owner, c.name) == (job.cluster.owner, job.cluster.name) and c.nodes]
+        # A run that an interrupted update has started is in the folder, and not yet in the state.
+        own = [c for c in clusters if (c.owner, c.name) == (job.cluster.owner, job.cluster.name)]
         is_recorded = job.name in runs and runs[job.name].revision == jobs.revision(job)
-        if own and not is_recorded and (found := _started(own[0], job.name)):
-            runs[job.name] = SeenJob(job.name, found, False, moved, job.cluster.name)
+        if own and not is_recorded and (going := _going(own[0], job)):
+            waiting = tuple(
+                r.id for r in going if r.attempts and not (r.open_attempt and own[0].nodes) and r.may_repeat
+            )
+            runs[job.name] = SeenJob(job.name, going[-1].revision, False, moved, job.cluster.name, waiting)
     unseen = next((problem for _, problem in looks if problem), None)
     return Observation(clusters, tuple(runs.values()), unseen=unseen)
 
@@ -88,11 +89,7 @@ def _running(allocation: Allocation) -> list[Work]:
     return running.running_on(ways, allocation.secrets()[HEAD].get("RAY_AUTH_TOKEN"))
 
 
-def _started(cluster: SeenCluster, job: str) -> str | None:
-    """The revision of the job's run that has not ended, if there is one."""
-    allocation = Allocation.model_validate_json(cluster.handle)
-    with contextlib.suppress(RayformError), connect(allocation) as endpoint:
-        client = DashboardClient(endpoint, allocation.secrets()[HEAD].get("RAY_AUTH_TOKEN"), retries=2)
-        going = (record for record in records(client, job) if not record.has_ended)
-        return next(((record.metadata or {}).get(REVISION_KEY) for record in going), None)
-    return None
+def _going(cluster: SeenCluster, job: JobPlan) -> list[Record]:
+    with contextlib.suppress(RayformError):
+        return SlurmRuns(Allocation.model_validate_json(cluster.handle), job.name, job.owns).going()
+    return []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -14,6 +14,7 @@ from rayform.plan.pools.sizing import Demand, Fit
 from rayform.plan.rules.unsupported import PEERING, POD_KEYS, PRIORITY, TEAMS, TLS, Unsupported
 from rayform.plan.slurm import batch
 from rayform.plan.slurm.rules import findings
+from rayform.targets.common.condition import Condition
 from rayform.targets.local.target import cost, expectation, machine_prices
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from rayform.targets.common.guard import Guard
     from rayform.targets.common.runs import Runs, Write
     from rayform.targets.common.stored import Stored
+    from rayform.targets.slurm.allocation import Allocation
     from rayform.verify.access import Access, Progress
     from rayform.verify.report import NodeResult
 
@@ -91,17 +93,38 @@ def access(stored: Mapping[str, Any]) -> Access:
     return SlurmAccess.model_validate(stored)
 
 
+def _allocation(stored: Mapping[str, Any]) -> Allocation:
+    from rayform.targets.slurm.allocation import Allocation
+
+    return Allocation.model_validate(stored["allocation"])
+
+
 def runs(stored: Mapping[str, Any], job: JobPlan) -> Runs:
     from rayform.targets.slurm.runs import SlurmRuns
 
-    return SlurmRuns.model_validate(stored)
+    return SlurmRuns(_allocation(stored), job.name, job.owns)
 
 
-def pending(stored: Mapping[str, Any]) -> list[str]:
-    from rayform.targets.slurm.access import SlurmAccess
+def submitted(stored: Mapping[str, Any], cluster: ClusterPlan) -> Runs:
+    from rayform.targets.slurm.runs import SlurmRuns
 
-    found = SlurmAccess.model_validate(stored).allocation.look()
-    return [f"job {found.id} is queued: {found.reason}"] if found and found.state != "RUNNING" else []
+    return SlurmRuns(_allocation(stored))
+
+
+def condition(stored: Mapping[str, Any]) -> Condition:
+    from rayform.runner.idle import SUSPENDED
+    from rayform.targets.slurm.runs import SlurmRuns
+
+    if found := _allocation(stored).look():
+        return Condition([f"job {found.id} is queued: {found.reason}"] if found.state != "RUNNING" else [])
+    mark = SlurmRuns(_allocation(stored)).read(SUSPENDED)
+    return Condition(suspended_at=float(mark) if mark else None)
+
+
+def shell(stored: Mapping[str, Any], names: Collection[str], command: Sequence[str]) -> int | None:
+    from rayform.targets.slurm.shell import open_shell
+
+    return open_shell(_allocation(stored), names, command)
 
 
 def write_node_log(

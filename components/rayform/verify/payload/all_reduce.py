@@ -90,7 +90,8 @@ def _while_busy(cluster: Cluster, name: str, nodes: list[Node], stored: bytes | 
         if last.outcome in ("pass", "warn") and alive.intersection(trial.nodes):
             return Result("skipped", EXPECTED, f"{busy}, and its last all-reduce passed: {last.seen}")
     # The GPUs of a service or an autoscaled group are taken before any gate can run, so those only warn.
-    outcome = "warn" if cluster.plan.applications or group.min != group.max else "fail"
+    is_excused = cluster.plan.applications or group.min != group.max or not cluster.needs_proof
+    outcome = "warn" if is_excused else "fail"
     fix = f"Run `pulumi up` or `rayform verify STACK` when the GPUs are free. {_OPT_OUT}"
     return Result(outcome, EXPECTED, f"{busy}, and no all-reduce has proven these nodes", fix)
 

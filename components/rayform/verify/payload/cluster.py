@@ -94,6 +94,8 @@ class Cluster:
         """Returns the IDs of the nodes on which no task may run."""
         self.excuses_load = True
         """Whether a shortage that running work explains is only a warning."""
+        self.needs_proof = True
+        """Whether it is a failure that other work keeps a check from ever having run."""
         self.has_stranded_work = False
         """Whether a check has given up on work for which a thread of Ray's may still be waiting."""
         self._reachable: list[Node] = []

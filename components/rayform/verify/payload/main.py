@@ -16,6 +16,7 @@ from .commands import run_on_nodes
 from .plan import read_plan
 from .running import run_checks
 from .schedule import keep_checking
+from .stacks import write_stacks
 
 
 def main(request: dict[str, Any]) -> None:
@@ -37,8 +38,12 @@ def main(request: dict[str, Any]) -> None:
         keep_checking(plan, request["every"])
     elif "command" in request:
         send(**run_on_nodes(Cluster(plan), *request["command"])._asdict())
+    elif "stacks" in request:
+        write_stacks(Cluster(plan), *request["stacks"])
     else:
         weights = ("light", "medium") if plan.applications else ("light", "medium", "heavy")
-        run_checks(cluster := Cluster(plan), weights, announce, report)
+        cluster = Cluster(plan)
+        cluster.needs_proof = "only" not in request
+        run_checks(cluster, weights, announce, report, request.get("only"))
         if cluster.has_stranded_work:  # Ray's orderly shutdown crashes under a thread that waits for a task.
             os._exit(0)

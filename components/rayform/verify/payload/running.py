@@ -24,6 +24,7 @@ def run_checks(
     weights: Collection[str],
     on_start: Callable[[Check], None] = lambda check: None,
     on_end: Callable[[Check, Result, float], None] = lambda check, result, seconds: None,
+    only: Collection[str] | None = None,
 ) -> dict[str, Result]:
     results: dict[str, Result] = {}
 
@@ -36,7 +37,7 @@ def run_checks(
     # One thread is enough, since each further task at a time would make a node start another Python worker.
     background, started = ThreadPoolExecutor(1), []
     for check in sorted(CHECKS, key=lambda check: check.position):
-        if check.weight in weights and check.applies(cluster.plan):
+        if check.weight in weights and (not only or check.name in only) and check.applies(cluster.plan):
             if check.in_background:
                 started.append(background.submit(run, check))
             else:

@@ -96,17 +96,24 @@ def _groups(plan: AwsPlan) -> Iterator[Finding]:
             message = "A spot node is gone two minutes after its notice, before its pod has drained."
             path = (*cluster.path, "gracefulStop")
             yield Finding("slow-stop-on-spot", path, message, "Keep it under 2m.", "warning")
-    for cluster in (cluster for cluster in plan.standing if cluster.spec.suspend):
-        used = {group.spec.pool for group in cluster.groups}
+    for cluster in (
+        cluster for cluster in plan.standing if cluster.spec.suspend or cluster.spec.suspend_after
+    ):
+        used, key = (
+            {group.spec.pool for group in cluster.groups},
+            "suspend" if cluster.spec.suspend else "suspendAfter",
+        )
         staying = (
-            pool for pool in plan.node_group_pools.values() if not (pool.is_suspended or pool.is_prepaid)
+            pool
+            for pool in plan.node_group_pools.values()
+            if not (pool.is_suspended or pool.is_emptied_when_idle or pool.is_prepaid)
         )
         if billed := [pool.name for pool in staying if pool.name in used and pool.spec.nodes.min]:
             message = (
                 f"The pods stop, but others use {', '.join(billed)} too, whose minimum of nodes stays billed."
             )
             fix = "Give the cluster pools of its own, or give those `nodes: {min: 0}`."
-            yield Finding("suspended-but-billed", (*cluster.path, "suspend"), message, fix, "warning")
+            yield Finding("suspended-but-billed", (*cluster.path, key), message, fix, "warning")
 
 
 def _eks(plan: AwsPlan) -> Iterator[Finding]:

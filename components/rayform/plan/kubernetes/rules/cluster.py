@@ -12,14 +12,13 @@ from rayform import spec
 from rayform.catalog import versions
 from rayform.findings import Finding, KeyPath
 from rayform.plan import ClusterPlan, JobPlan, Plan, ServicePlan
-from rayform.plan.kubernetes import manifests, pods, workloads
+from rayform.plan.kubernetes import code, jobs, manifests, pods, workloads
 from rayform.plan.kubernetes.rules import fabric, internet, network, pod, storage
 from rayform.plan.kubernetes.scale import CHART_PODS, Scale
 from rayform.plan.rules import image
 from rayform.plan.rules.pool import upgrade_findings
 from rayform.support.nested import dig
 
-MOST_CODE = 1_000_000
 LONGEST_SCHEDULED_NAME = 36
 
 
@@ -32,13 +31,13 @@ def findings(plan: Plan, target: spec.KubernetesTarget) -> Iterator[Finding]:
     if Version(target.operator.version) < oldest:
         path = ("target", "operator", "version")
         yield Finding("old-operator", path, f"rayform needs KubeRay {oldest} or later.", "Raise the version.")
-    elif Version(target.operator.version) < versions.KUBERAY_WITH_TIME_ZONE:
-        needs = {
-            (*job.path, "timeZone"): job.spec.schedule and job.spec.time_zone != "UTC" for job in plan.jobs
+    elif Version(target.operator.version) < versions.KUBERAY_WITH_SERVICE_SUSPEND:
+        needs = {(*each.cluster.path, "suspend"): each.cluster.spec.suspend for each in plan.services}
+        needs |= {
+            (*s.cluster.path, "suspendAfter"): bool(s.cluster.spec.suspend_after) for s in plan.services
         }
-        needs |= {(*each.cluster.path, "suspend"): each.cluster.spec.suspend for each in plan.services}
         for place in (place for place, is_set in needs.items() if is_set):
-            message = f"KubeRay has this only from {versions.KUBERAY_WITH_TIME_ZONE} on."
+            message = f"KubeRay has this only from {versions.KUBERAY_WITH_SERVICE_SUSPEND} on."
             yield Finding("old-operator", place, message, "Raise the target's `operator.version`.")
     scale, operator = Scale.of(plan.all_clusters), target.operator
     if scale.is_large and operator.install and "resources" not in operator.values:
@@ -108,23 +107,32 @@ def _exposure(cluster: ClusterPlan) -> Iterator[Finding]:
 
 
 def _workloads(plan: Plan) -> Iterator[Finding]:
-    folders = [((*job.path, "workingDir"), job.archive) for job in plan.jobs]
+    folders = [((*job.path, "workingDir"), job.cluster, job.archive) for job in plan.jobs]
     for service in plan.services:
         for name, application in service.spec.applications.items():
             archive = service.archives.get(application.folder or "", b"")
-            folders.append(((*service.path, "applications", name, "workingDir"), archive))
-    for path, archive in folders:
-        if len(archive) > MOST_CODE:
-            message = f"The folder packs to {len(archive):,} bytes, and a ConfigMap holds {MOST_CODE:,}."
-            fix = "Put large files in the image or on a mount, or give the URL of a zip file."
+            folders.append(((*service.path, "applications", name, "workingDir"), service.cluster, archive))
+    for path, cluster, archive in folders:
+        if len(archive) > code.MOST_IN_PARTS and not (
+            code.shared_mount(cluster) or cluster.target.makes_cloud
+        ):
+            most = f"{code.MOST_IN_PARTS // 2**20} MiB"
+            message = f"The folder packs to {len(archive):,} bytes. Without a mount, {most} is the limit."
+            fix = "List large files in .gitignore, give the cluster a mount, or give the URL of a zip file."
             yield Finding("folder-too-large", path, message, fix)
+    for job in (job for job in plan.jobs if not jobs.has_runner(job)):
+        needs: dict[str, object] = {"checkpoints": job.spec.checkpoints, "hangTimeout": job.spec.hang_timeout}
+        needs |= {} if job.owns else {"retries": job.spec.retries, "deadline": job.spec.deadline}
+        for key in filter(needs.get, needs):
+            message = "This needs rayform's submitter, which the job's `overrides` replace."
+            yield Finding("escape-hatch", (*job.path, key), message, "Remove one of the two.")
     for job in plan.jobs:
         if job.spec.schedule and len(job.name) > LONGEST_SCHEDULED_NAME:
             message = f"KubeRay takes at most {LONGEST_SCHEDULED_NAME} characters for a scheduled job's name."
             yield Finding("invalid-value", job.path, message, "Shorten it.")
     builds: list[tuple[ServicePlan | JobPlan, Callable[[str], Any]]] = [
         *((service, partial(workloads.ray_service, service)) for service in plan.services),
-        *((job, partial(workloads.ray_job, job)) for job in plan.jobs),
+        *((job, partial(jobs.ray_job, job)) for job in plan.jobs),
     ]
     for workload, build in builds:
         if not workload.spec.overrides or any(_malformed_overrides(workload.cluster)):

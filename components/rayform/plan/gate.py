@@ -1,12 +1,11 @@
 """What the gate is asked to verify on one cluster."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import BaseModel
 
 from rayform import spec
-from rayform.dashboard.endpoint import Endpoint
 from rayform.plan.expectation import Expectation
 from rayform.support.nested import Json
 
@@ -67,7 +66,7 @@ class GateConfig(BaseModel, defer_build=True):
     def check_timeout(self) -> float:
         return min(CHECK_TIMEOUT, self.timeout / 6)
 
-    def payload_plan(self, endpoint: Endpoint) -> Json:
+    def payload_plan(self, routes: Sequence[Json] = (), serve_url: str | None = None) -> Json:
         """The data from which the payload builds its `Plan`."""
         return self.expectation.model_dump() | {
             "thresholds": spec.Thresholds().model_dump() | self.thresholds,
@@ -75,6 +74,6 @@ class GateConfig(BaseModel, defer_build=True):
             "check_timeout": self.check_timeout,
             "all_reduce_timeout": self.timeout / 5,
             "tolerate": self.tolerate,
-            "routes": [asdict(route) for route in endpoint.routes],
-            "serve_url": endpoint.serve_url,
+            "routes": list(routes),
+            "serve_url": serve_url,
         }

@@ -1,10 +1,11 @@
-"""Packs the gate's payload into a command."""
+"""Packs the code that rayform runs on a cluster: the gate's payload, and the runner."""
 
 import base64
 import json
 import shlex
 import zlib
 from collections.abc import Callable
+from functools import cache
 from importlib import resources
 from typing import Any
 
@@ -23,15 +24,27 @@ class Loader:
 sys.meta_path.insert(0, Loader())
 modules = {name: importlib.import_module(name) for name in sources}
 for name in sources: del sys.modules[name]
-modules["rayform_gate." + sys.argv[2]].main(request)
+modules["rayform_gate." + sys.argv[2]].main(request or json.loads(sys.argv[3]))
 """
 
 
 _OF_REHEARSAL = ("__init__", "gpu_driver", "polling", "rehearsal", "s3")
 
 
+@cache
+def runner_files(with_payload: bool = True) -> dict[str, str]:
+    """The files of a folder from which `python submit.py` starts the runner."""
+    modules = (file for file in resources.files("rayform.runner").iterdir() if file.name.endswith(".py"))
+    files = {file.name: file.read_text() for file in sorted(modules, key=lambda file: file.name)}
+    del files["__init__.py"]
+    return files | ({"payload": payload_command({})} if with_payload else {})
+
+
 def payload_command(request: dict[str, Any]) -> str:
-    """A shell command that holds the whole payload, so that nothing is uploaded or left on a disk."""
+    """A shell command that holds the whole payload, so that nothing is uploaded or left on a disk.
+
+    Without a request, the command takes that as one more argument.
+    """
     return _command("main", request, lambda module: module != "rehearsal")
 
 
@@ -48,7 +61,7 @@ def _command(entry: str, request: dict[str, Any], is_needed: Callable[[str], boo
     }
     sources = {
         f"rayform_gate.{name}".removesuffix(".__init__"): file.read_text()
-        for name, file in files.items()
+        for name, file in sorted(files.items())
         if is_needed(name)
     }
     packed = base64.b64encode(zlib.compress(json.dumps([sources, request]).encode(), 9)).decode()
