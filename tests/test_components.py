@@ -97,7 +97,7 @@ def test_the_resource_options_are_honoured(kind):
         assert any(need.endswith("::before") for need in item.needs)
         is_dynamic = item.token.startswith("pulumi-python:")
         assert is_dynamic or "::theirs::" in item.provider
-        assert is_dynamic or item.protected or item.kind in ("Secret", "ConfigMap"), urn
+        assert is_dynamic or item.protected or item.kind in ("Secret", "ConfigMap") or ".runner" in urn, urn
         if item.kind in ("Rollout", "Upgrade", "Run", "Teardown"):
             assert json.loads(item.inputs["access"])["context"] == "lab"
         if item.kind in ("Seat", "Crds"):

@@ -19,12 +19,16 @@ SHARDS = (
     "kubernetes-install",
     "kubernetes-shared",
     "kubernetes-day-two",
+    "lives",
+    "kubernetes-lives",
+    "training",
     "karpenter",
     "teams",
     "eks",
     "eks-first-deploy",
     "eks-programs",
     "eks-karpenter",
+    "eks-lives",
 )
 # A test that has none of these markers is pure.
 TIERS = frozenset({"ray", "engine", "aws", "lab", "testbed", "eks"})
@@ -34,6 +38,10 @@ def shard_of(markers: Collection[str], fixtures: Collection[str], file: Path) ->
     """The one shard that a test belongs to."""
     if "slow" not in markers:
         return "quick" if TIERS.isdisjoint(markers) or file.stem == "test_fresh_clone" else "integration"
+    if file.stem == "test_training":
+        return "training"
+    if file.stem == "test_lives":
+        return "eks-lives" if "eks" in markers else "kubernetes-lives" if "testbed" in markers else "lives"
     if "testbed" in markers and file.stem in ("test_day_two", "test_services"):
         return "kubernetes-day-two"
     if file.stem == "test_teams":

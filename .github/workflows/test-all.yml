@@ -50,12 +50,16 @@ jobs:
           - kubernetes-install
           - kubernetes-shared
           - kubernetes-day-two
+          - lives
+          - kubernetes-lives
+          - training
           - karpenter
           - teams
           - eks
           - eks-first-deploy
           - eks-programs
           - eks-karpenter
+          - eks-lives
     runs-on: ${{ vars.RAYFORM_TESTBED_RUNNER || 'ubuntu-24.04' }}
     timeout-minutes: 90
     env:

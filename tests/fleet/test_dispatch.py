@@ -1,46 +1,42 @@
-"""Faults at the moment of submitting, which a real dashboard cannot be made to have on cue."""
+"""Faults at the moment of submitting, which a real cluster cannot be made to have on cue."""
 
-import contextlib
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from dataclasses import dataclass, field
 
 import pytest
 from click.testing import CliRunner
 
 from rayform.cli import main
+from rayform.findings import RayformError
 from rayform.fleet import dispatch
-from rayform.fleet.member import Member
-from rayform.fleet.ranking import Ordering
+from rayform.fleet.member import Member, Place
+from rayform.fleet.ranking import Candidate, Load, Ordering
 from rayform.plan.offer import ClusterOffer, Offer
 from rayform.spec.submission import Submission
+from rayform.targets.common.runs import Rejected, Run
+from tests.stacks import plan_of
 
 
-class Dashboard(BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
+@dataclass
+class FaultyRuns:
+    fault: str | None
+    asked: list = field(default_factory=list)
+    started: set = field(default_factory=set)
 
-    def answer(self, body, status=200):
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+    def start(self, run, job, order):
+        self.asked.append(run)
+        fault = self.fault if len(self.asked) == 1 or self.fault == "dies" else None
+        if fault not in ("request lost", "refuses"):
+            self.started.add(run)
+        if fault:
+            raise (Rejected if fault == "refuses" else RayformError)(fault)
 
-    def do_GET(self):
-        if self.server.fault == "dies" and self.server.posts:
-            return
-        if self.path.startswith("/api/jobs/job-"):
-            self.answer({"status": "SUCCEEDED"}, 200 if self.server.started else 404)
-        else:
-            nodes = {"data": {"result": {"result": [{"node_id": "1", "resources_total": {"CPU": 1}}]}}}
-            self.answer([] if self.path == "/api/jobs/" else nodes)
+    def runs(self):
+        return [Run(id=run, status="succeeded") for run in self.started]
 
-    def do_POST(self):
-        server = self.server
-        server.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["submission_id"])
-        fault = server.fault if len(server.posts) == 1 else None
-        server.started += fault not in ("request lost", "refuses")
-        if fault in (None, "refuses", "errs"):
-            self.answer({}, 500 if fault else 200)
+
+class EmptyCluster(Member):
+    def survey(self):
+        return Candidate(self.name, self.offer, self.cluster, Load([("head", {"CPU": 1})]))
 
 
 @pytest.mark.parametrize(
@@ -48,29 +44,25 @@ class Dashboard(BaseHTTPRequestHandler):
     [
         ("answer lost", "succeeded", [1, 0]),
         ("request lost", "succeeded", [1, 0]),
-        ("errs", "succeeded", [1, 0]),
         ("refuses", "succeeded", [0, 1]),
         ("dies", "lost", [1, 0]),
     ],
 )
 def test_a_job_starts_once(fault, status, started, monkeypatch):
     monkeypatch.setattr(dispatch, "POLL_SECONDS", 0.01)
-    with contextlib.ExitStack() as stack:
-        servers, members = [], []
-        for name in (fault, None):
-            servers.append(server := stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Dashboard)))
-            server.fault, server.posts, server.started = name, [], 0
-            threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-            stack.callback(server.shutdown)
-            ports = dict.fromkeys(("gcs", "dashboard", "client"), server.server_port)
-            access = {"kind": "local", "home": "", "bin": "", "dashboard": True, "ports": ports}
-            members.append(Member(str(name), Offer(), ClusterOffer(access=access)))
-        run = dispatch.Run("job", Submission(entrypoint="true"))
-        dispatch.Dispatcher(members, Ordering(), print, unreachable_timeout=0 if fault == "dies" else 60).run(
-            [run]
-        )
-    assert (run.status, [server.started for server in servers]) == (status, started)
-    assert set(servers[0].posts) == {run.id}
+    plan, clusters = plan_of("workers: {a: {}}"), [FaultyRuns(fault), FaultyRuns(None)]
+    places = [Place(str(runs.fault), runs, plan.clusters[0], plan.verify) for runs in clusters]
+    members = [
+        EmptyCluster(place.name, Offer(), ClusterOffer(), lambda place=place: place) for place in places
+    ]
+    run = dispatch.Run("job", Submission(entrypoint="true"))
+
+    dispatch.Dispatcher(members, Ordering(), print, unreachable_timeout=0 if fault == "dies" else 60).run(
+        [run]
+    )
+
+    assert (run.status, [len(runs.started) for runs in clusters]) == (status, started)
+    assert set(clusters[0].asked) == {run.id}
 
 
 @pytest.mark.parametrize(

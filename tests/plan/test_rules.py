@@ -319,7 +319,7 @@ def test_every_rule_has_a_case_and_an_entry_in_the_manual():
     tested_apart |= {"extends", "hidden-key", "ignored-in-base", "misplaced-key", "rule-raised"}
     tested_apart |= {"linked-folder", "llm-image", "no-log-mount", "logs-on-mounted-bucket"}
     tested_apart |= {"not-checked", "add-on-missing", "missing-image", "missing-right", "reservation"}
-    tested_apart |= {"suspended-but-billed"}
+    tested_apart |= {"suspended-but-billed", "unsafe-checkpoints"}
     tested_apart |= {"karpenter-evicts", "no-node-pool", "no-platform-file", "second-platform", "stops-teams"}
     tested_apart |= {"nothing-to-delete", "team-has-work", "loses-data", "missing-object"}
     cases = CASES + PIPELINE_CASES + GATE_CASES + MACHINE_CASES + AWS_CASES + INGRESS_CASES + WORKLOAD_CASES

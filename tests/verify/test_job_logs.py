@@ -12,9 +12,8 @@ from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.endpoint import Endpoint
 from rayform.dashboard.jobs import write_log
 from rayform.findings import RayformError
-from rayform.support.text import script
 from rayform.targets.local import processes
-from tests.harness import ONE_NODE, eventually
+from tests.harness import ONE_NODE, ROOT, eventually
 from tests.verify.running import Running
 
 pytestmark = [pytest.mark.ray, pytest.mark.slow]
@@ -52,8 +51,10 @@ def test_the_submitter_prints_what_follows_a_byte_that_is_not_utf8_while_the_job
         "RAY_AUTH_TOKEN": cluster.token,
         "no_proxy": "*",
     }
-    command, lines = [sys.executable, "-P", "-c", script("submit.py")], []
-    with subprocess.Popen(command, env=os.environ | env, stdout=subprocess.PIPE, text=True) as submitter:
+    command, lines = [sys.executable, ROOT / "components/rayform/runner/submit.py"], []
+    with subprocess.Popen(
+        command, env=os.environ | env, stdout=subprocess.PIPE, errors="replace"
+    ) as submitter:
         for line in submitter.stdout:
             lines.append(line.removesuffix("\n"))
             if line == "waiting\n":

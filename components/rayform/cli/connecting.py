@@ -51,7 +51,7 @@ def _in_use(stored: Mapping[str, Any]) -> contextlib.AbstractContextManager[None
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
 @cluster_option
 def connect(stack: str, command: tuple[str, ...], cluster: str | None) -> None:
-    """Run a command or a shell on this machine that can reach a stack's cluster.
+    """Run a command or a shell that can reach a stack's cluster.
 
     COMMAND gets RAY_ADDRESS and the cluster's token in its environment, and rayform exits with its status.
     RAY_DASHBOARD_ADDRESS has the dashboard's URL, and RAYFORM_URL_CHAT that of a service named chat.

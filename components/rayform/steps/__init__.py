@@ -28,7 +28,7 @@ PROVIDERS = {
     "kubernetes/rehearsal": "targets.kubernetes.rehearsal.RehearsalProvider",
     "kubernetes/rollout": "targets.kubernetes.rollout.RolloutProvider",
     "kubernetes/run": "targets.kubernetes.run.RunProvider",
-    "kubernetes/schedule": "steps.provider.Provider",  # Only the states of release ad74743 have this.
+    "kubernetes/schedule": "targets.kubernetes.run.ScheduleProvider",
     "kubernetes/script": "targets.kubernetes.scripts.ScriptProvider",
     "kubernetes/seat": "targets.kubernetes.sharing.SeatProvider",
     "kubernetes/suspension": "targets.kubernetes.suspension.SuspensionProvider",

@@ -24,7 +24,8 @@ class Loader:
 sys.meta_path.insert(0, Loader())
 modules = {name: importlib.import_module(name) for name in sources}
 for name in sources: del sys.modules[name]
-modules["rayform_gate." + sys.argv[2]].main(request or json.loads(sys.argv[3]))
+request = request or json.loads((sys.argv[3:] or ["{}"])[0])
+modules["rayform_gate." + sys.argv[2]].main(request)
 """
 
 

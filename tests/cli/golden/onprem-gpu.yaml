@@ -123,6 +123,8 @@ spec:
             value: '0'
           - name: RAY_task_events_max_num_task_in_gcs
             value: '10000'
+          - name: RAY_DASHBOARD_ENABLE_PROFILING
+            value: '1'
           ports:
           - name: gcs
             containerPort: 6379

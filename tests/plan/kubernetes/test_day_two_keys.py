@@ -109,10 +109,12 @@ def test_the_oldest_operator_gets_no_field_that_it_lacks():
     target = "{kind: kubernetes, operator: {version: 1.6.0}}"
     job = {"entrypoint": "date", "schedule": "0 2 * * *"}
 
-    (cron,) = rendered(plan_of(WORKERS, target, jobs={"a": job}), "RayCronJob")
-    assert "timeZone" not in cron["spec"]
-    (finding,) = findings_of(WORKERS, target, jobs={"a": job | {"timeZone": "Europe/Paris"}})
-    assert (finding.rule, finding.dotted) == ("old-operator", "jobs.a.timeZone")
+    plan = plan_of(WORKERS, target, jobs={"a": job | {"timeZone": "Europe/Paris"}})
+
+    ((template,), (clock,)) = rendered(plan, "RayCronJob"), rendered(plan, "CronJob")
+
+    assert ("timeZone" in template["spec"], template["spec"]["suspend"]) == (False, True)
+    assert (clock["spec"]["timeZone"], clock["spec"]["startingDeadlineSeconds"]) == ("Europe/Paris", 120)
 
 
 def test_a_linked_folder_is_not_left_out_in_silence(tmp_path):

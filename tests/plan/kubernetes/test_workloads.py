@@ -112,8 +112,8 @@ def test_a_deployment_on_a_group_with_gpus_says_how_many_it_takes(keys):
     assert checking.review(source(deployment(f"group: a, {keys}", WITH_GPU)))[1] == []
 
 
-def test_a_folder_that_no_config_map_can_hold(tmp_path):
-    (tmp_path / "weights").write_bytes(random.Random(0).randbytes(1_100_000))
+def test_a_folder_that_is_too_large_without_a_mount(tmp_path):
+    (tmp_path / "weights").write_bytes(random.Random(0).randbytes(13_000_000))
     (finding,) = checking.review(source(service(f"workingDir: '{tmp_path}'")))[1]
     assert finding.rule == "folder-too-large"
 
@@ -167,7 +167,7 @@ def test_a_job_runs_again_for_its_own_block_and_not_for_its_clusters():
     assert revision(MAIN) != revision(MAIN, "runtimeEnv: {pip: [numpy]}")
 
 
-def test_retries_keep_the_entrypoints_text_and_its_exit_status(tmp_path):
+def test_the_entrypoint_keeps_its_text_and_its_exit_status(tmp_path):
     (tmp_path / "note").write_text(AWKWARD)
     entrypoint = "cat <<'END' | cmp -n 40 - note && exit 7\n" + AWKWARD + "\nEND"
     (planned,) = plan(
@@ -175,18 +175,18 @@ def test_retries_keep_the_entrypoints_text_and_its_exit_status(tmp_path):
     ).jobs
 
     done = subprocess.run(
-        ["sh", "-c", jobs.entrypoint(planned, 2)], cwd=tmp_path, capture_output=True, text=True
+        ["sh", "-c", jobs.request(planned)["entrypoint"]], cwd=tmp_path, capture_output=True, text=True
     )
 
-    assert (done.returncode, done.stdout.count("exited with 7")) == (7, 3)
+    assert done.returncode == 7
     assert not (tmp_path / "pwned").exists()
 
 
-def test_a_job_with_a_cluster_of_its_own_leaves_retries_and_teardown_to_the_operator():
+def test_a_job_with_a_cluster_of_its_own_leaves_its_teardown_to_the_operator():
     made = rendered(job(f"{OWN}, retries: 2, deadline: 1h, queue: research"))["RayJob", "j"]
     body = made["spec"]
-    assert (body["backoffLimit"], body["activeDeadlineSeconds"], body["shutdownAfterJobFinishes"]) == (
-        2,
+    assert (body.get("backoffLimit"), body["activeDeadlineSeconds"], body["shutdownAfterJobFinishes"]) == (
+        None,
         3600,
         True,
     )
@@ -216,3 +216,20 @@ def test_a_prometheus_operator_gets_the_token_and_is_let_in():
         "ports": [{"port": 8080}, {"port": 44227}],
     }
     assert len(objects["PrometheusRule", "main"]["spec"]["groups"][0]["rules"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("mount", "place", "words"),
+    [
+        ("{claim: c}", "/data/runs", None),
+        ("{claim: c}", "s3://bucket/runs", None),
+        ("{claim: c}", "/data/../tmp", "on no mount"),
+        ("{claim: c}", "/database", "on no mount"),
+        ("{hostPath: /mnt}", "/data", "lost with that node"),
+        ("{claim: c, readOnly: true}", "/data", "read-only"),
+    ],
+)
+def test_checkpoints_must_outlive_a_node(mount, place, words):
+    text = job(f"checkpoints: '{place}', cluster: {{workers: {{a: {{}}}}, mounts: {{/data: {mount}}}}}")
+    found = [each.message for each in checking.review(source(text))[1] if each.rule == "unsafe-checkpoints"]
+    assert [words in message for message in found] == [True] * bool(words)

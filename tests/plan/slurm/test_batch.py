@@ -65,8 +65,8 @@ def test_only_what_the_allocation_is_made_from_replaces_it(key, restarts):
     assert (before != after) == restarts
 
 
-@pytest.mark.parametrize("job", [{"schedule": "0 0 * * *"}, {"cluster": {"workers": {"a": {}}}}])
-def test_a_job_that_needs_a_process_to_watch_it_is_refused(job):
+def test_a_schedule_is_refused():
+    job = {"schedule": "0 0 * * *"}
     found = findings_of("workers: {a: {}}", "kind: slurm", jobs={"j": {"entrypoint": "true", **job}})
     assert [finding.rule for finding in found] == ["not-on-target"]
 

@@ -69,7 +69,7 @@ def test_a_job_is_retried_and_gets_its_text_unchanged_and_a_failing_one_shows_it
     stack.up(when="never").failed("Job flaky failed", "| the last words")
 
     log, before = stack.kubectl("logs", "job/once"), stack.job_uids()
-    assert "Attempt 1 of 2 exited with 3." in log
+    assert "Attempt 1 has failed: the job's own error: it exited with 3." in log
     assert f"given {json.dumps([AWKWARD, AWKWARD, 'y'])}\n" in log
 
     stack.kubectl("exec", *stack.pods("headgroup"), "--", "touch", "/tmp/fixed")

@@ -29,7 +29,7 @@ def test_an_edit_runs_its_job_again_and_a_deadline_ends_it(stack):
     before = stack.job_uids()
     stack.values["jobs"]["flaky"] = {"entrypoint": "sleep 6001", "deadline": "2s", "wait": True}
 
-    stack.up(when="never").failed("Job flaky failed", "| The deadline of 2 s has passed.")
+    stack.up(when="never").failed("Job flaky failed", "the deadline of 2 s has passed")
 
     assert stack.job_uids()["once"] == before["once"]
     eventually(lambda: "sleep 6001" not in stack.kubectl("exec", *stack.pods(), "--", "ps", "-ef"))

@@ -113,12 +113,12 @@ def test_a_team_proves_its_cluster_with_only_its_own_rights(platform, search):
 
 def test_a_job_borrows_idle_quota_gives_it_back_and_waits_whole_with_its_reason(search, ads):
     standing = search.pods()
-    search.values["jobs"] = {"sweep": LONG_JOB}
+    search.values["jobs"] = {"sweep": LONG_JOB | {"retries": 1}}
     search.up(**QUICK).ok()
     assert search.project.outputs()["jobs"]["sweep"]["status"] == "started"
     assert "small 2 of 1 node(s), so 1 borrowed" in search.project.rayform("status", "search").ok().output
     running = search.pods()
-    search.values["jobs"] = {"sweep": LONG_JOB | {"priority": "low"}}
+    search.values["jobs"] = {"sweep": LONG_JOB | {"retries": 1, "priority": "low"}}
     search.up(**QUICK).ok()
     assert search.pods() == running
 
@@ -136,6 +136,7 @@ def test_a_job_borrows_idle_quota_gives_it_back_and_waits_whole_with_its_reason(
 
     eventually(lambda: last_run(search)["status"] == "running", 240, every=5)
     assert standing < search.pods()
+    assert (last_run(search)["attempts"][0]["blame"], last_run(search)["retries_used"]) == ("machine", 0)
     del search.values["jobs"]
     search.up(**QUICK).ok()
 

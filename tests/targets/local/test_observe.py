@@ -3,6 +3,7 @@
 import contextlib
 import json
 import random
+import re
 import subprocess
 import time
 
@@ -120,6 +121,13 @@ def test_a_job_that_cannot_start_fails_the_update_and_is_not_left_pending(projec
     )
 
 
+def runners():
+    marks = (
+        (each.info["environ"] or {}).get(processes.MARK, "") for each in psutil.process_iter(["environ"])
+    )
+    return {mark for mark in marks if re.search(r"/run/(once|long)-", mark)}
+
+
 def kill_job_module(project):
     for process in processes.marked(project.home):
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -136,14 +144,7 @@ def test_a_job_runs_once_although_the_dashboards_job_process_is_killed_at_random
         job = {"entrypoint": f"echo {number} >> {effects}; sleep 2", "wait": True}
         project.configure(project.clusters, verify=UNGATED, jobs={"once": job})
         update = project.start_up()
-        eventually(
-            lambda: any(
-                "RAYFORM_JOB" in p.info["environ"]
-                for p in psutil.process_iter(["environ"])
-                if p.info["environ"]
-            ),
-            every=0.1,
-        )
+        eventually(runners, every=0.1)
         time.sleep(chance.uniform(0, 6))
         eventually(lambda: kill_job_module(project))
         assert update.process.wait(400) == 0, update.output
@@ -159,12 +160,7 @@ def test_a_run_that_has_lost_its_runner_is_followed_and_not_repeated(project, tm
     project.configure(project.clusters, verify=UNGATED, jobs={"long": job})
     update = project.start_up()
     eventually((tmp_path / "effects").exists)
-    (home,) = {
-        p.info["environ"][processes.MARK]
-        for p in psutil.process_iter(["environ"])
-        if str(tmp_path) in (p.info["environ"] or {}).get("RAYFORM_JOB", "")
-    }
-    processes.stop(home)
+    processes.stop(*runners())
     assert update.process.wait(60) != 0
     assert "may still be running" in update.output
 

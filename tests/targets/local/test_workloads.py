@@ -117,7 +117,9 @@ class StackOfJobs:
         return homes[job]["home"]
 
     def log(self, job):
-        return Path(f"/tmp/rayform-{self.home(job)}/job.log")
+        return max(
+            Path(f"/tmp/rayform-{self.home(job)}").glob("runs/*/log"), key=lambda file: file.stat().st_mtime
+        )
 
 
 @pytest.fixture(scope="module")
@@ -136,7 +138,7 @@ def test_a_job_is_retried_and_gets_its_text_unchanged_and_a_failing_one_shows_it
     failed = stack.up().failed("Job flaky failed", "| the last words")
     assert "Traceback" not in failed.output
     log = stack.log("once").read_text()
-    assert "Attempt 1 of 2 exited with 3." in log
+    assert "Attempt 1 has failed: the job's own error: it exited with 3." in log
     assert f"given {json.dumps([AWKWARD, AWKWARD, 'y'])}\n" in log
 
     flag.touch()
@@ -172,7 +174,7 @@ def test_jobs_with_a_deadline_a_schedule_or_their_own_cluster_run_and_stop_when_
     main, late = stack.home("main"), stack.log("late")
     assert "nodes: 2" in stack.log("own").read_text()
     eventually(lambda: processes.marked(stack.home("own")) == [])
-    eventually(lambda: "The deadline of 2 s has passed.\nThe job ended as FAILED" in late.read_text())
+    eventually(lambda: "The run has ended: the deadline of 2 s has passed." in late.read_text())
     eventually(lambda: sleepers() == {"6002"})
     eventually(ticks.exists, 120)
 

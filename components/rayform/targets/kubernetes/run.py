@@ -10,7 +10,7 @@ from rayform.findings import RayformError, failure
 from rayform.plan.teams.share import QUEUE, QUEUE_LABEL
 from rayform.runner.kubernetes import CANCEL, RECORD, record_of
 from rayform.runner.ray_api import AWAITS_RESOURCES
-from rayform.steps.provider import Props, log
+from rayform.steps.provider import Props, Provider, log
 from rayform.support.nested import Json
 from rayform.support.polling import poll, without_repeats
 from rayform.targets.common.runs import PENDING_FIX
@@ -41,6 +41,10 @@ class RunProvider(BilledProvider):
             access = KubernetesAccess.model_validate_json(_props["access"])
             if _props["until"] != "scheduled" and (job := access.api.get("rayjobs", _props["name"])):
                 _stop_if_pending(access, job)
+
+
+class ScheduleProvider(Provider):
+    """Deletes a resource that only the states of release ad74743 have."""
 
 
 def _stop_if_pending(access: KubernetesAccess, job: Json) -> None:
