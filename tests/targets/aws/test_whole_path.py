@@ -1,7 +1,5 @@
 """The shipped GPU and EFA stack, from an empty state to a green gate and back."""
 
-import json
-
 import pytest
 from kubernetes.utils import parse_quantity
 
@@ -122,7 +120,7 @@ def test_a_change_that_would_replace_the_cluster_is_refused(stack):
 @pytest.mark.slow
 def test_a_claim_cannot_move_to_another_file_system(stack):
     stack.target["filesystems"]["checkpoints"] = {"kind": "s3", "bucket": "example-other"}
-    stack.preview().failed("The claim checkpoints mounts a file system that rayform created")
+    stack.preview().failed("Its source is a file system that rayform created, and its data cannot move")
 
 
 @pytest.mark.slow
@@ -142,28 +140,20 @@ def test_a_role_or_key_that_would_replace_the_cluster_or_its_nodes_is_refused(st
 
 
 @pytest.mark.slow
-def test_the_key_of_ebs_claims_cannot_be_taken_away(stack, tmp_path):
-    key = company.DISKS
-    earlier = {
-        "apiVersion": "storage.k8s.io/v1",
-        "kind": "StorageClass",
-        "metadata": {"name": "gp3", "labels": {"app.kubernetes.io/managed-by": "rayform"}},
-        "provisioner": "ebs.csi.aws.com",
-        "parameters": {"kmsKeyId": key},
-    }
-    (file := tmp_path / "class.json").write_text(json.dumps(earlier))
-    stack.kubectl("create", "-f", str(file))
+def test_the_key_of_ebs_claims_cannot_be_taken_away(stack):
     stack.values["clusters"]["train"]["head"]["disks"] = {"/scratch": {"size": "1Gi"}}
-    try:
-        stack.preview().failed(f"are encrypted with {key}")
-    finally:
-        stack.kubectl("delete", "-f", str(file))
+    stack.target["machines"] = stack.target.get("machines", {}) | {"diskKey": company.DISKS}
+    stack.up().ok()
+
+    del stack.target["machines"]["diskKey"]
+
+    stack.preview().failed(f"are encrypted with {company.DISKS}")
 
 
 @pytest.mark.slow
 def test_an_all_reduce_that_falls_back_to_tcp_fails_the_deploy(shared):
     stack = shared.stack()
-    stack.values["clusters"]["train"]["workers"]["gpu"]["env"] = {"NCCL_NET_PLUGIN": "no"}
+    stack.values["clusters"]["train"]["workers"]["gpu"]["env"] = {"NCCL_NET": "Socket"}
     stack.up().failed("fail    train/all-reduce", "Socket")
 
 
