@@ -1,0 +1,29 @@
+"""What an archive of the user's code leaves out."""
+
+import io
+import zipfile
+
+import pytest
+
+from rayform.folders import zip_folder
+
+
+def packed(root, files, folder="code"):
+    (root / ".git").mkdir()
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(text.encode())
+    return zipfile.ZipFile(io.BytesIO(zip_folder(root / folder))).namelist()[1:]
+
+
+@pytest.mark.parametrize(
+    ("ignores", "kept"),
+    [
+        ({"code/.gitignore": "\ufeffout/\r\n*.log\r\n"}, ["a.py"]),
+        ({".gitignore": "*.log\n", "code/out/.gitignore": "!b.log\n"}, ["a.py", "out/b.log"]),
+        ({"code/.gitignore": "*.log\n", "code/.rayignore": "!/a.log\n"}, ["a.log", "a.py"]),
+        ({".gitignore": "code/\n"}, ["a.log", "a.py", "out/b.log"]),
+    ],
+)
+def test_the_nearest_pattern_decides_and_an_ignored_working_folder_is_still_packed(tmp_path, ignores, kept):
+    assert packed(tmp_path, dict.fromkeys(("code/a.py", "code/a.log", "code/out/b.log"), "") | ignores) == kept
