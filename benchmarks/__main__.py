@@ -20,6 +20,7 @@ ROWS = (
     "testbed",
     "throughput",
     "failure",
+    "recovery",
 )
 
 
