@@ -37,7 +37,9 @@ def recovery(stack, folder, is_plain):
     killed = time.time()
     # A rank may finish a step or two before it misses the other.
     resumed = eventually(lambda: [at for at in steps(folder) if at > killed + 5], 400)[0]
-    stack.values["jobs"] = {"other": {"entrypoint": "true", "cluster": {"head": {"runTasks": True}}, "schedule": "0 0 1 1 *"}}
+    stack.values["jobs"] = {
+        "other": {"entrypoint": "true", "cluster": {"head": {"runTasks": True}}, "schedule": "0 0 1 1 *"}
+    }
     stack.up(when="never").ok()
     eventually(lambda: not stack.pods(), 120)
     return resumed - killed
@@ -47,5 +49,7 @@ def measure(runs):
     with rig.running() as testbed, project(*testbed.programs) as made, tempfile.TemporaryDirectory() as name:
         lives.write_code(made)
         (folder := Path(name)).joinpath("train.py").write_text((made.folder / "code/train.py").read_text())
-        sides = (partial(recovery, Stack(made, testbed, "bench"), folder, is_plain) for is_plain in (False, True))
+        sides = (
+            partial(recovery, Stack(made, testbed, "bench"), folder, is_plain) for is_plain in (False, True)
+        )
         yield row("from a worker's death to the next training step", *in_turns(runs, *sides))

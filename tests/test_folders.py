@@ -26,4 +26,6 @@ def packed(root, files, folder="code"):
     ],
 )
 def test_the_nearest_pattern_decides_and_an_ignored_working_folder_is_still_packed(tmp_path, ignores, kept):
-    assert packed(tmp_path, dict.fromkeys(("code/a.py", "code/a.log", "code/out/b.log"), "") | ignores) == kept
+    assert (
+        packed(tmp_path, dict.fromkeys(("code/a.py", "code/a.log", "code/out/b.log"), "") | ignores) == kept
+    )

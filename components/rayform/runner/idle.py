@@ -70,7 +70,9 @@ def _is_used_otherwise(ray: Ray, jobs: list[Json], actors: list[Json]) -> bool:
     )
     has_requests = in_flight or (answered and not (counts and counts[-1][1] == str(answered)))
     # The first look leaves a mark too, or a cluster would be suspended during the update that gives it the key.
-    if marks and not (has_requests or any(load >= BUSY_PERCENT for own in ray.gpu_loads().values() for load in own)):
+    if marks and not (
+        has_requests or any(load >= BUSY_PERCENT for own in ray.gpu_loads().values() for load in own)
+    ):
         return False
     ray.submit(MARK + secrets.token_hex(4), {"entrypoint": "true", "metadata": {"requests": str(answered)}})
     for mark in filter(has_ended, marks):

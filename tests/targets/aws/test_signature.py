@@ -16,6 +16,8 @@ def test_the_signature_is_botocores():
     SigV4Auth(Credentials("key", "secret", "token"), "eks", "eu-west-1").add_auth(request)
     now = calendar.timegm(time.strptime(request.headers["X-Amz-Date"], "%Y%m%dT%H%M%SZ"))
 
-    ours = signed(url, body, "eu-west-1", {"AccessKeyId": "key", "SecretAccessKey": "secret", "Token": "token"}, now)
+    ours = signed(
+        url, body, "eu-west-1", {"AccessKeyId": "key", "SecretAccessKey": "secret", "Token": "token"}, now
+    )
 
     assert ours["authorization"] == request.headers["Authorization"]

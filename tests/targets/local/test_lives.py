@@ -109,5 +109,5 @@ def test_an_idle_cluster_suspends_itself_and_an_update_resumes_it(project):
     home = project.resources(":Home")[0]["outputs"]["home"]
     eventually(lambda: not processes.marked(home))
     project.up().ok()
-    (main,) = lives.status(project)["clusters"]
-    assert (main["suspended"], main["troubles"], bool(main["idle_since"])) == (False, [], True)
+    (main,) = eventually(lambda: [each for each in lives.status(project)["clusters"] if each["idle_since"]])
+    assert (main["suspended"], main["troubles"]) == (False, [])

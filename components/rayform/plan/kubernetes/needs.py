@@ -4,7 +4,16 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from rayform.findings import KeyPath
-from rayform.plan.kubernetes import fault_tolerance, jobs, manifests, monitoring, pods, security, workloads
+from rayform.plan.kubernetes import (
+    code,
+    fault_tolerance,
+    jobs,
+    manifests,
+    monitoring,
+    pods,
+    security,
+    workloads,
+)
 from rayform.plan.kubernetes.footprint import Part, cluster_of, own_clusters
 from rayform.plan.model import ClusterPlan, JobPlan, ServicePlan
 from rayform.support.nested import Json, dig, maps_in
@@ -53,6 +62,8 @@ def made_by(part: Part) -> set[tuple[str, str]]:
     secrets = [security.credential_name(own, "token"), security.credential_name(own, "tls")]
     secrets += [pods.env_secret_name(own), fault_tolerance.name(own)]
     made = {(item["kind"], item["metadata"]["name"]) for item in objects_of(part)}
+    archives = part.archives.values() if isinstance(part, ServicePlan) else [getattr(part, "archive", b"")]
+    made |= {("ConfigMap", name) for archive in archives for name in code.parts(part.name, own, archive)}
     return made | {("Secret", name) for name in secrets}
 
 
