@@ -69,7 +69,7 @@ def _is_used_otherwise(ray: Ray, jobs: list[Json], actors: list[Json]) -> bool:
         if job.get("metadata")
     )
     has_requests = in_flight or (answered and not (counts and counts[-1][1] == str(answered)))
-    # The first look leaves a mark too, or a cluster would be suspended during the update that gives it the key.
+    # The first look leaves a mark too, or the update that adds the key could see its cluster suspended.
     if marks and not (
         has_requests or any(load >= BUSY_PERCENT for own in ray.gpu_loads().values() for load in own)
     ):

@@ -44,8 +44,10 @@ class Login(BaseModel, defer_build=True):
         """Runs a bash script with this process's input and output, and returns its status."""
         if not self.ssh:
             return run_in_foreground(["bash", "-c", script])
-        packed = base64.b64encode(script.encode()).decode()
-        line = shlex.join(["bash", "-lc", f'eval "$(echo {packed} | base64 -d)"'])
+        # A login shell's greeting goes to the errors, and not among the command's output.
+        packed = base64.b64encode(f"exec >&3 3>&-; {script}".encode()).decode()
+        inner = f'eval "$(echo {packed} | base64 -d)"'
+        line = shlex.join(["bash", "-c", 'exec bash -lc "$0" 3>&1 >&2', inner])
         return run_in_foreground([*self._ssh("-t" if has_terminal else "-T"), line])
 
     def fetch(self, script: str, content: bytes = b"") -> bytes:
