@@ -143,4 +143,4 @@ def watch(folder: Path, ray: Ray, stop: Callable[[], None]) -> None:
 
 def on_slurm(files: Path) -> None:
     with slurm.only_one(files):
-        watch(files.parent, Ray(Host().dashboard), slurm.end_allocation)
+        watch(files.parent, Ray(slurm.dashboard_of_allocation()), slurm.end_allocation)

@@ -8,8 +8,9 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from typing import Callable
 
-from .host import LOG, ORDER, RECORD, FolderHost, Gone, records_in
+from .host import LOG, ORDER, RECORD, FolderHost, Gone, Host, records_in
 from .life import Life
 from .record import Order, Record
 
@@ -41,13 +42,40 @@ def only_one(folder: Path) -> socket.socket:
     return lock
 
 
+def _is_our_gcs(process: Path) -> bool:
+    with contextlib.suppress(OSError):
+        own = f"SLURM_JOB_ID={os.environ['SLURM_JOB_ID']}".encode()
+        is_gcs = (process / "comm").read_text() == "gcs_server\n"
+        return is_gcs and own in (process / "environ").read_bytes().split(b"\0")
+    return False
+
+
+def dashboard_of_allocation() -> Callable[[], tuple[str, str]]:
+    """It raises `Gone` once the head has ended. Without cgroups, Slurm leaves this process running."""
+    gcs = next(filter(_is_our_gcs, Path("/proc").glob("[0-9]*")), None)
+
+    def locate() -> tuple[str, str]:
+        if not (gcs and _is_our_gcs(gcs)):
+            raise Gone
+        return Host().dashboard()
+
+    return locate
+
+
 class SlurmHost(FolderHost):
     moved = "its allocation ended"
 
     def __init__(self, folder: Path, owns: bool) -> None:
         super().__init__(folder)
         self.cluster = os.environ.get("SLURM_JOB_ID_HET_GROUP_0") or os.environ["SLURM_JOB_ID"]
-        self._owns = owns
+        self._owns, self._locate = owns, dashboard_of_allocation()
+
+    def dashboard(self) -> tuple[str, str]:
+        return self._locate()
+
+    def save(self, record: Record) -> None:
+        self._locate()  # The next allocation may keep the record by now.
+        super().save(record)
 
     def describe(self, address: str) -> str:
         with contextlib.suppress(OSError):

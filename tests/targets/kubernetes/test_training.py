@@ -23,7 +23,11 @@ def training_cluster(torch, folder):
         "head": size | {"cpu": 2},
         "workers": {"a": size | {"replicas": 2, "cpu": 2, "rayStartParams": {"num-cpus": "1"}}},
         "mounts": {"/torch": {"hostPath": str(torch), "readOnly": True}, "/data": {"hostPath": str(folder)}},
-        "env": {"PYTHONPATH": "/torch/lib/python3.11/site-packages", "OMP_NUM_THREADS": "1"},
+        "env": {
+            "PYTHONPATH": "/torch/lib/python3.11/site-packages",
+            "LD_LIBRARY_PATH": "/torch/lib",
+            "OMP_NUM_THREADS": "1",
+        },
         "restricted": False,
         **FAST_STOP,
     }
