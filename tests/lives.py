@@ -36,16 +36,21 @@ ray.get(Trainer.remote().wait_for_a_lost_rank.remote())
 
 
 def write_code(project):
-    """The guide's example gets a pause and a line of evidence for each step."""
+    """The guide's example gets a pause and a line of evidence for each step, and a longer pause for a late kill."""
     (folder := project.folder / "code").mkdir(exist_ok=True)
     (folder / "count.py").write_text(COUNTER)
     (folder / "stuck.py").write_text(STUCK)
     evidence = """        optimizer.step()
         import time; time.sleep(0.1)
+        if step == 55 and int(os.environ["RAYFORM_ATTEMPT"]) <= int(os.environ.get("KILLS", -1)):
+            time.sleep(15)
         with Path(os.environ["RAYFORM_CHECKPOINTS"], "steps").open("a") as steps:
             print(os.environ["RAYFORM_ATTEMPT"], step, time.time(), file=steps)
 """
     example = (ROOT / "examples/training/train.py").read_text()
+    # Ray Train would get over some deaths by itself, and the tests are about those that fail the job.
+    fragile = "ray.train.RunConfig(failure_config=ray.train.FailureConfig(max_preemption_failures=0),"
+    example = example.replace("ray.train.RunConfig(", fragile)
     (folder / "train.py").write_text(example.replace("        optimizer.step()\n", evidence))
 
 

@@ -74,8 +74,9 @@ def stack(kuberay, new_project, tool, tmp_path_factory):
 @pytest.mark.parametrize("seed", range(10))
 def test_a_run_ends_with_the_weights_of_an_undisturbed_one(stack, seed):
     chance, project = random.Random(seed), stack.project
-    run, victims = lives.submit(project, "--job=train"), []
-    for attempt in range(1, 3 if seed % 5 == 4 else 2):
+    kills = 2 if seed % 5 == 4 else 1
+    run, victims = lives.submit(project, "--job=train", f"--env=KILLS={kills}"), []
+    for attempt in range(1, kills + 1):
         group, step = (
             "headgroup" if (seed + attempt) % 3 == 0 else "a",
             chance.randint(1, 20) + 20 * (attempt - 1),
