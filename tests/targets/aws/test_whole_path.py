@@ -154,6 +154,7 @@ def test_the_key_of_ebs_claims_cannot_be_taken_away(stack):
 def test_an_all_reduce_that_falls_back_to_tcp_fails_the_deploy(shared):
     stack = shared.stack()
     stack.values["clusters"]["train"]["workers"]["gpu"]["env"] = {"NCCL_NET": "Socket"}
+    stack.values["clusters"]["train"]["accept"] = {"fabric-unused": "so that only the gate finds it"}
     stack.up().failed("fail    train/all-reduce", "Socket")
 
 
