@@ -36,7 +36,7 @@ ray.get(Trainer.remote().wait_for_a_lost_rank.remote())
 
 
 def write_code(project):
-    """The guide's example gets a pause and a line of evidence for each step, and a longer pause for a late kill."""
+    """The example gets a pause and a line of evidence for each step, and a longer pause for a late kill."""
     (folder := project.folder / "code").mkdir(exist_ok=True)
     (folder / "count.py").write_text(COUNTER)
     (folder / "stuck.py").write_text(STUCK)

@@ -206,7 +206,7 @@ def kept(project):
     """What an upgrade must leave as it is: each token, and the last run of each job."""
     outputs = project.outputs()
     tokens = {name: each["token"] for key in ("clusters", "services") for name, each in outputs[key].items()}
-    runs = {job["outputs"]["run"] for job in project.resources("Run")}
+    runs = {job["outputs"]["run"] for job in project.resources("Run") if not job["outputs"].get("standing")}
     assert all(tokens.values()) and runs
     return tokens, runs
 
