@@ -108,8 +108,12 @@ def on_slurm(site, new_project, release):
 
 
 def without_restarts(losses):
-    """On Kubernetes an upgrade restarts pods. It replaces nothing, and repeats no job."""
-    return [loss for loss in losses if not loss.startswith(("restart Rollout", "restart Upgrade"))]
+    """On Kubernetes an upgrade restarts pods. It replaces nothing, and repeats no job.
+
+    A `Schedule` was a step that held nothing.
+    """
+    harmless = ("restart Rollout", "restart Upgrade", "delete Schedule")
+    return [loss for loss in losses if not loss.startswith(harmless)]
 
 
 def take_over_the_state(project, name, release, **places):
