@@ -86,7 +86,7 @@ class Run:
 
 def survey(members: Sequence[Member]) -> list[Candidate]:
     with ThreadPoolExecutor(32) as pool:
-        return list(pool.map(Member.survey, members))
+        return list(pool.map(lambda member: member.survey(), members))
 
 
 @dataclass
