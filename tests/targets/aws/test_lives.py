@@ -9,13 +9,13 @@ from tests.targets.aws.deployed import FEW_CPUS, SMALL_STORE
 
 pytestmark = [pytest.mark.engine, pytest.mark.eks, pytest.mark.slow]
 
-POOL = "rayform.io/pool"
+POOL, IMAGE = "rayform.io/pool", "registry.example.com/train:1.4"
 
 
 def cluster(**more):
     return {
         "head": dict(SMALL_STORE),
-        "workers": {"gpu": {"pool": "l4", "replicas": 1, **FEW_CPUS, **more}},
+        "workers": {"gpu": {"pool": "l4", "image": IMAGE, "replicas": 1, **FEW_CPUS, **more}},
         **FAST_STOP,
     }
 
