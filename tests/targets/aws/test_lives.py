@@ -27,10 +27,14 @@ def values():
     return {"target": target, "clusters": {"main": cluster() | {"suspendAfter": "70s"}}, "verify": QUICK}
 
 
+def gpu_machines(stack):
+    return {one["id"] for one in stack.account.read().instances(type="g6.12xlarge")}
+
+
 def test_an_idle_cluster_ends_with_no_instance_and_a_busy_one_keeps_them(shared):
     stack = shared.stack()
     stack.up().ok()
-    machines = stack.account.instances("rayform.l4")
+    machines = gpu_machines(stack)
 
     lives.assert_it_suspends_only_when_idle(stack.project, 150)
 
@@ -41,10 +45,10 @@ def test_an_idle_cluster_ends_with_no_instance_and_a_busy_one_keeps_them(shared)
         ),
         120,
     )
-    assert (len(machines), stack.account.instances("rayform.l4")) == (2, set())
+    assert (len(machines), gpu_machines(stack)) == (2, set())
     stack.up().ok()
     assert stack.checks()["gpus"]["outcome"] == "pass"
-    assert len(stack.account.instances("rayform.l4")) == 2
+    assert len(gpu_machines(stack)) == 2
 
 
 def test_the_entrypoint_never_starts_on_a_node_with_a_faulty_gpu(shared):
@@ -52,7 +56,7 @@ def test_the_entrypoint_never_starts_on_a_node_with_a_faulty_gpu(shared):
     stack.values["clusters"]["main"] = {"head": dict(SMALL_STORE), **FAST_STOP}
     stack.values["jobs"] = {"first": {"entrypoint": "true", "cluster": cluster(), "schedule": "0 0 1 1 *"}}
     stack.up().ok()
-    bad, good = sorted(stack.account.instances("rayform.l4"))
+    bad, good = sorted(gpu_machines(stack))
     setting, fault = "1.ecc=3", EVERY_FAULT["1.ecc=3"]
     # The stand-in driver reads this file, which each pod on the bad node writes before Ray starts.
     ray = {
