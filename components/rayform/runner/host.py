@@ -63,7 +63,7 @@ class Host:
     def mend(self) -> None:
         """Starts the nodes that are missing, where nothing else does."""
 
-    def keep_out(self, hosts: list[str], record: Record) -> bool:
+    def keep_out(self, hosts: list[str]) -> bool:
         """Keeps the next attempt off the machines of these Ray nodes. Returns False if it cannot."""
         return False
 

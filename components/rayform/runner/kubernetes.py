@@ -17,6 +17,8 @@ from .record import Order, Record, outdated, part_name
 RECORD, CANCEL = "rayform.io/run", "rayform.io/cancel"
 # This label is on the RayJobs of `rayform submit`. Its value is the name of their cluster.
 SUBMITTED = "rayform.io/submitted-to"
+# KubeRay's label for the runs of a RayCronJob.
+SCHEDULE = "ray.io/cronjob-name"
 KEEPS_OUT = "rayform.io/keeps-out"
 _BEAT_SECONDS = 5
 _FINISHED = ("Complete", "Failed", "ValidationFailed")
@@ -29,7 +31,7 @@ def seconds_of(stamp: str) -> float:
 def run_id(job: Json) -> str:
     """A declared job's RayJob has the same name for each of its runs."""
     metadata = job["metadata"]
-    is_declared = not {SUBMITTED, "ray.io/cronjob-name"} & set(metadata.get("labels", ()))
+    is_declared = not {SUBMITTED, SCHEDULE} & set(metadata.get("labels", ()))
     return f"{metadata['name']}-{metadata['uid'][:8]}" if is_declared else str(metadata["name"])
 
 
@@ -218,7 +220,7 @@ class KubernetesHost(Host):
             },
         }
 
-    def keep_out(self, hosts: list[str], record: Record) -> bool:
+    def keep_out(self, hosts: list[str]) -> bool:
         pods = [
             p for p in self._look() or () if {p["metadata"]["name"], p["spec"].get("nodeName")} & set(hosts)
         ]
@@ -255,8 +257,8 @@ class KubernetesHost(Host):
 def tick(name: str) -> None:
     """Starts a run of a schedule, as KubeRay would from this RayCronJob, unless the last is still going."""
     kube = Kube()
-    schedule, labels = kube.call("GET", f"raycronjobs/{name}"), {"ray.io/cronjob-name": name}
-    runs = kube.items("rayjobs", f"ray.io/cronjob-name={name}")
+    schedule, labels = kube.call("GET", f"raycronjobs/{name}"), {SCHEDULE: name}
+    runs = kube.items("rayjobs", f"{SCHEDULE}={name}")
     if going := [run for run in runs if not is_over(run)]:
         say(f"This time is skipped: run {run_id(going[0])} is still going.")
         return

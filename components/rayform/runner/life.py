@@ -51,8 +51,11 @@ class Life:
         self._first = first_submission or record.id
         self._ray = Ray(host.dashboard)
         self._errands = Errands(self._ray, host.files, self._pause)
-        self._readiness = Readiness(self._ray, host, self._errands, order, record)
+        self._readiness = self._new_wait()
         self._is_judging = False
+
+    def _new_wait(self) -> Readiness:
+        return Readiness(self._ray, self._host, self._errands, self._order, self._record)
 
     def run(self) -> None:
         record = self._record
@@ -247,11 +250,11 @@ class Life:
             if ending == "SUCCEEDED" or (ending == "STOPPED" and not hang):
                 raise _End(ending.lower(), "" if ending == "SUCCEEDED" else self._why_stopped())
             self._is_judging, self._record.last_lines = True, lines
-            self._readiness = Readiness(self._ray, self._host, self._errands, self._order, self._record)
+            self._readiness = self._new_wait()
             self._pause(0)
             verdict = self._patiently(lambda: self._judge(attempt, job, log, hang))
         except _HeadLost:
-            self._readiness = Readiness(self._ray, self._host, self._errands, self._order, self._record)
+            self._readiness = self._new_wait()
             self._record.exit_code, self._record.last_lines = None, last_lines(log.text)
             has_moved = attempt.cluster != self._host.cluster
             head = f"the head, node {attempt.head[:6]}, was lost"

@@ -124,7 +124,7 @@ class Readiness:
         are_few = "head" not in groups and all(n <= max(1, sizes.get(g, 0) // 2) for g, n in groups.items())
         may_go = twice and are_few and len(self._leaving) < _MOST_KEPT_OUT and not self._is_shared()
         said = told(self._host, self._faults)
-        if may_go and self._host.keep_out([node["host"] for node in twice], self._record):
+        if may_go and self._host.keep_out([node["host"] for node in twice]):
             say(f"Kept out of the next attempt: {said}.")
             self._record.kept_out.append(said)
             self._host.save(self._record)

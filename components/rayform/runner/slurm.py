@@ -18,11 +18,14 @@ from .record import Order, Record
 FAULTY = "faulty"
 
 
+def _allocation_id() -> str:
+    return os.environ.get("SLURM_JOB_ID_HET_GROUP_0") or os.environ["SLURM_JOB_ID"]
+
+
 def end_allocation() -> None:
     """A plain scancel has srun kill its tasks before they can remove their temporary folders."""
-    job = os.environ.get("SLURM_JOB_ID_HET_GROUP_0") or os.environ["SLURM_JOB_ID"]
     script = 'trap "" TERM; scancel --quiet --signal=TERM "$0"; sleep 2; scancel --quiet "$0"'
-    subprocess.run(["bash", "-c", script, job], check=False)
+    subprocess.run(["bash", "-c", script, _allocation_id()], check=False)
 
 
 def detach(folder: Path, *arguments: str) -> None:
@@ -67,7 +70,7 @@ class SlurmHost(FolderHost):
 
     def __init__(self, folder: Path, owns: bool) -> None:
         super().__init__(folder)
-        self.cluster = os.environ.get("SLURM_JOB_ID_HET_GROUP_0") or os.environ["SLURM_JOB_ID"]
+        self.cluster = _allocation_id()
         self._owns, self._locate = owns, dashboard_of_allocation()
 
     def dashboard(self) -> tuple[str, str]:
@@ -82,7 +85,7 @@ class SlurmHost(FolderHost):
             return f"on {socket.gethostbyaddr(address)[0]}"
         return super().describe(address)
 
-    def keep_out(self, hosts: list[str], record: Record) -> bool:
+    def keep_out(self, hosts: list[str]) -> bool:
         """An allocation cannot swap a node, so a job's own ends, and the next one leaves these hosts out."""
         if self._owns:
             with (self.files.parents[1] / FAULTY).open("a") as file:

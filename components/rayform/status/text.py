@@ -18,14 +18,10 @@ def _when(seconds: float) -> str:
 
 
 def _span(seconds: float) -> str:
-    minutes = max(0, seconds) // 60
-    return (
-        f"{minutes // 60:.0f} h {minutes % 60:.0f} min"
-        if minutes >= 60
-        else f"{minutes:.0f} min"
-        if minutes > 1
-        else f"{max(0, seconds):.0f} s"
-    )
+    minutes = seconds // 60
+    if minutes >= 60:
+        return f"{minutes // 60:.0f} h {minutes % 60:.0f} min"
+    return f"{minutes:.0f} min" if minutes > 1 else f"{max(0, seconds):.0f} s"
 
 
 def _runs(runs: list[Run]) -> Iterator[tuple[str, str]]:

@@ -29,6 +29,8 @@ modules["rayform_gate." + sys.argv[2]].main(request)
 """
 
 
+# The cluster's Python, as a word for the shell.
+PYTHON = '"$(command -v python || command -v python3)"'
 _OF_REHEARSAL = ("__init__", "gpu_driver", "polling", "rehearsal", "s3")
 
 
@@ -70,4 +72,4 @@ def _command(entry: str, request: dict[str, Any], is_needed: Callable[[str], boo
 
 
 def python_command(source: str, *arguments: str) -> str:
-    return f'exec "$(command -v python || command -v python3)" -c {shlex.join((source, *arguments))}'
+    return f"exec {PYTHON} -c {shlex.join((source, *arguments))}"

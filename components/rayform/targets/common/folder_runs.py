@@ -180,10 +180,9 @@ class FolderRuns(ABC):
         """Returns once the run has started or, with `wait`, succeeded. `timeout` limits each start."""
         deadline, report = time.monotonic() + timeout, without_repeats(log)
         while (run := self.find(run_id)).status != "succeeded":
-            if run.status == "unknown":
+            if run.status == "unknown" and not run.ended:
                 fix = "Run `pulumi up` again. It follows that run, and starts no second one beside it."
-                if not run.ended:
-                    raise failure(f"Job {self.name} may still be running.", run.message, fix)
+                raise failure(f"Job {self.name} may still be running.", run.message, fix)
             if run.has_ended:
                 self._fail(run, run.message, "Correct the job. The next `pulumi up` runs it again.")
             if not wait and (run.has_begun or run.status == "queued"):

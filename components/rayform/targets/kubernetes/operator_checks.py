@@ -7,12 +7,16 @@ from rayform.targets.kubernetes.api import Api, Refused
 _OPERATOR = "app.kubernetes.io/name=kuberay-operator"
 
 
+def _operators(api: Api) -> list[Json]:
+    try:
+        return api.items("/apis/apps/v1/deployments", labelSelector=_OPERATOR)
+    except Refused:  # A user may see only their own namespace.
+        return []
+
+
 def require_operator(api: Api, namespace: str | None) -> None:
     """`namespace` is where the NetworkPolicy admits the operator from, if there is a policy."""
-    try:
-        found = api.items("/apis/apps/v1/deployments", labelSelector=_OPERATOR)
-    except Refused:  # A user may see only their own namespace.
-        return
+    found = _operators(api)
     places = sorted({deployment["metadata"]["namespace"] for deployment in found})
     if places and namespace and namespace not in places:
         raise RayformError(
@@ -22,10 +26,7 @@ def require_operator(api: Api, namespace: str | None) -> None:
 
 
 def operator_trouble(api: Api) -> str | None:
-    try:
-        found = api.items("/apis/apps/v1/deployments", labelSelector=_OPERATOR)
-    except Refused:
-        return None
+    found = _operators(api)
     if any(deployment["status"].get("readyReplicas") for deployment in found):
         return None
     # An operator that was installed in another way may not have that label.

@@ -7,7 +7,7 @@ from rayform.dashboard import jobs
 from rayform.findings import RayformError
 from rayform.plan import ClusterPlan, JobPlan
 from rayform.plan.teams.share import QUEUE, QUEUE_LABEL
-from rayform.runner.kubernetes import CANCEL, SUBMITTED, is_over, record_of, run_id, seconds_of
+from rayform.runner.kubernetes import CANCEL, SCHEDULE, SUBMITTED, is_over, record_of, run_id, seconds_of
 from rayform.runner.record import CANCELLED, Order
 from rayform.support.nested import Json, dig
 from rayform.support.polling import poll
@@ -60,7 +60,7 @@ def run_of(job: Json) -> Run:
     if record := record_of(job):
         run = Run.of(record)
     else:
-        name = dig(metadata, "labels", "ray.io/cronjob-name") or metadata["name"]
+        name = dig(metadata, "labels", SCHEDULE) or metadata["name"]
         name = name.rpartition("-")[0] if dig(metadata, "labels", SUBMITTED) else name
         seen, created = status_of(status.get("jobStatus") or "PENDING"), metadata["creationTimestamp"]
         run = Run(id=run_id(job), name=name, status=seen, started=seconds_of(created))
@@ -85,7 +85,7 @@ class KubernetesRuns:
     def _ray_jobs(self) -> list[Json]:
         api, found = self.access.api, []
         if self.is_scheduled:
-            found += api.items(api.path("rayjobs"), labelSelector=f"ray.io/cronjob-name={self.job}")
+            found += api.items(api.path("rayjobs"), labelSelector=f"{SCHEDULE}={self.job}")
         elif self.job:
             found.append(api.require("rayjobs", self.job))
         if not self.job or self.cluster.owner == "job":

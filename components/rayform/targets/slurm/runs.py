@@ -15,6 +15,7 @@ from rayform.runner.host import RECORD
 from rayform.runner.record import Record
 from rayform.runner.slurm import FAULTY
 from rayform.spec import HEAD
+from rayform.support.bundle import PYTHON
 from rayform.targets.common.folder_runs import READ_BYTES, FolderRuns
 from rayform.targets.common.ray_runs import RayRuns
 from rayform.targets.common.runs import Run, Write
@@ -70,8 +71,8 @@ class SlurmRuns(FolderRuns):
         if not (head := self.allocation.head()):
             raise RayformError("The cluster has no running allocation. Run `pulumi up`.")
         address = f"{head.address.rpartition(':')[0]}:{head.ports['dashboard']}"
-        python, script = '"$(command -v python || command -v python3)"', self._at(f"{folder}/submit.py")
-        line = f"! test -e {script} || RAY_DASHBOARD_ADDRESS={address} {python} {script} detach {command}"
+        script = self._at(f"{folder}/submit.py")
+        line = f"! test -e {script} || RAY_DASHBOARD_ADDRESS={address} {PYTHON} {script} detach {command}"
         with self.dashboard() as client:
             if problem := jobs.run_command(client, line, time.monotonic() + 2 * jobs.START_SECONDS).problem:
                 raise RayformError(f"The head does not start the runner: its job {problem}")
