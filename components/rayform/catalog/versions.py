@@ -25,6 +25,7 @@ RAY_WITH_ANY_AGENT_PORT = Version("2.4")
 RAY_WITH_DASHBOARD_SOCKETS = Version("2.45")
 RAY_WITH_AUTOSCALER_V2 = Version("2.48")
 RAY_WITH_TOKEN_AUTH = Version("2.52")
+RAY_WITH_HEALTH_ENDPOINT = Version("2.53")
 RAY_WITH_DRAIN_ON_SIGTERM = Version("2.61")
 # The release on which Serve's proxies are known to inherit the variables of `controller_options`.
 RAY_WITH_API_KEY = Version("2.61")

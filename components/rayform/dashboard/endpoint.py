@@ -34,8 +34,6 @@ class Endpoint:
     """The URL at which this machine reaches Serve's proxy on the head."""
     obstacle: Callable[[], tuple[str, str] | None] = lambda: None
     """Returns the cause and the fix if a node that the autoscaler asked for can never start."""
-    unready: Callable[[float], tuple[str, str] | None] = lambda deadline: None
-    """Waits for the pods that the gate went ahead without. It returns the cause and the fix if one fails."""
     client_port: int = 10001
     """The port of Ray Client's server on the head."""
     machines: Callable[[], dict[str, dict[str, str]]] = dict

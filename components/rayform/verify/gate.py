@@ -78,8 +78,6 @@ class Gate:
                 if expectation.applications:
                     self._timed(self._applications, client)
                 self._payload(client)
-                if unready := endpoint.unready(self._deadline):
-                    self._add_failure("readiness", "every pod becomes ready", *unready)
                 for name, (file, argument) in expectation.profiles.items():
                     self._timed(self._profile, client, name, file, argument)
                 self._pipelines(client)

@@ -106,6 +106,20 @@ spec:
             capabilities:
               drop:
               - ALL
+          startupProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 5
+            periodSeconds: 1
+            failureThreshold: 630
+          readinessProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 5
+            periodSeconds: 5
+            failureThreshold: 10
         volumes:
         - name: shared-mem
           emptyDir:
@@ -172,6 +186,20 @@ spec:
             capabilities:
               drop:
               - ALL
+          startupProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 2
+            periodSeconds: 1
+            failureThreshold: 630
+          readinessProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 2
+            periodSeconds: 5
+            failureThreshold: 10
         volumes:
         - name: shared-mem
           emptyDir:
@@ -236,6 +264,20 @@ spec:
             capabilities:
               drop:
               - ALL
+          startupProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 2
+            periodSeconds: 1
+            failureThreshold: 630
+          readinessProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 2
+            periodSeconds: 5
+            failureThreshold: 10
         volumes:
         - name: shared-mem
           emptyDir:
@@ -301,6 +343,20 @@ spec:
             capabilities:
               drop:
               - ALL
+          startupProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 2
+            periodSeconds: 1
+            failureThreshold: 630
+          readinessProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 2
+            periodSeconds: 5
+            failureThreshold: 10
         volumes:
         - name: shared-mem
           emptyDir:

@@ -145,6 +145,20 @@ spec:
             mountPath: /dev/shm
           - name: ray-logs
             mountPath: /tmp/ray
+          startupProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 5
+            periodSeconds: 1
+            failureThreshold: 630
+          readinessProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 5
+            periodSeconds: 5
+            failureThreshold: 10
         volumes:
         - name: models-8452a4
           persistentVolumeClaim:
@@ -215,6 +229,20 @@ spec:
             mountPath: /dev/shm
           - name: ray-logs
             mountPath: /tmp/ray
+          startupProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 2
+            periodSeconds: 1
+            failureThreshold: 630
+          readinessProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 2
+            periodSeconds: 5
+            failureThreshold: 10
         volumes:
         - name: models-8452a4
           persistentVolumeClaim:
@@ -282,6 +310,20 @@ spec:
             mountPath: /dev/shm
           - name: ray-logs
             mountPath: /tmp/ray
+          startupProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 2
+            periodSeconds: 1
+            failureThreshold: 630
+          readinessProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 2
+            periodSeconds: 5
+            failureThreshold: 10
         volumes:
         - name: models-8452a4
           persistentVolumeClaim:

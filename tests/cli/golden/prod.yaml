@@ -146,6 +146,20 @@ spec:
             mountPath: /dev/shm
           - name: ray-logs
             mountPath: /tmp/ray
+          startupProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 5
+            periodSeconds: 1
+            failureThreshold: 630
+          readinessProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 5
+            periodSeconds: 5
+            failureThreshold: 10
         volumes:
         - name: checkpoints-13df7a
           persistentVolumeClaim:
@@ -240,6 +254,20 @@ spec:
             mountPath: /dev/shm
           - name: ray-logs
             mountPath: /tmp/ray
+          startupProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 2
+            periodSeconds: 1
+            failureThreshold: 630
+          readinessProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 2
+            periodSeconds: 5
+            failureThreshold: 10
         volumes:
         - name: checkpoints-13df7a
           persistentVolumeClaim:

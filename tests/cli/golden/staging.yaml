@@ -184,6 +184,20 @@ spec:
             capabilities:
               drop:
               - ALL
+          startupProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 5
+            periodSeconds: 1
+            failureThreshold: 630
+          readinessProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 5
+            periodSeconds: 5
+            failureThreshold: 10
         volumes:
         - name: shared-c39bdf
           persistentVolumeClaim:
@@ -260,6 +274,20 @@ spec:
             capabilities:
               drop:
               - ALL
+          startupProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 2
+            periodSeconds: 1
+            failureThreshold: 630
+          readinessProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 2
+            periodSeconds: 5
+            failureThreshold: 10
         volumes:
         - name: shared-c39bdf
           persistentVolumeClaim:
@@ -337,6 +365,20 @@ spec:
             capabilities:
               drop:
               - ALL
+          startupProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 2
+            periodSeconds: 1
+            failureThreshold: 630
+          readinessProbe:
+            httpGet:
+              path: /api/healthz
+              port: 52365
+            timeoutSeconds: 2
+            periodSeconds: 5
+            failureThreshold: 10
         volumes:
         - name: shared-c39bdf
           persistentVolumeClaim:

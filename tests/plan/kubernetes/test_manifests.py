@@ -143,3 +143,22 @@ def test_each_exposed_port_gets_its_own_service():
 )
 def test_strategic_merge(base, patch, merged):
     assert merge(yaml.safe_load(base), yaml.safe_load(patch)) == yaml.safe_load(merged)
+
+
+def test_a_pod_is_probed_from_its_start_at_its_agents_port():
+    ray = pod("workers: {a: {ports: {dashboardAgent: 5555}}}")["containers"][0]
+    for probe, period in (("startupProbe", 1), ("readinessProbe", 5)):
+        assert ray[probe]["httpGet"] == {"path": "/api/healthz", "port": 5555}
+        assert (ray[probe]["periodSeconds"], ray[probe].get("initialDelaySeconds")) == (period, None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{rayVersion: 2.52.0, workers: {a: {}}}",
+        "workers: {a: {podTemplate: {spec: {containers: [{name: ray-worker, "
+        "livenessProbe: {grpc: {port: 1}}}]}}}}",
+    ],
+)
+def test_probes_are_left_to_kuberay_for_an_older_ray_and_beside_one_of_the_users(text):
+    assert not {"startupProbe", "readinessProbe"} & pod(text)["containers"][0].keys()

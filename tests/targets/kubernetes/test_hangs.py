@@ -62,10 +62,10 @@ def test_a_pod_that_answers_its_probe_and_never_becomes_ready_fails_the_gate(sta
     gated = {"podTemplate": {"spec": {"readinessGates": [{"conditionType": "example.com/never"}]}}}
     stack.main["workers"]["b"] = SMALL | gated
 
-    result = stack.up(**QUICK, timeout="90s")
+    result = stack.up(**QUICK, timeout="45s")
 
     stack.reset().up(**QUICK).ok()
-    result.failed("pass    main/tasks", "FAIL main/readiness", "b 0/1")
+    result.failed("FAIL main/started", "b 0/1")
 
 
 def test_an_unchanged_up_fails_on_a_frozen_gcs(stack):

@@ -8,6 +8,7 @@ from rayform.plan.kubernetes import (
     host_network,
     monitoring,
     objects,
+    probes,
     rdma,
     security,
 )
@@ -115,12 +116,19 @@ def ray_cluster(cluster: ClusterPlan, namespace: str) -> Json:
         seed = revision if name == HEAD_GROUP else seed
         stamp = {"metadata": {"annotations": {REVISION_ANNOTATION: revision}}}
         group["template"] = merge(group["template"], stamp)
-    if cluster.auth and not cluster.service:
-        # This is no reason to restart a head, so it comes after the stamp and waits for the next one.
-        ray = stamped["spec"]["headGroupSpec"]["template"]["spec"]["containers"][0]
-        if all(each.get("name") != PROFILING for each in ray.get("env", ())):
-            ray["env"] = [*ray.get("env", ()), variable(PROFILING, "1")]
+    if not cluster.service:  # KubeRay would answer any change to a service's pods with a new cluster.
+        _add_what_can_wait(cluster, stamped)
     return stamped
+
+
+def _add_what_can_wait(cluster: ClusterPlan, stamped: Json) -> None:
+    """Adds what is no reason to restart a pod, and so stays out of the stamp."""
+    for name, group in groups_of(stamped).items():
+        ray = group["template"]["spec"]["containers"][0]
+        ray |= probes.quick_to_ready(stamped["spec"], group, name == HEAD_GROUP)
+        env = ray.get("env", ())
+        if name == HEAD_GROUP and cluster.auth and all(each.get("name") != PROFILING for each in env):
+            ray["env"] = [*env, variable(PROFILING, "1")]
 
 
 def groups_of(ray_cluster: Json) -> dict[str, Json]:

@@ -22,7 +22,6 @@ from rayform.targets.kubernetes.adoption import token_of
 from rayform.targets.kubernetes.api import Api, Refused
 from rayform.targets.kubernetes.diagnosis import Diagnosis, is_head, is_leaving
 from rayform.targets.kubernetes.machines import machines
-from rayform.targets.kubernetes.readiness import only_await_kubelets
 from rayform.targets.kubernetes.watch import POLL_SECONDS, look, watch
 from rayform.verify.access import NotPermitted, Progress, suspended_check
 from rayform.verify.payload.checks import listed
@@ -46,8 +45,6 @@ class KubernetesAccess(BaseModel, defer_build=True):
     """The groups on a Capacity Block, whose nodes come only once it has started."""
     is_service: bool = False
     serve_service: str | None = None
-    _is_ahead: bool = False
-    """Whether `wait` has returned before the kubelets have marked every pod as ready."""
 
     @cached_property
     def api(self) -> Api:
@@ -67,11 +64,6 @@ class KubernetesAccess(BaseModel, defer_build=True):
         return str(status.get("activeServiceStatus", {}).get("rayClusterName", ""))
 
     def wait(self, expectation: Expectation, deadline: float, progress: Progress) -> Check:
-        return self._wait(expectation, deadline, progress, may_go_ahead=not expectation.site)
-
-    def _wait(
-        self, expectation: Expectation, deadline: float, progress: Progress, may_go_ahead: bool
-    ) -> Check:
         expected = "every pod is ready and every Service exists"
         check = Check(name="started", outcome="fail", expected=expected, seen="")
         diagnosis, report = self.diagnosis(), without_repeats(progress)
@@ -96,12 +88,8 @@ class KubernetesAccess(BaseModel, defer_build=True):
             unaddressed += ["the Ingress"] if self._awaits_ingress() else []
             status = f"pods ready: {snapshot.census()}"
             status += "".join(f"; the load balancer for {key} has no address" for key in unaddressed)
-            if not (unaddressed or snapshot.leaving):
-                if not short:
-                    return check.concluded("pass", status)
-                if may_go_ahead and only_await_kubelets(self.api, short):
-                    self._is_ahead = True
-                    return check.concluded("pass", f"{status}; the others answer their readiness probes")
+            if not (short or unaddressed or snapshot.leaving):
+                return check.concluded("pass", status)
             report(status)
         fix = f"See `kubectl -n {self.namespace} get events`, or raise `verify.timeout`."
         if late := [group.name for group in short if group.name in self.late_groups]:
@@ -223,10 +211,6 @@ class KubernetesAccess(BaseModel, defer_build=True):
             problem = snapshot.problem(diagnosis, snapshot.wanting)
             return (problem.cause, problem.fix) if problem else None
 
-        def unready(deadline: float) -> tuple[str, str] | None:
-            check = self._wait(expectation, deadline, lambda text: None, may_go_ahead=False)
-            return (check.seen, check.fix) if check.outcome == "fail" else None
-
         dial = partial(self.api.dial, head["metadata"]["name"])
         jobs_port = self.ports["dashboard" if self.dashboard else "dashboardAgent"]
         try:
@@ -241,8 +225,7 @@ class KubernetesAccess(BaseModel, defer_build=True):
         serve = next((f"http://{r.host}:{r.port}" for r in routes if r.label == "serve"), None)
         with forwarded(dial, self.ports, self.dashboard) as endpoint:
             names = partial(machines, self.api, cluster)
-            endpoint = replace(endpoint, routes=routes, serve_url=serve, obstacle=obstacle, machines=names)
-            yield replace(endpoint, unready=unready) if self._is_ahead else endpoint
+            yield replace(endpoint, routes=routes, serve_url=serve, obstacle=obstacle, machines=names)
 
     def _routes(self, expectation: Expectation, head: Json) -> Iterator[Route]:
         for key, service in self._services(expectation).items():

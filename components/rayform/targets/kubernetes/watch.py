@@ -70,9 +70,9 @@ class Snapshot:
 
 
 def watch(api: Api, name: str, deadline: float) -> Iterator[Snapshot]:
-    """Yields snapshots until the deadline. Each lists every pod, so 500 pods add a second to the pause."""
+    """Yields snapshots until the deadline. Each lists every pod, so more pods make a longer pause."""
     pods: list[Json] = []
-    for _ in poll(lambda: POLL_SECONDS + len(pods) // 500, deadline=deadline):
+    for _ in poll(lambda: POLL_SECONDS / 4 + len(pods) / 250, deadline=deadline):
         yield snapshot_of(api.require("rayclusters", name), pods := api.pods(name))
 
 
