@@ -33,7 +33,10 @@ class OperatorRegistration:
         return {key: json.loads(text) for key, text in entries.items()}
 
     def _write(self, **progress: bool) -> None:
-        """`installed` says that the stack's state has the Helm release, and `done` that the CRDs followed."""
+        """`installed` says that the stack's state has the Helm release, and `done` that the CRDs followed.
+
+        `first` says that the cluster had none of Ray's CRDs before that release.
+        """
         entry = {key: self._props[key] for key in ("stack", "version", "settings")} | progress
         users = manifest("v1", "ConfigMap", USERS, self._api.namespace, data={self._id: json.dumps(entry)})
         self._api.apply(self._api.path("configmaps", USERS), users, f"rayform-{self._id}")
@@ -50,7 +53,7 @@ class OperatorRegistration:
             raise RayformError(f"The KubeRay operator in namespace {api.namespace} {conflict}")
         api.apply(f"/api/v1/namespaces/{api.namespace}", namespace_object(api.namespace), "rayform")
         installed = is_update and users.get(self._id, {}).get("installed", True)
-        self._write(installed=installed, done=False)
+        self._write(installed=installed, done=False, first=not api.find("/apis/ray.io"))
         # Helm refuses to touch a release whose last revision an interrupted update left pending.
         release.forget(api, release.PENDING)
         # Pulumi can only begin with an install, which Helm allows if it has no record or a failed one.
@@ -80,8 +83,9 @@ class OperatorRegistration:
         api = self._api
         if not (records := release.take_back(api)):
             raise RayformError(f"KubeRay is not in namespace {api.namespace}.\nRun `pulumi up --refresh`.")
+        is_first = self._users().get(self._id, {}).get("first")
         self._write(installed=True, done=False)
-        for crd in release.crds(records[-1]):
+        for crd in () if is_first else release.crds(records[-1]):
             live = api.find(path := api.locate(crd))
             # Applying a CRD takes a second, so one that is up to date is left alone.
             if not live or any(live["spec"].get(key) != value for key, value in crd["spec"].items()):
