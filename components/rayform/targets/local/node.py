@@ -43,6 +43,8 @@ _LAUNCHER = """
 import sys
 sys.path[:] = filter(None, sys.path)  # A folder named `ray` in the project is not Ray.
 address = sys.argv.pop(1)
+# Ray's command line does without these two, whose imports take most of its time.
+sys.modules["ray.serve.scripts"] = sys.modules["ray.dashboard.modules.job.cli"] = None
 from ray._private import ray_constants, services
 from ray.scripts.scripts import main
 ray_constants.ENABLE_RAY_CLUSTER = True
