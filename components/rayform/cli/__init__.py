@@ -1,5 +1,7 @@
 """The `rayform` command."""
 
+import atexit
+import gc
 import importlib
 from typing import Any
 
@@ -33,6 +35,9 @@ class _Commands(click.Group):
         return next(c for c in vars(module).values() if isinstance(c, click.Command) and c.name == cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Nearly all that a command makes lasts until it ends, so frequent collections would only cost time.
+        gc.set_threshold(100_000, 50, 100)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except NoSuchStack as error:

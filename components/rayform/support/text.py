@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import shlex
+from functools import cache
 from importlib import resources
 
 import yaml
@@ -44,6 +45,7 @@ def shell_word(text: str) -> str | None:
     return words[0] if len(words) == 1 and not re.search("[$`]", text) else None
 
 
+@cache
 def script(name: str) -> str:
     """The source of one of `rayform.scripts`."""
     return resources.files("rayform.scripts").joinpath(name).read_text()

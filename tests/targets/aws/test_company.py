@@ -148,5 +148,6 @@ def test_render_cloud_shows_every_role_group_and_template_that_is_deployed(resou
         "apiServerEndpoint: <endpoint of"
         in shown["LaunchTemplate", "ray-h100.h100-az6-on-demand"]["userData"][0]
     )
+    assert all(list(properties) == sorted(properties) for properties in shown.values())
     refused = CliRunner().invoke(main, ["render", "dev", "--cloud"])
     assert (refused.exit_code, "is for the aws target" in refused.output) == (2, True)

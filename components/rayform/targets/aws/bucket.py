@@ -1,5 +1,8 @@
 """The `Bucket` component."""
 
+# An annotation that is evaluated would import its part of the AWS SDK, even if the stack has no use for it.
+from __future__ import annotations
+
 from typing import Self
 
 import pulumi

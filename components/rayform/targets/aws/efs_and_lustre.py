@@ -1,5 +1,8 @@
 """The resources in AWS of a new file system."""
 
+# An annotation that is evaluated would import its part of the AWS SDK, even if the stack has no use for it.
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

@@ -1,5 +1,8 @@
 """The `FileSystem` component."""
 
+# An annotation that is evaluated would import its part of the AWS SDK, even if the stack has no use for it.
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Self
 

@@ -7,15 +7,17 @@ import base64
 import email
 import json
 import logging
+import sys
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import pulumi
 from pulumi.runtime import MockCallArgs, MockResourceArgs
 
 from rayform.plan.aws.resolve import AwsPlan
 from rayform.plan.changes.model import Footprint
-from rayform.support.nested import Json
+from rayform.support.nested import Json, whole_numbers
 from rayform.targets.aws.stack import declare_stack
 from rayform.targets.common.guard import Guard
 
@@ -43,12 +45,17 @@ class _Recorder(pulumi.runtime.Mocks):
     def __init__(self) -> None:
         self.shown: list[Json] = []
 
+    def _show(self, kind: str, name: str, properties: Json) -> None:
+        """Pulumi hands over keys in an order that differs from run to run, and every number as a float."""
+        properties = whole_numbers(json.loads(json.dumps(properties, sort_keys=True)))
+        self.shown.append({"kind": kind, "name": name, "properties": properties})
+
     def new_resource(self, args: MockResourceArgs) -> tuple[str, Json]:
         kind = args.typ.rpartition(":")[2]
         if args.typ.startswith("aws:") and kind in _SHOWN:
-            self.shown.append({"kind": kind, "name": args.name, "properties": _readable(args.inputs)})
+            self._show(kind, args.name, _readable(args.inputs))
         elif kind == "EC2NodeClass":  # Karpenter makes its launch templates from this.
-            self.shown.append({"kind": kind, "name": args.name, "properties": args.inputs["spec"]})
+            self._show(kind, args.name, args.inputs["spec"])
         own = f"{kind} {args.name}"
         made: Json = {
             key: f"<{key} of {own}>" for key in ("arn", "name", "url", "latestVersion", "value", "run")
@@ -71,12 +78,8 @@ def _readable(value: Any, key: str = "") -> Any:
         parts: Any = email.message_from_bytes(base64.b64decode(value)).get_payload()
         return [part.get_payload(decode=True).decode() for part in parts]
     if isinstance(value, dict):
-        return {
-            name: item if name == "tags" else _readable(item, name) for name, item in sorted(value.items())
-        }
-    if isinstance(value, list):
-        return list(map(_readable, value))
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+        return {name: item if name == "tags" else _readable(item, name) for name, item in value.items()}
+    return list(map(_readable, value)) if isinstance(value, list) else value
 
 
 def resources(plan: AwsPlan, root: Path, stack: str) -> list[Json]:
@@ -89,5 +92,7 @@ def resources(plan: AwsPlan, root: Path, stack: str) -> list[Json]:
         environment = pulumi.ComponentResource("rayform:index:Environment", "ray")
         declare_stack("ray", plan, root, Guard(environment, Footprint()), lambda infrastructure: ())
 
-    pulumi.runtime.test(program)()  # type: ignore[no-untyped-call]
+    # Pulumi records the whole Python stack of each resource, which only its engine would read.
+    with mock.patch.object(sys, "tracebacklimit", 1, create=True):
+        pulumi.runtime.test(program)()  # type: ignore[no-untyped-call]
     return sorted(recorder.shown, key=lambda each: (_SHOWN.index(each["kind"]), each["name"]))

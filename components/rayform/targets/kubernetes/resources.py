@@ -1,6 +1,7 @@
 """Hands manifests to Pulumi's Kubernetes provider."""
 
 from collections.abc import Iterable
+from functools import cache
 from importlib import metadata
 
 import pulumi
@@ -12,6 +13,7 @@ from rayform.support.nested import Json
 # Pulumi does not wait for these. A claim may bind only once a pod uses it, and the gate explains a Service
 # that has no pod or address.
 _NOT_AWAITED = ("PersistentVolumeClaim", "Service", "Ingress")
+_version_of = cache(metadata.version)
 
 
 def annotated(manifest: Json, **annotations: str) -> Json:
@@ -25,7 +27,7 @@ def declare(name: str, manifest: Json, opts: ResourceOptions) -> pulumi.CustomRe
     if kind in _NOT_AWAITED:
         manifest = annotated(manifest, skipAwait="true")
     own = ResourceOptions(
-        version=metadata.version("pulumi-kubernetes"),
+        version=_version_of("pulumi-kubernetes"),
         additional_secret_outputs=["data", "stringData"] if kind == "Secret" else None,
     )
     token = f"kubernetes:{version if '/' in version else f'core/{version}'}:{kind}"
