@@ -4,9 +4,9 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import resources
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 # EKS's kubelet evicts pods once 90% of a node's disk is full, so Ray must stop before that.
 DISK_THRESHOLD = 0.85
@@ -31,11 +31,15 @@ class InstanceType(NamedTuple):
     nvme_gb: int
 
 
+# No budget would ever be passed by a price that is NaN.
+_Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
 class Prices(BaseModel):
     source: str
-    on_demand: dict[str, float]
+    on_demand: dict[str, _Price]
     """Dollars an hour, for Linux."""
-    spot: dict[str, float] = {}
+    spot: dict[str, _Price] = {}
 
 
 class CatalogFile(BaseModel):

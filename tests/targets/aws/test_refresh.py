@@ -1,6 +1,7 @@
 import json
 
 import boto3
+import pytest
 from botocore.stub import Stubber
 from click.testing import CliRunner
 
@@ -9,7 +10,7 @@ from rayform.catalog.instances import Catalog, CatalogFile, shipped
 from rayform.cli import main
 from rayform.targets.aws import refresh
 from rayform.targets.aws import target as aws
-from tests.stacks import plan_of
+from tests.stacks import findings_of, plan_of
 
 
 def test_a_refreshed_catalog_matches_the_api_and_prices_a_stack(moto, monkeypatch, tmp_path):
@@ -52,4 +53,27 @@ def test_a_catalog_that_is_not_one_is_reported_at_its_line(tmp_path):
         "config:\n  clusters: {main: {}}\n  target: {kind: aws, region: us-east-1, catalog: stack.yaml}\n"
     )
     (finding,) = checking.review(stackfile.load(str(file)))[1]
-    assert (finding.line, finding.message) == (3, "stack.yaml: It is not a catalog.")
+    assert finding.line == 3
+    assert finding.message.startswith("stack.yaml: It is not a catalog, as it is not JSON: Expecting value")
+
+
+def catalog_with(folder, price, encoding="utf-8"):
+    prices = {"us-east-1": {"source": "ours", "on_demand": {"m7i.xlarge": price}}}
+    text = json.dumps({"source": "ours", "types": {}, "zones": {}, "prices": prices})
+    (folder / "catalog.json").write_text(text, encoding)
+    return {"kind": "aws", "region": "us-east-1", "catalog": str(folder / "catalog.json")}
+
+
+@pytest.mark.parametrize("price", [float("nan"), float("inf"), -1])
+def test_a_price_that_would_defeat_a_budget_is_refused_by_its_key(tmp_path, price):
+    (finding,) = findings_of("head: {runTasks: true}", catalog_with(tmp_path, price))
+    assert "It is not a catalog: prices.us-east-1.on_demand.m7i.xlarge: " in finding.message
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_catalog_as_windows_saves_it_reads_like_a_clean_one(tmp_path, encoding):
+    costs = (
+        aws.cost(plan_of("head: {runTasks: true}", catalog_with(tmp_path, 9.25, each)))
+        for each in (encoding, "utf-8")
+    )
+    assert next(costs) == next(costs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -56,14 +57,20 @@ def resolve(stack: spec.Stack, root: Path) -> Plan:
     target, files = cast(spec.AwsTarget, stack.target), [shipped()]
     try:
         if target.catalog:
-            files.append(CatalogFile.model_validate_json((root / target.catalog).read_bytes()))
-    except (OSError, ValidationError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "It is not a catalog"
-        fix = "Write one with `rayform catalog refresh`."
-        raise InvalidStack(
-            [Finding("unreadable", ("target", "catalog"), f"{target.catalog}: {reason}.", fix)]
-        ) from None
+            files.append(CatalogFile.model_validate(json.loads((root / target.catalog).read_bytes())))
+    except (OSError, ValueError, RecursionError) as error:
+        message, fix = f"{target.catalog}: {_why_unread(error)}.", "Write one with `rayform catalog refresh`."
+        raise InvalidStack([Finding("unreadable", ("target", "catalog"), message, fix)]) from None
     return replace(resolve_aws(stack, target, Catalog(tuple(files))), today=today())
+
+
+def _why_unread(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return str(error.strerror)
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"It is not a catalog: {'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}"
+    return f"It is not a catalog, as it is not JSON: {error}"
 
 
 def unsupported(plan: Plan) -> list[Unsupported]:
