@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from rayform.findings import RayformError
 from rayform.folders import zip_folder
 
 
@@ -40,3 +41,8 @@ def test_stack_files_are_no_part_of_the_code(tmp_path):
     }
 
     assert packed(tmp_path, files) == ["model.yaml"]
+
+
+def test_a_file_name_that_is_not_utf_8_is_named(tmp_path):
+    with pytest.raises(RayformError, match=r"caf\\udce9\.txt' is not UTF-8"):
+        packed(tmp_path, {"code/caf\udce9.txt": ""})

@@ -83,6 +83,13 @@ def leads_out(folder: Path, link: str) -> bool:
     return (folder / link).is_dir() and not (folder / link).resolve().is_relative_to(folder.resolve())
 
 
+def _name_in_archive(file: Path, folder: Path) -> str:
+    try:
+        return os.fsencode(file.relative_to(folder).as_posix()).decode()
+    except UnicodeDecodeError:
+        raise RayformError(f"The name of {str(file)!a} is not UTF-8. Rename it, or ignore it.") from None
+
+
 def zip_folder(folder: Path, follow_links: bool = False) -> bytes:
     """The same bytes for the same content. Names that start with a dot stay out: .venv, .git, .pulumi."""
     if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
@@ -100,7 +107,7 @@ def zip_folder(folder: Path, follow_links: bool = False) -> bytes:
                     raise RayformError(
                         f"{folder} holds more than 100 MiB. List what the job does not need in .gitignore."
                     )
-                entry = zipfile.ZipInfo(file.relative_to(folder).as_posix())
+                entry = zipfile.ZipInfo(_name_in_archive(file, folder))
                 # Checkouts differ in their umask, which must not count as a change.
                 entry.external_attr = (0o100755 if file.stat().st_mode & 0o100 else 0o100644) << 16
                 try:

@@ -342,6 +342,7 @@ def test_a_rule_is_accepted_only_in_its_block_and_only_with_a_reason():
     text = f"workers: {{a: {{{odd}, accept: {{unknown-variable: our fork reads it}}}}, b: {{{odd}}}}}"
     assert [finding.dotted for finding in findings_of(text)] == ["clusters.main.workers.b.env.RAY_made_up"]
     assert findings_of(cluster("accept: {small-head: true}"))[0].fix == "Say why, in a few words."
+    assert not findings_of(f"workers: {{a: {{{odd}, accept: {{unknown-variable: 我们的分支读取它}}}}}}")
     assert findings_of(cluster("accept: {smal-head: it idles}"))[0].fix == "Did you mean small-head?"
 
 

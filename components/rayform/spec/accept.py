@@ -133,7 +133,9 @@ Rule = Literal[
 ]
 # A stored stack file may accept these, although no rule has their names any more.
 RETIRED = ("earlier-default",)
-Reason = Annotated[v.Text, v.shaped(r"(?s).*\S\s+\S.*", "a reason", "Say why, in a few words.")]
+# Two words, or two characters of a script that puts no spaces between words, such as Thai or Chinese.
+_WORDS = r"(?s).*(\S\s+\S|[\u0e00-\u0eff\u3040-\u9fff]{2}).*"
+Reason = Annotated[v.Text, v.shaped(_WORDS, "a reason", "Say why, in a few words.")]
 # The name may also be that of a team's own rule, so only the rules can tell whether it exists.
 RuleName = Annotated[v.Text, WithJsonSchema({"type": "string", "examples": list(get_args(Rule))})]
 # The field is left out of dumps, and so of a job's revision, or accepting a rule would run the job again.
