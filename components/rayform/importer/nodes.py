@@ -16,14 +16,14 @@ from rayform.spec.values import GI, MI, quantity
 from rayform.support.nested import Json, compact
 
 # The labels that name a cloud's own set of nodes.
-_POOL_LABELS = (
+_POOL_NAMES = (
     "cloud.google.com/gke-nodepool",
     "kubernetes.azure.com/agentpool",
     "eks.amazonaws.com/nodegroup",
     "karpenter.sh/nodepool",
     "compute.coreweave.com/node-pool",
-    "nebius.com/node-group-id",
 )
+_POOL_LABELS = (*_POOL_NAMES, "nebius.com/node-group-id")
 _PRODUCT_LABELS = ("nvidia.com/gpu.product", "amd.com/gpu.product-name", "cloud.google.com/gke-accelerator")
 _ARCHITECTURE = "kubernetes.io/arch"
 # Google says that a pod must select this in order to use the RDMA network.
@@ -182,7 +182,7 @@ def _doubts(node: Node, is_ambiguous: bool) -> Iterator[str]:
 
 
 def _name(node: Node, pool: Json, taken: dict[str, Json]) -> str:
-    of_cloud = next(filter(None, map(node.labels.get, _POOL_LABELS[:5])), None)
+    of_cloud = next(filter(None, map(node.labels.get, _POOL_NAMES)), None)
     given = (
         of_cloud
         or pool.get("gpuModel")
