@@ -17,10 +17,8 @@ ROWS = (
     "status",
     "logs",
     "history",
-    "gate",
     "soak",
     "testbed",
-    "throughput",
     "failure",
     "recovery",
 )

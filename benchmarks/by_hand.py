@@ -7,6 +7,7 @@ import shlex
 import subprocess
 
 from rayform import checking, targets
+from rayform.plan.kubernetes.manifests import groups_of
 from rayform.stackfile.project import from_values
 from rayform.support.bundle import payload_command
 from tests.harness import eventually
@@ -17,16 +18,15 @@ import pathlib, ray, tempfile
 smoke = vars(modules["rayform_gate.smoke"])
 ray.init(log_to_driver=False)
 workers = [i for i in ray.nodes() if i["Alive"] and "node:__internal_head__" not in i["Resources"]]
-def run_smoke():
-    counts = smoke["_curate"](pathlib.Path(tempfile.mkdtemp()), [smoke["Node"](workers[0])])[2]
-    assert counts == [620, 560, 460, 400]
+counts = smoke["_curate"](pathlib.Path(tempfile.mkdtemp()), [smoke["Node"](workers[0])])[2]
+assert counts == [620, 560, 460, 400]
 """
 
 
-def job(script="run_smoke()"):
-    """A shell command for Python that can call the gate's smoke pipeline, with none of its checks."""
-    assert "'" not in script  # It stands between the shell's quotes.
-    return payload_command({}).replace('modules["rayform_gate.main"].main(request)', _SMOKE + script)
+def job():
+    """A shell command for the gate's smoke pipeline, with none of its checks."""
+    before, after = payload_command({}).split('modules["rayform_gate." + sys.argv[2]].main(request)')
+    return before + _SMOKE + after
 
 
 def submit(command):
@@ -57,10 +57,15 @@ def operator(testbed):
 
 
 def manifests(clusters, namespace):
-    """Those that rayform makes, so that both sides run the same pods."""
+    """Those that rayform makes, so that both sides run the same Ray, but with KubeRay's own probes."""
     values = {"target": {"kind": "kubernetes", "namespace": namespace}, "clusters": clusters}
     plan = checking.valid_plan(from_values(json.loads(json.dumps(values))))
     first, *others = targets.of("kubernetes").render(plan)
+    for group in (
+        group for item in others if item["kind"] == "RayCluster" for group in groups_of(item).values()
+    ):
+        ray = group["template"]["spec"]["containers"][0]
+        del ray["startupProbe"], ray["readinessProbe"]
     token = {"metadata": {"name": "main-token", "namespace": namespace}}
     token |= {"apiVersion": "v1", "kind": "Secret", "stringData": {"auth_token": secrets.token_hex(32)}}
     return [first, token, *others]

@@ -1,11 +1,11 @@
-"""From a fault's first sign to the end of `pulumi up`, beside `kubectl wait` on a cluster with that fault."""
+"""From a fault's first sign to the end of `pulumi up`, beside a whole `pulumi up` without the fault."""
 
 import re
 import time
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from benchmarks import by_hand
-from benchmarks.measure import project, row, seconds
+from benchmarks.measure import in_turns, project, row, seconds
 from tests.harness import UNSEEN, eventually
 from tests.testbed import rig
 from tests.testbed.node import EMPTY_REGISTRY
@@ -36,18 +36,16 @@ def by_rayform(testbed, head, sign, words):
         return update.finish().failed(words).ended - seen
 
 
-def by_kubectl(testbed, namespace):
-    wait = ("wait", "-n", namespace, "--for=condition=RayClusterProvisioned", "raycluster/main")
-    return seconds(lambda: testbed.kubectl(*wait, "--timeout=10m", check=False, timeout=None))
+def healthy(testbed):
+    with project(*testbed.programs) as made:
+        made.configure(clusters({}), {**testbed.target, "operator": {"install": False}})
+        eventually(lambda: not testbed.get("pods", "-n", "ray"))
+        return seconds(lambda: made.up().ok())
 
 
 def measure(runs):
-    with rig.running() as testbed, by_hand.operator(testbed), ThreadPoolExecutor(len(FAULTS) * runs) as pool:
-        waits = {}
-        for number, (what, (head, *_)) in enumerate(FAULTS.items()):
-            testbed.apply(*by_hand.manifests(clusters(head), f"by-hand-{number}"))
-            # They only wait, so they run all at once.
-            waits[what] = [pool.submit(by_kubectl, testbed, f"by-hand-{number}") for _ in range(runs)]
-        ours = {what: [by_rayform(testbed, *fault) for _ in range(runs)] for what, fault in FAULTS.items()}
-        for what in FAULTS:
-            yield row(f"{what}, to its message", ours[what], [wait.result() for wait in waits[what]])
+    with rig.running() as testbed, by_hand.operator(testbed):
+        faulty = (partial(by_rayform, testbed, *fault) for fault in FAULTS.values())
+        *ours, baseline = in_turns(runs, *faulty, partial(healthy, testbed))
+        for what, times in zip(FAULTS, ours, strict=True):
+            yield row(f"{what}, to its message", times, baseline)

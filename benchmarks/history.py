@@ -16,4 +16,4 @@ def measure(runs):
         for numbers in (range(50), range(50, 50_000)):
             stack.add_finished_runs(numbers)
             results.insert(0, [of_command(made, "status", made.stack) for _ in range(runs)])
-        yield from time_and_memory("`status` with 50,000 finished runs", *results)
+        yield time_and_memory("`status` with 50,000 finished runs", *results)

@@ -17,7 +17,7 @@ def compared(runs, where, target=None, programs=()):
         made.configure(DEV_CLUSTERS, target, jobs=JOBS, verify=UNGATED)
         made.up().ok()
         sides = (partial(of_command, made, "logs", made.stack, job, "--tail", "3") for job in JOBS)
-        yield from time_and_memory(f"`logs --tail` of 100 MB on {where}", *in_turns(runs, *sides))
+        yield time_and_memory(f"`logs --tail` of 100 MB on {where}", *in_turns(runs, *sides))
 
 
 def measure(runs):

@@ -1,14 +1,22 @@
 """Timing, and the rows of the table."""
 
 import contextlib
-import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 
 from tests.harness import BIN, Project
 from tools import toolchain
+
+# Linux counts the memory of a command's parent toward the command's peak, so that parent must be small.
+_METER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000)
+"""
 
 
 def seconds(work):
@@ -18,10 +26,9 @@ def seconds(work):
 
 
 def seconds_and_megabytes(*command, **options):
-    start = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL, **options).pid, 0)
-    assert status == 0
-    return time.perf_counter() - start, usage.ru_maxrss / 1000
+    done = subprocess.run([sys.executable, "-S", "-c", _METER, *command], capture_output=True, **options)
+    assert done.returncode == 0, (command, done.stderr[-2000:])
+    return tuple(map(float, done.stdout.split()))
 
 
 def in_turns(runs, *sides):
@@ -37,23 +44,26 @@ def spread(values, unit="s"):
     return f"{median} {unit} ({least} to {most})"
 
 
+def ratio(ours, baseline):
+    return statistics.median(ours) / statistics.median(baseline)
+
+
 def row(what, ours, baseline, unit="s"):
-    ratio = statistics.median(ours) / statistics.median(baseline)
-    return f"| {what} | {spread(ours, unit)} | {spread(baseline, unit)} | {ratio:.2f} |"
+    return f"| {what} | {spread(ours, unit)} | {spread(baseline, unit)} | {ratio(ours, baseline):.2f} |"
 
 
-def time_and_memory(what, ours, baseline):
-    """Two rows, from the results of `seconds_and_megabytes`."""
-    for index, unit in enumerate(("s", "MB")):
-        sides = ([result[index] for result in side] for side in (ours, baseline))
-        yield row(f"{what}{', memory' * index}", *sides, unit)
+def time_and_memory(what, *sides):
+    """A row with two ratios, from the results of `seconds_and_megabytes`."""
+    times, sizes = ([[result[index] for result in side] for side in sides] for index in (0, 1))
+    cells = (
+        f"{spread(own)}, {statistics.median(size):,.0f} MB" for own, size in zip(times, sizes, strict=True)
+    )
+    return f"| {what} | {' | '.join(cells)} | {ratio(*times):.2f}, {ratio(*sizes):.2f} |"
 
 
 def of_command(made, *arguments):
     """Measures `rayform` in this project. The memory is that of its largest process, maybe Pulumi."""
-    return seconds_and_megabytes(
-        BIN / "rayform", *arguments, cwd=made.folder, env=made.env, stderr=subprocess.DEVNULL
-    )
+    return seconds_and_megabytes(BIN / "rayform", *arguments, cwd=made.folder, env=made.env)
 
 
 def profile(reports):

@@ -1,19 +1,21 @@
-"""The head's memory through a run of short jobs, with Ray's defaults and with our settings."""
+"""The head's memory after a run of short jobs, with Ray's defaults and with our settings."""
 
 import shlex
 import tempfile
 import time
 import uuid
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
+from benchmarks.measure import in_turns, row
 from rayform.dashboard.client import DashboardClient
 from rayform.dashboard.jobs import follow
 from rayform.plan.groups import HEAD_ENV
 from rayform.targets.local import processes
 from tests.verify.running import Running
 
-JOBS, EVERY = 30, 5
+JOBS = 30
 JOB = """
 import ray
 ray.init()
@@ -29,19 +31,17 @@ def mebibytes(cluster):
     return round(sum(process.memory_full_info().pss for process in lasting) / 2**20)
 
 
-def curve(settings):
+def after_jobs(settings):
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(HEAD_ENV, settings, clear=True):
         cluster = Running(Path(folder))
         try:
             cluster.start("workers: {cpu: {}}")
             with cluster.access.open(cluster.expectation) as endpoint:
                 jobs = DashboardClient(endpoint, cluster.token)
-                for number in range(JOBS + 1):
-                    if number % EVERY == 0:
-                        time.sleep(3)
-                        yield mebibytes(cluster)
-                    if number < JOBS:
-                        run_job(jobs)
+                for _ in range(JOBS):
+                    run_job(jobs)
+                time.sleep(3)
+                return mebibytes(cluster)
         finally:
             cluster.stop()
 
@@ -54,6 +54,5 @@ def run_job(jobs):
 
 
 def measure(runs):
-    yield f"| jobs | {' | '.join(map(str, range(0, JOBS + 1, EVERY)))} |"
-    for name, settings in {"Ray's defaults": {}, "rayform's": dict(HEAD_ENV)}.items():
-        yield f"| {name} | {' | '.join(map(str, curve(settings)))} |"
+    sides = partial(after_jobs, dict(HEAD_ENV)), partial(after_jobs, {})
+    yield row(f"the head's memory after {JOBS} jobs", *in_turns(1, *sides), "MiB")
