@@ -23,7 +23,7 @@ def work():
 ray.get(work.remote())
 """
 COUNTER = """
-@ray.remote(num_cpus=0, resources={"steady": 1})
+@ray.remote(num_cpus=0, resources={"steady": 0.1})
 class Counter:
     count = 0
     def add(self):
