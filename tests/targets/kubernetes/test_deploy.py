@@ -231,10 +231,11 @@ def volume(stack):
 @pytest.mark.slow
 @pytest.mark.timeout(1500)
 def test_a_missing_claim_and_then_faults_of_memory_mounts_ports_and_the_network(stack, volume):
+    stack.ensure_baseline()
     worker = stack.main["workers"]["cpu"]
     worker |= {"replicas": 1, "ports": {"objectManager": 8076}, "objectStore": {"size": "200Mi"}}
     stack.main.update(mounts={"/models": {"claim": "models"}}, restricted=False)
-    stack.fails("group head: the claim models does not exist", "add `create`")
+    stack.fails("has no PersistentVolumeClaim models", "Nothing was stopped")
 
     # The kubelet makes the volume's folder for root, so the head runs as root to write there.
     stack.main["head"] = {"podTemplate": {"spec": {"securityContext": {"runAsUser": 0}}}}
