@@ -9,6 +9,7 @@ import threading
 from tests.aws_rig import image_registries
 
 _COLLECTION = re.compile(r"/(api|apis/[^/]+)/[^/]+(/namespaces/[^/]+)?/[^/]+")
+_AGENT = "http://169.254.170.23/v1/credentials"
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
@@ -17,6 +18,17 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         self.send_response(200 if is_list else 404)
         self.end_headers()
         self.wfile.write(json.dumps({"items": []} if is_list else {}).encode())
+
+    def do_POST(self):
+        """Stores nothing. A pod comes back as Pod Identity's webhook would leave it."""
+        item = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        for container in item.get("spec", {}).get("containers", ()):
+            container["env"] = [{"name": "AWS_CONTAINER_CREDENTIALS_FULL_URI", "value": _AGENT}]
+        self.send_response(201)
+        self.end_headers()
+        self.wfile.write(json.dumps(item).encode())
+
+    do_DELETE = do_GET
 
     def log_message(self, *_):
         pass

@@ -45,7 +45,7 @@ def every_feature(ami):
         "kind": "aws",
         "region": "us-east-1",
         "network": {"cidr": "10.1.0.0/16"},
-        "eks": {"allow": ["203.0.113.0/24", "10.9.0.0/16"]},
+        "eks": {"allow": ["1.2.3.0/24", "10.9.0.0/16"]},
         "iam": {"path": "/platform/", "permissionsBoundary": f"arn:aws:iam::{ACCOUNT}:policy/boundary"},
         "pools": {
             "h100": {"instanceType": "p5.48xlarge", "zone": "use1-az1", "efa": True, "ami": ami},
