@@ -154,7 +154,7 @@ def test_jobs_with_a_deadline_a_schedule_or_their_own_cluster_run_and_stop_when_
     ticks = stack.project.folder / "ticks"
     count = shlex.quote("import ray; ray.init(); print('nodes:', len(ray.nodes()))")
     stack.jobs = {
-        "late": {"entrypoint": "sleep 6001", "deadline": "2s"},
+        "late": {"entrypoint": "sleep 6001", "deadline": "20s"},
         "endless": {"entrypoint": "sleep 6002"},
         "tick": {"entrypoint": f"date >> {ticks}", "schedule": "* * * * *"},
         "own": {
@@ -174,7 +174,7 @@ def test_jobs_with_a_deadline_a_schedule_or_their_own_cluster_run_and_stop_when_
     main, late = stack.home("main"), stack.log("late")
     assert "nodes: 2" in stack.log("own").read_text()
     eventually(lambda: processes.marked(stack.home("own")) == [])
-    eventually(lambda: "The run has ended: the deadline of 2 s has passed." in late.read_text())
+    eventually(lambda: "The run has ended: the deadline of 20 s has passed." in late.read_text())
     eventually(lambda: sleepers() == {"6002"})
     eventually(ticks.exists, 120)
 
