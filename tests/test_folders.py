@@ -1,6 +1,8 @@
 """What an archive of the user's code leaves out."""
 
 import io
+import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -46,3 +48,13 @@ def test_stack_files_are_no_part_of_the_code(tmp_path):
 def test_a_file_name_that_is_not_utf_8_is_named(tmp_path):
     with pytest.raises(RayformError, match=r"caf\\udce9\.txt' is not UTF-8"):
         packed(tmp_path, {"code/caf\udce9.txt": ""})
+
+
+def test_a_pattern_with_accents_holds_in_a_locale_that_is_not_utf_8(tmp_path):
+    packed(tmp_path, {"code/.rayignore": "é.txt", "code/é.txt": "", "code/ü.txt": ""})
+    script = (
+        "import pathlib, sys, rayform.folders as f; sys.stdout.buffer.write(f.zip_folder(pathlib.Path()))"
+    )
+    env = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    archive = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path / "code", env=env)
+    assert zipfile.ZipFile(io.BytesIO(archive)).namelist()[1:] == ["ü.txt"]

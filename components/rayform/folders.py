@@ -36,9 +36,9 @@ def _patterns(folder: Path) -> GitIgnoreSpec:
 def _is_ignored(path: Path, is_folder: bool, rules: _Rules) -> bool:
     """As in git, the nearest file that has a matching pattern decides."""
     for base, patterns in reversed(rules):
-        if (
-            found := patterns.check_file(path.relative_to(base).as_posix() + "/" * is_folder).include
-        ) is not None:
+        # The patterns are read as UTF-8, whatever the locale makes of a file's name.
+        name = os.fsencode(path.relative_to(base).as_posix()).decode(errors="surrogateescape")
+        if (found := patterns.check_file(name + "/" * is_folder).include) is not None:
             return found
     return False
 
