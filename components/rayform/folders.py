@@ -33,11 +33,15 @@ def _patterns(folder: Path) -> GitIgnoreSpec:
         raise RayformError(f"The .gitignore or .rayignore in {folder} cannot be read: {error}") from None
 
 
+def _relative_name(path: Path, base: Path, errors: str = "strict") -> str:
+    """Patterns and archives have names in UTF-8, whatever the locale makes of them."""
+    return os.fsencode(path.relative_to(base).as_posix()).decode(errors=errors)
+
+
 def _is_ignored(path: Path, is_folder: bool, rules: _Rules) -> bool:
     """As in git, the nearest file that has a matching pattern decides."""
     for base, patterns in reversed(rules):
-        # The patterns are read as UTF-8, whatever the locale makes of a file's name.
-        name = os.fsencode(path.relative_to(base).as_posix()).decode(errors="surrogateescape")
+        name = _relative_name(path, base, errors="surrogateescape")
         if (found := patterns.check_file(name + "/" * is_folder).include) is not None:
             return found
     return False
@@ -85,7 +89,7 @@ def leads_out(folder: Path, link: str) -> bool:
 
 def _name_in_archive(file: Path, folder: Path) -> str:
     try:
-        return os.fsencode(file.relative_to(folder).as_posix()).decode()
+        return _relative_name(file, folder)
     except UnicodeDecodeError:
         raise RayformError(f"The name of {str(file)!a} is not UTF-8. Rename it, or ignore it.") from None
 
