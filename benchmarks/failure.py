@@ -1,5 +1,6 @@
 """From a fault's first sign to the end of `pulumi up`, beside a whole `pulumi up` without the fault."""
 
+import contextlib
 import re
 import time
 from functools import partial
@@ -26,10 +27,17 @@ def clusters(head):
     return {"main": {"head": {"runTasks": True, **head}, "gracefulStop": "1s"}}
 
 
-def by_rayform(testbed, head, sign, words):
+@contextlib.contextmanager
+def configured(testbed, head):
+    """A project for this head, once the last one's pods are gone."""
     with project(*testbed.programs) as made:
         made.configure(clusters(head), {**testbed.target, "operator": {"install": False}})
         eventually(lambda: not testbed.get("pods", "-n", "ray"))
+        yield made
+
+
+def by_rayform(testbed, head, sign, words):
+    with configured(testbed, head) as made:
         update = made.start_up()
         eventually(lambda: re.search(sign, testbed.kubectl("get", "pods", "-n", "ray", "-o", "json")), 120)
         seen = time.time()
@@ -37,9 +45,7 @@ def by_rayform(testbed, head, sign, words):
 
 
 def healthy(testbed):
-    with project(*testbed.programs) as made:
-        made.configure(clusters({}), {**testbed.target, "operator": {"install": False}})
-        eventually(lambda: not testbed.get("pods", "-n", "ray"))
+    with configured(testbed, {}) as made:
         return seconds(lambda: made.up().ok())
 
 
