@@ -25,6 +25,8 @@ from rayform.support.nested import Json, dig
 ANSWER_SECONDS = 60
 _GROUP_LABEL = "ray.io/node-group"
 _SERVE = "/api/serve/applications/"
+# Pydantic abridges the input that it quotes, after which a secret in it can no longer be masked.
+_PYDANTIC_DETAILS = re.compile(r" \[type=\w+, input_value=.*|For further information visit .*")
 
 
 class NoAnswer(RayformError):
@@ -33,6 +35,12 @@ class NoAnswer(RayformError):
 
 class ServerError(NoAnswer):
     """Ray answered 500. It does so while a module restarts, and also when its agent refuses a request."""
+
+
+class ConfigRefused(RayformError):
+    """Serve has changed nothing, and would refuse the same configuration again."""
+
+    fix = "Correct the key that Serve names, most likely in `options` or `runtimeEnv`."
 
 
 class Job(BaseModel, defer_build=True):
@@ -282,7 +290,11 @@ class DashboardClient:
 
     def deploy_applications(self, config: Json) -> None:
         """Replaces Serve's whole configuration."""
-        self._request("PUT", _SERVE, json=config)
+        response = self._call("PUT", _SERVE, self.token, json=config)
+        if response.status_code == 400:
+            said = log_tail(_PYDANTIC_DETAILS.sub("", response.text), lines=8)
+            raise ConfigRefused(f"Serve refuses the configuration\n{said}")
+        _successful(response, "PUT", _SERVE)
 
 
 def _successful(response: requests.Response, method: str, path: str) -> requests.Response:

@@ -63,6 +63,7 @@ UNBOUND = unschedulable("pod has unbound immediate PersistentVolumeClaims")
         (FULL, ["TriggeredScaleUp", "FailedScheduling"], None),
         (FULL, ["Nominated"], None),
         (FULL, ["TriggeredScaleUp", "NotTriggerScaleUp"], 20),
+        (unschedulable('0/3 nodes are available: persistentvolumeclaim "data" not found.'), [], 3),
         (UNBOUND, ["Provisioning"], None),
         (UNBOUND, ["ProvisioningFailed"], 75),
         (waiting("ErrImagePull", "manifest unknown"), [], 0),

@@ -123,7 +123,7 @@ def test_a_configuration_that_serve_refuses_fails_the_update_and_the_next_versio
     workloads.write_application(stack.project, "v9")
     application = stack.values["services"]["chat"]["applications"]["greet"]
     application["options"] = {"logging_config": {"encoding": "Morse"}}
-    stack.fails("The old one keeps it", "Correct the key that Serve names")
+    stack.fails("The old one keeps it", "Got 'Morse' for encoding", "Correct the key that Serve names")
 
     del application["options"]
     upgrade(stack)

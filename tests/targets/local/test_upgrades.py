@@ -107,6 +107,16 @@ def test_a_bad_version_gets_no_request(serving, answers):
     assert workloads.versions(answers()) == {f"v{serving.version}"}
 
 
+def test_a_configuration_that_serve_refuses_is_named_and_changes_nothing(serving):
+    (edited := chat())["applications"]["greet"]["options"] = {"logging_config": {"encoding": "Morse"}}
+    serving.configure({}, services={"chat": edited}, verify=UNGATED)
+
+    failed = serving.up().failed("logging_config.encoding", "Got 'Morse'", "Correct the key that Serve names")
+
+    assert "input_value" not in failed.output
+    assert version_of(serving) == f"v{serving.version}"
+
+
 @pytest.mark.parametrize("replicas", [2, 3], ids=["one spare slot", "no spare slot"])
 def test_a_good_version_drops_no_request(serving, answers, replicas):
     old, new = f"v{serving.version}", f"v{serving.version + 1}"

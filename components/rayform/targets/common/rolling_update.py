@@ -9,7 +9,7 @@ import secrets
 import time
 from collections.abc import Callable, Collection
 
-from rayform.dashboard.client import DashboardClient, pending_in
+from rayform.dashboard.client import ConfigRefused, DashboardClient, pending_in
 from rayform.dashboard.serve import FIX, Deployment, ServeStatus
 from rayform.findings import RayformError, failure
 from rayform.plan.serve import SENTINEL, TRIAL
@@ -207,7 +207,8 @@ class RollingUpdate:
                 try:
                     dashboard.deploy_applications(sent := config)
                 except RayformError as error:
-                    raise failure(title, str(error), FIX) from None
+                    fix = error.fix if isinstance(error, ConfigRefused) else FIX
+                    raise failure(title, str(error), fix) from None
                 status = dashboard.serve_status()
             watched = status.only(awaited) if awaited else status
             if watched.is_running and config_for(status) == sent:

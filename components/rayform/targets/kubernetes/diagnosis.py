@@ -116,14 +116,6 @@ class Diagnosis:
     def of_operator(self, item: Json) -> Problem | None:
         return self._certain(item, list(self._operator(item)))
 
-    def of_serve_config(self, service: Json) -> Problem | None:
-        """Looks for a configuration that Serve refuses. The operator only writes an event and tries again."""
-        fix = "Correct the key that Serve names, most likely in `options` or `runtimeEnv`."
-        events = self._api.events(service)[-1:]
-        # The same event also tells of a request that only timed out, while Serve was starting.
-        refusals = [event for event in events if "UpdateDeployments fail" in event.get("message", "")]
-        return self._certain(service, [Problem(event["message"], fix, CONFIG_GRACE) for event in refusals])
-
     def _operator(self, cluster: Json) -> Iterator[Problem]:
         fix = "Check the target's `operator`: it must run, and watch this namespace."
         try:

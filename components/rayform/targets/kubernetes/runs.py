@@ -73,9 +73,10 @@ def run_of(job: Json) -> Run:
     status, metadata = job.get("status", {}), job["metadata"]
     if record := record_of(job):
         run = Run.of(record)
-        if (attempt := record.open_attempt) and attempt.cluster != status.get("rayClusterName"):
+        attempt = None if run.ended else record.open_attempt
+        if attempt and attempt.cluster != status.get("rayClusterName"):
             # A resumed RayJob gets a new cluster, and nobody writes the record until that has started.
-            run.status = run.status if run.ended else "waiting"
+            run.status = "waiting"
     else:
         name = dig(metadata, "labels", SCHEDULE) or metadata["name"]
         name = name.rpartition("-")[0] if dig(metadata, "labels", SUBMITTED) else name

@@ -4,9 +4,13 @@ KubeRay reports the old version as ready for as long as the new one is broken.
 """
 
 import json
+import time
 from dataclasses import replace
 from typing import NoReturn
 
+import yaml
+
+from rayform.dashboard.client import ConfigRefused, DashboardClient
 from rayform.dashboard.serve import FIX
 from rayform.findings import RayformError, failure
 from rayform.plan.kubernetes import workloads
@@ -16,7 +20,7 @@ from rayform.support.polling import poll, without_repeats
 from rayform.targets.kubernetes.access import KubernetesAccess
 from rayform.targets.kubernetes.adoption import take_over
 from rayform.targets.kubernetes.bill import BilledProvider
-from rayform.targets.kubernetes.diagnosis import is_leaving
+from rayform.targets.kubernetes.diagnosis import CONFIG_GRACE, is_leaving
 from rayform.targets.kubernetes.in_place import SAME_CLUSTER, cluster_name
 from rayform.targets.kubernetes.operator_checks import require_operator
 from rayform.targets.kubernetes.problem import Problem, condition
@@ -61,7 +65,7 @@ class _Upgrade:
     def __init__(self, access: KubernetesAccess, release: str, config: str) -> None:
         self._access, self._api, self._release, self._config = access, access.api, release, config
         self._diagnosis = access.diagnosis()
-        self._obstacles = ""
+        self._obstacles, self._config_due = "", 0.0
 
     def follow(self, timeout: float) -> None:
         # A cluster that failed last time was suspended. The operator makes it anew, from the present spec.
@@ -110,18 +114,28 @@ class _Upgrade:
             return f"pods ready: {snapshot.census()}"
         try:
             with self._access.dashboard_of(cluster["metadata"]["name"]) as dashboard:
-                status = dashboard.serve_status()
+                if (status := dashboard.serve_status()).revision != self._config:
+                    self._send_overdue_config(dashboard, service)
+                    return "Serve starting"
+        except ConfigRefused as error:
+            self._fail(service, Problem(str(error), error.fix))
         except RayformError as error:
             self._obstacles = str(error)
-            return "Serve starting"
-        if status.revision != self._config:
-            if problem := self._diagnosis.of_serve_config(service):
-                self._fail(service, problem)
             return "Serve starting"
         if cause := status.failure():
             self._fail(service, Problem(cause, FIX))
         self._obstacles = status.obstacles()
         return None if status.is_running and _is_serving(service) else status.summary()
+
+    def _send_overdue_config(self, dashboard: DashboardClient, service: Json) -> None:
+        """Repeats the operator's request, to hear Serve's answer.
+
+        The operator tells of a refusal only in an event. That keeps the text of its first failure, which may
+        have been a timeout, and Kubernetes drops an event whose text is longer than 1 kB.
+        """
+        self._config_due = self._config_due or time.monotonic() + CONFIG_GRACE
+        if time.monotonic() >= self._config_due:
+            dashboard.deploy_applications(yaml.safe_load(service["spec"]["serveConfigV2"]))
 
     def _fail(self, service: Json, problem: Problem, suspend: bool = True) -> NoReturn:
         title, pending = f"Service {self._access.name} is not up to date.", cluster_name(service, "pending")
