@@ -74,7 +74,7 @@ def _log(text: str) -> None:
 @click.option(
     "--job", "declared", metavar="NAME", help="Run this job of the stack again. COMMAND replaces its own."
 )
-@click.option("--name", type=_name, help="Name the run, for `status`, `logs` and `cancel`.")
+@click.option("--name", type=_name, metavar="NAME", help="Name the run, for `status`, `logs` and `cancel`.")
 @click.option(
     "--env",
     type=_variable,
@@ -117,7 +117,12 @@ def _log(text: str) -> None:
     help="Rank clusters by these criteria, in order: any of owned, price, region, carbon and data.",
 )
 @click.option("--region", "regions", type=_words, metavar="A,B", help="Prefer these regions, in this order.")
-@click.option("--max-hourly", type=click.FloatRange(0), help="The most dollars an hour that a job may cost.")
+@click.option(
+    "--max-hourly",
+    metavar="DOLLARS",
+    type=click.FloatRange(0),
+    help="The most dollars an hour that a job may cost.",
+)
 @click.option("--explain", is_flag=True, help="Show how the clusters were ranked.")
 @click.option("--dry-run", is_flag=True, help="Show the ranking, and submit nothing.")
 @click.option(
