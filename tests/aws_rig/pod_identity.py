@@ -55,9 +55,10 @@ def _patches(cloud, namespace, spec):
             "AWS_ACCESS_KEY_ID": association["roleArn"].rpartition("/")[2],
             "AWS_SECRET_ACCESS_KEY": "stand-in",
             "AWS_ENDPOINT_URL_S3": f"http://{ADDRESS}:{_S3_PORT}",
-            "AWS_ENDPOINT_URL_EKS": f"http://{ADDRESS}:{_EKS_PORT}",
             "AWS_EC2_METADATA_DISABLED": "true",
         }
+        if association["serviceAccount"] != "karpenter":  # Its image sends every call to `endpoint.py`.
+            added["AWS_ENDPOINT_URL_EKS"] = f"http://{ADDRESS}:{_EKS_PORT}"
         for number, container in enumerate(spec["containers"]):
             env = container.get("env", [])
             env += [{"name": k, "value": v} for k, v in added.items() if all(one["name"] != k for one in env)]
