@@ -225,6 +225,10 @@ class Api:
     def delete_pod(self, pod: Json) -> None:
         self.delete("pods", pod["metadata"]["name"])
 
+    def discard_pod(self, name: str) -> None:
+        """A grace period of 0 would force the deletion, which can crash a kubelet of Kubernetes 1.34."""
+        self.delete("pods", name, gracePeriodSeconds=1)
+
     def log_tail(self, pod: Json, container: str) -> str:
         path = self.path("pods", f"{pod['metadata']['name']}/log")
         try:

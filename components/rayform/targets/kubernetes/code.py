@@ -68,7 +68,7 @@ def _on_mount(api: "Api", receiver: Json, archive: bytes) -> None:
                 raise failure("The pod that stores the code does not start.", problem.cause, problem.fix)
         raise RayformError(f"The code has not been stored on the mount in {_START_SECONDS} s.")
     finally:
-        api.delete("pods", name, gracePeriodSeconds=0)
+        api.discard_pod(name)
 
 
 def store_large(

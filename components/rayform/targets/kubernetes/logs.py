@@ -109,7 +109,7 @@ def shipped(api: Api, cluster: ClusterPlan, folder: str, files: str, tail: int |
         with tunnel(partial(api.dial, name, shipper.READER_PORT)) as port:
             return download(f"http://127.0.0.1:{port}", found, tail)
     finally:
-        api.delete("pods", name, gracePeriodSeconds=0)
+        api.discard_pod(name)
 
 
 def write_pod_log(
