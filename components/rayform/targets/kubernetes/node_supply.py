@@ -30,6 +30,7 @@ SHORTAGE_GRACE = 330
 BLOCKED_GRACE = 330
 _REFUSAL = "Failed to schedule pod, "
 _SHORTAGE = re.compile("(has|had) (the|a) required offering|filtered out all available")
+_SHORTAGE_FIX = "Try again when EC2 has capacity, or give the pool another type, zone or capacity."
 _CACHE_SECONDS = 5
 # A NodePool has no namespace, so its events are in `default`. Karpenter repeats this one every minute.
 _EVENTS, _NO_OFFERING = "/api/v1/namespaces/default/events", "reason=NoCompatibleInstanceTypes"
@@ -101,13 +102,16 @@ class NodeSupply:
             if starved := self._without_offering(pod):
                 reason = f"no instance type of NodePool {', '.join(starved)} is available. It says: {reason}"
             if starved or _SHORTAGE.search(reason):
-                grace = max(grace, SHORTAGE_GRACE)
-                fix = "Try again when EC2 has capacity, or give the pool another type, zone or capacity."
+                grace, fix = max(grace, SHORTAGE_GRACE), _SHORTAGE_FIX
             yield Problem(
                 f"Karpenter can launch no node for it: {reason}\nThe scheduler says: {said}", fix, grace
             )
         elif isinstance(claims, Refused) and (decisions or (is_marked and claims.status != 404)):
             return
+        elif is_marked and decisions:
+            # A NodeClaim for which EC2 has no capacity is deleted in a second, and so is seldom seen.
+            cause = "Karpenter has deleted each NodeClaim that it made for it, as when EC2 has no capacity"
+            yield Problem(cause, _SHORTAGE_FIX, SHORTAGE_GRACE)
         elif is_marked:
             fix = "Check that Karpenter runs, and `kubectl get nodepools,nodeclaims`."
             yield Problem(f"Karpenter launches no node for it: {self._silence(pod)}", fix, SILENCE_GRACE)
