@@ -76,5 +76,5 @@ def test_the_smoke_pipeline_gives_way_to_a_job_that_takes_the_cpus_as_it_starts(
         "warn",
         "not finished: other jobs took every CPU",
     )
-    assert client.running() == ["mine"]
+    assert list(client.running()) == ["mine"]
     assert not list(tmp_path.glob("tmp/rayform-smoke-*"))
