@@ -78,9 +78,8 @@ def test_nvidias_own_bindings_read_what_the_gate_reads(read, library, monkeypatc
 @pytest.mark.slow
 def test_the_gate_names_every_fault_with_its_node_and_gpu(library, ray_cluster, tmp_path):
     settings = ";".join(gpu_stand_ins.EVERY_FAULT)
-    source = (
-        f"import os\nif os.environ['RAYFORM_NODE'].endswith('1'): os.environ['STAND_IN_NVML'] = {settings!r}"
-    )
+    own = f"{settings!r} if os.environ['RAYFORM_NODE'].endswith('1') else 'board=2'"
+    source = f"import os\nos.environ['STAND_IN_NVML'] = {own}"
     env = {"LD_LIBRARY_PATH": str(library.parent), "PYTHONPATH": str(python_hook(tmp_path / "hook", source))}
     group = {"replicas": 2, "gpus": 8, "gpuModel": "H100", "env": env, **SMALL}
 
