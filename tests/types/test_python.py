@@ -61,6 +61,7 @@ def _of_the_manual():
 
 def _sound():
     examples = [file.read_text() for file in sorted((ROOT / "examples").glob("*/*.py"))]
+    examples = [text for text in examples if re.search("(from|import) rayform", text)]
     programs = [each.values[0] for each in snippets("python") if "@rule" not in each.values[0]]
     return [START + SOUND, *examples, *programs, *_of_the_manual()]
 
