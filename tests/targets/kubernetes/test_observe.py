@@ -40,7 +40,9 @@ def stack(shared):
 
 def test_a_job_that_fails_after_the_update_shows_and_its_log_outlives_its_cluster(stack):
     late = {"entrypoint": workloads.LATE_FAILURE + "/tmp/go"}
-    stack.values["jobs"] = {"late": late, "own": late | {"cluster": CLUSTER}}
+    # The last lines are shipped in what Ray leaves of the grace period, so this cluster keeps the default.
+    own = {key: value for key, value in CLUSTER.items() if key not in FAST_STOP}
+    stack.values["jobs"] = {"late": late, "own": late | {"cluster": own}}
     stack.up(when="never").ok()
     stack.project.rayform("status", stack.project.stack).ok()
 
