@@ -13,6 +13,7 @@ ROWS = (
     "questions",
     "steps",
     "local",
+    "deployed",
     "look",
     "status",
     "logs",

@@ -5,6 +5,7 @@ import json
 import secrets
 import shlex
 import subprocess
+from functools import partial
 
 from rayform import checking, targets
 from rayform.plan.kubernetes.manifests import groups_of
@@ -71,17 +72,21 @@ def manifests(clusters, namespace):
     return [first, token, *others]
 
 
+def head_when_ready(testbed, namespace):
+    """Waits for cluster main, and returns a function that runs a shell command on its head."""
+    kubectl = partial(testbed.kubectl, "-n", namespace)
+    kubectl("wait", "--for=condition=RayClusterProvisioned", "raycluster/main", "--timeout=170s")
+    head = kubectl("get", "pods", "-l", "ray.io/node-type=head", "-o", "name").strip()
+    return partial(kubectl, "exec", head, "--", "bash", "-c")
+
+
 @contextlib.contextmanager
 def cluster(testbed, objects):
-    """Applies them and waits. Yields a function that runs a shell command on the head."""
+    """Applies them, and yields what `head_when_ready` returns."""
     namespace = ("-n", objects[0]["metadata"]["name"])
     testbed.apply(*objects)
     try:
-        testbed.kubectl(
-            "wait", *namespace, "--for=condition=RayClusterProvisioned", "raycluster/main", "--timeout=170s"
-        )
-        head = testbed.kubectl("get", *namespace, "pods", "-l", "ray.io/node-type=head", "-o", "name").strip()
-        yield lambda command: testbed.kubectl("exec", *namespace, head, "--", "bash", "-c", command)
+        yield head_when_ready(testbed, namespace[1])
     finally:
         testbed.kubectl("delete", *namespace, "raycluster/main")
         testbed.kubectl("delete", *namespace, "pods", "--all", "--grace-period=1")
