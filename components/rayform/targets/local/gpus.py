@@ -9,9 +9,8 @@ import fcntl
 import os
 from collections.abc import Collection, Iterator, Mapping
 
-import psutil
-
 from rayform.findings import RayformError
+from rayform.targets.local import processes
 from rayform.verify.payload import nvml
 
 # A node's processes have its GPUs, and the name by which a stack declares the node, in these variables.
@@ -38,7 +37,7 @@ def take(wanted: int, vendor: str, env: Mapping[str, str], peers: Collection[str
     """
     running = {
         found[HOLDER]: found[HELD].split(",")
-        for process in psutil.process_iter(["environ"])
+        for process in processes.running()
         if HOLDER in (found := process.info["environ"] or {}) and HELD in found
     }
     in_use = {gpu for held in running.values() for gpu in held}

@@ -30,7 +30,7 @@ def remove(cluster_id: str) -> None:
     """The cluster's nodes must have stopped. A session that another stack's node still uses stays."""
     if not (listed := cluster_folder(cluster_id) / "written").exists() or listed.stat().st_uid != os.getuid():
         return
-    raylets = (process for process in psutil.process_iter(["name"]) if process.info["name"] == "raylet")
+    raylets = (process for process in processes.running() if process.info["name"] == "raylet")
     in_use = {path for raylet in raylets for path in _written_by(raylet)}
     for path in map(Path, set(filter(None, listed.read_text().split("\0"))) - in_use):
         links = [each for each in path.parent.glob("*") if each.is_symlink()]

@@ -37,11 +37,25 @@ def spawn(command: list[str], log: Path, **options: Any) -> subprocess.Popen[byt
         return subprocess.Popen(command, stdout=file, stderr=file, start_new_session=True, **options)
 
 
+def running() -> list[psutil.Process]:
+    """Every process of the machine, with its `environ` and `name` in `info`.
+
+    `psutil.process_iter` gives all callers the same objects, so one thread would overwrite another's `info`.
+    """
+    found = []
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(pid)
+            process.info = process.as_dict(["environ", "name"])
+            found.append(process)
+    return found
+
+
 def marked(mark: str) -> list[psutil.Process]:
     """The live processes of a node, or, given `CLUSTER_ID` or `CLUSTER_ID/GROUP`, of all the nodes in it."""
     return [
         process
-        for process in psutil.process_iter(["environ", "name"])
+        for process in running()
         if f"{(process.info['environ'] or {}).get(MARK)}/".startswith(f"{mark}/")
     ]
 
