@@ -29,12 +29,16 @@ spec:
         matchLabels:
           app.kubernetes.io/component: kuberay-operator
     ports:
-    - port: 8000
-    - port: 8265
+    - protocol: TCP
+      port: 8000
+    - protocol: TCP
+      port: 8265
   - ports:
-    - port: 8265
+    - protocol: TCP
+      port: 8265
   - ports:
-    - port: 8000
+    - protocol: TCP
+      port: 8000
 ---
 apiVersion: v1
 kind: Service

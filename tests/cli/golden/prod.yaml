@@ -18,7 +18,6 @@ metadata:
 spec:
   accessModes:
   - ReadWriteMany
-  storageClassName: ''
   capacity:
     storage: 2400Gi
   persistentVolumeReclaimPolicy: Retain
@@ -70,8 +69,10 @@ spec:
         matchLabels:
           app.kubernetes.io/component: kuberay-operator
     ports:
-    - port: 8000
-    - port: 8265
+    - protocol: TCP
+      port: 8000
+    - protocol: TCP
+      port: 8265
 ---
 apiVersion: ray.io/v1
 kind: RayCluster

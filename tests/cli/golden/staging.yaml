@@ -18,7 +18,6 @@ metadata:
 spec:
   accessModes:
   - ReadWriteMany
-  storageClassName: ''
   capacity:
     storage: 1200Gi
   persistentVolumeReclaimPolicy: Retain
@@ -70,10 +69,13 @@ spec:
         matchLabels:
           app.kubernetes.io/component: kuberay-operator
     ports:
-    - port: 8000
-    - port: 8265
+    - protocol: TCP
+      port: 8000
+    - protocol: TCP
+      port: 8265
   - ports:
-    - port: 8265
+    - protocol: TCP
+      port: 8265
 ---
 apiVersion: v1
 kind: Service

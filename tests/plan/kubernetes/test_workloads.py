@@ -213,7 +213,7 @@ def test_a_prometheus_operator_gets_the_token_and_is_let_in():
     assert credentials == [{"name": "main-token", "key": "auth_token"}] * 2
     assert objects["NetworkPolicy", "main"]["spec"]["ingress"][-1] == {
         "from": [{"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "metrics"}}}],
-        "ports": [{"port": 8080}, {"port": 44227}],
+        "ports": [{"protocol": "TCP", "port": 8080}, {"protocol": "TCP", "port": 44227}],
     }
     assert len(objects["PrometheusRule", "main"]["spec"]["groups"][0]["rules"]) == 3
 

@@ -1,9 +1,11 @@
 """`pulumi up` on the testbed, killed at each of its stages."""
 
+import json
+
 import pytest
 
 from tests import workloads
-from tests.harness import FAST_STOP, ONE_NODE, QUICK, SMALL, eventually
+from tests.harness import FAST_STOP, ONE_NODE, QUICK, SMALL, UNGATED, eventually
 from tests.targets.kubernetes.stack import Stack
 
 pytestmark = [pytest.mark.testbed, pytest.mark.slow]
@@ -51,3 +53,27 @@ def test_an_update_that_is_killed_at_any_stage_can_be_resumed_and_destroyed(test
     project.destroy().ok()
     eventually(lambda: stack.leftovers() == set())
     eventually(lambda: testbed.get("all,secrets", "-n", "kuberay-system") == [])
+
+
+def test_a_policy_that_never_reached_the_state_is_taken_over_and_can_be_changed(testbed, new_project):
+    project = new_project("newest", testbed.programs)
+    stack = Stack(project, testbed, "rayform-takeover", clusters={"main": {**ONE_NODE, **FAST_STOP}})
+    stack.up(**UNGATED).ok()
+    state = project.pulumi("stack", "export").ok().json()
+    (policy,) = project.resources(":NetworkPolicy")
+    # An update that is killed between the API server's answer and the next checkpoint leaves this state.
+    resources = state["deployment"]["resources"]
+    resources.remove(policy)
+    for each in resources:
+        each["dependencies"] = [urn for urn in each.get("dependencies", ()) if urn != policy["urn"]]
+    (file := project.folder / "state.json").write_text(json.dumps(state))
+    project.pulumi("stack", "import", "--file", file).ok()
+
+    project.up().ok()
+
+    stack.main["callers"] = [{"namespace": "notebooks"}]
+    stack.up(**UNGATED).failed("field conflict")
+    project.env["PULUMI_K8S_ENABLE_PATCH_FORCE"] = "true"
+    project.up().ok()
+    assert "notebooks" in json.dumps(stack.get("networkpolicies"))
+    project.destroy().ok()

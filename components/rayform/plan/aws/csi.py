@@ -51,7 +51,7 @@ def source_text(given: aws.Filesystem) -> str | None:
 def filesystem_objects(name: str, target: aws.AwsTarget, source: Any) -> tuple[Json, Json]:
     """A volume on the CSI `source`, and the claim that is bound to it."""
     filesystem = target.filesystems[name]
-    shared = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
+    shared: Json = {"accessModes": ["ReadWriteMany"]}
     folder = [f"prefix {filesystem.prefix}/"] if filesystem.prefix else []
     options = {
         "efs": ["tls"],
@@ -70,7 +70,9 @@ def filesystem_objects(name: str, target: aws.AwsTarget, source: Any) -> tuple[J
         metadata["annotations"] = {SOURCE_ANNOTATION: text}
     # Kubernetes refuses to resize a static claim, so its request does not follow the file system.
     request = {"storage": quantity(min(filesystem.size, aws.SMALLEST_LUSTRE))}
-    claim = {**shared, "volumeName": metadata["name"], "resources": {"requests": request}}
+    # The empty class is the claim's alone. The API server drops a volume's, which then conflicts with itself.
+    claim = {**shared, "storageClassName": "", "volumeName": metadata["name"]}
+    claim["resources"] = {"requests": request}
     return (
         {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": volume},
         manifest("v1", "PersistentVolumeClaim", name, target.namespace, spec=claim),

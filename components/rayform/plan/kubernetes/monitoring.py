@@ -144,7 +144,11 @@ def monitors(cluster: ClusterPlan, namespace: str) -> list[Json]:
     if not (wanted := cluster.monitoring) or wanted.prometheus:
         return []
     token = {"credentials": {"name": security.credential_name(cluster, "token"), "key": "auth_token"}}
-    relabelings = [{"sourceLabels": [source], "targetLabel": label} for label, source in LABELS.items()]
+    # Without the default action, the list would conflict with that of an interrupted update.
+    relabelings = [
+        {"action": "replace", "sourceLabels": [source], "targetLabel": label}
+        for label, source in LABELS.items()
+    ]
     endpoints = [
         compact(port=port, authorization=token if cluster.auth else None, relabelings=relabelings)
         for port in ("metrics", *head_ports(cluster))

@@ -114,9 +114,14 @@ def _peers(callers: Iterable[spec.Caller]) -> list[Json]:
     return [{"ipBlock": {"cidr": c.cidr}} if c.cidr else peer(c.namespace, c.labels) for c in callers]
 
 
+def _tcp(first: int, last: int = 0) -> Json:
+    """States the default protocol, or the rules would conflict with those of an interrupted update."""
+    return compact(protocol="TCP", port=first, endPort=last if last > first else None)
+
+
 def admit(peers: list[Json], numbers: Iterable[int] = ()) -> Json:
     """Renders an ingress rule. Without peers it admits anyone, and without ports it opens all of them."""
-    return compact(**{"from": peers}, ports=[{"port": port} for port in sorted(set(numbers))])
+    return compact(**{"from": peers}, ports=[_tcp(port) for port in sorted(set(numbers))])
 
 
 def policy(name: str, namespace: str, labels: dict[str, str], rules: list[Json]) -> Json:
@@ -160,8 +165,7 @@ def _host_network_rules(cluster: ClusterPlan) -> list[Json]:
         if low := group.number(ports.WORKER_OPTIONS[0]):
             spans.add((low, group.number(ports.WORKER_OPTIONS[1]) or ports.WORKER_RANGE[1]))
     needed = sorted(span for span in spans if span[0] < first or span == (first, 65535))
-    numbers = [compact(port=low, endPort=high if high > low else None) for low, high in needed]
-    return [admit(_peers(_node_ranges(cluster))) | {"ports": numbers}]
+    return [admit(_peers(_node_ranges(cluster))) | {"ports": [_tcp(*span) for span in needed]}]
 
 
 def cluster_policies(
