@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from tests.harness import ROOT, SECRET
+from tests.harness import ROOT, SECRET, eventually
 from tests.targets.aws.deployed import FEW_CPUS, SMALL_STORE
 
 pytestmark = [pytest.mark.eks, pytest.mark.slow, pytest.mark.timeout(1800)]
@@ -86,7 +86,8 @@ def test_a_mistake_fails_on_a_cheap_node_and_says_what_the_stack_costs(shared, m
     assert gpu_instances(stack) == set()
     assert 0.4 < float(re.search(r"The stack now costs \$([\d.]+) an hour", output)[1]) < 2
     assert "`pulumi destroy --stack test` stops that" in output
-    assert stack.get("pods") == []
+    # The pod of another group may still be stopping.
+    eventually(lambda: stack.get("pods") == [])
 
 
 def test_the_readmes_example_as_printed_reaches_a_green_gate(shared):
