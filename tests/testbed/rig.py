@@ -129,6 +129,16 @@ def start_cluster(stack, module, arguments, is_ready, weight):
     return home, testbed
 
 
+def start_without_node(stack, crds):
+    """Starts a control plane with the operator and these further CRDs, as `start_cluster` does."""
+
+    def is_ready(testbed):
+        return testbed.kubectl("get", "namespace", "ready", check=False)
+
+    toolchain.kuberay_operator()
+    return start_cluster(stack, "tests.testbed.control_plane", crds, is_ready, 3)
+
+
 def _node_is_ready(testbed):
     ready = "jsonpath={.items[*].status.conditions[?(@.type=='Ready')].status}"
     return testbed.kubectl("get", "nodes", "-o", ready, check=False) == "True"

@@ -16,7 +16,7 @@ from tests.harness import eventually
 from tests.plan.kubernetes import edits
 from tests.plan.kubernetes.test_admission import PATCHES, patched
 from tests.testbed import rig
-from tools import kuberay_settings, toolchain
+from tools import kuberay_settings
 
 pytestmark = [pytest.mark.testbed, pytest.mark.slow]
 BATCH, MIXED = 50, 300
@@ -59,16 +59,11 @@ class Api:
 @pytest.fixture(scope="module")
 def testbed(tool):
     """A control plane with the operator, and no node. It yields its folder."""
-
-    def is_ready(testbed):
-        return testbed.kubectl("get", "namespace", "ready", check=False)
-
-    tool(toolchain.kuberay_operator)
     # The operator starts a service with incremental upgrades only where Kubernetes has the Gateway API.
     folder = tool(kuberay_settings.module, "sigs.k8s.io/gateway-api") / "config/crd/standard"
     crds = [folder / f"gateway.networking.k8s.io_{plural}.yaml" for plural in ("gateways", "httproutes")]
     with contextlib.ExitStack() as stack:
-        yield tool(rig.start_cluster, stack, "tests.testbed.control_plane", crds, is_ready, 3)[0]
+        yield tool(rig.start_without_node, stack, crds)[0]
 
 
 @pytest.fixture(scope="module")

@@ -51,15 +51,10 @@ config:
 @pytest.fixture(scope="module")
 def testbed(tool):
     """A control plane without a node, which has Karpenter's and Kueue's CRDs."""
-
-    def is_ready(testbed):
-        return testbed.kubectl("get", "namespace", "ready", check=False)
-
     kueue = tool(toolchain._go_module, toolchain.KUEUE_MODULE, ROOT / "tools/go/kueue")
     crds = tool(toolchain.karpenter_charts) / "karpenter/crds", kueue / "config/components/crd/bases"
-    tool(toolchain.kuberay_operator)
     with contextlib.ExitStack() as stack:
-        yield tool(rig.start_cluster, stack, "tests.testbed.control_plane", crds, is_ready, 3)[1]
+        yield tool(rig.start_without_node, stack, crds)[1]
 
 
 @pytest.mark.parametrize("file", [None, *SHIPPED])
