@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from tests.harness import ROOT, run
+from tools import install
 
 NEED_ROOT = {"testbed", "eks", "lab"}
 TIERS = {"ray", "engine", "aws", *NEED_ROOT}
@@ -55,6 +56,16 @@ def test_make_and_the_nightly_workflow_run_each_shard_once(tests):
     nightly = [shard for job in jobs("test-all").values() for shard in shards_of(job)]
 
     assert sorted(of_make) == sorted(nightly) == with_tests
+
+
+def test_make_builds_the_testbed_for_exactly_the_shards_that_use_it(tests):
+    building = {
+        shard
+        for shard in {test["shard"] for test in tests}
+        if install.testbed_files in install.builds_of(shard)
+    }
+
+    assert building == {test["shard"] for test in tests if {"testbed", "eks"}.intersection(test["markers"])}
 
 
 def test_the_nightly_shards_on_githubs_runners_need_no_root(tests):

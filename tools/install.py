@@ -61,10 +61,10 @@ def testbed_files() -> list[Path]:
     return [images.ray_image(), images.operator_image()]
 
 
-def install_test_tools(shard: str) -> None:
-    """Builds what the shard's tests need, as far as this machine can. The tests name what is missing."""
+def builds_of(shard: str) -> list[Callable[[], object]]:
+    """The functions that build the shard's tools. A test builds any other tool when it first needs it."""
     if shard == "quick":
-        return  # It needs only the packages, and the CLI that `make up` uses.
+        return []  # It needs only the packages, and the CLI that `make up` uses.
     python = next(VENV.glob("lib/python3.*")).name.removeprefix("python")
     builds: dict[str, Sequence[Callable[[], object]]] = {
         "integration": [
@@ -91,16 +91,27 @@ def install_test_tools(shard: str) -> None:
         ],
         "kubernetes-shared": [testbed_files, toolchain.pulumi_yaml],
         "kubernetes-day-two": [testbed_files],
+        "lives": [toolchain.openssh],
+        "kubernetes-lives": [testbed_files],
+        "training": [testbed_files, partial(toolchain.pytorch, "3.11")],  # The pods have Debian's Python.
+        "fabrics": [testbed_files],
         "karpenter": [testbed_files, toolchain.karpenter, toolchain.kwok, toolchain.karpenter_crds],
         "teams": [
             *(testbed_files, toolchain.kueue, toolchain.kueue_chart),
             *(toolchain.karpenter_for_aws, toolchain.karpenter_charts),
         ],
         "eks": [testbed_files],
+        "eks-first-deploy": [testbed_files],
         "eks-programs": [testbed_files],
         "eks-karpenter": [testbed_files, toolchain.karpenter_for_aws, toolchain.karpenter_charts],
+        "eks-lives": [testbed_files],
     }
-    for build in (toolchain.oldest_pulumi, toolchain.current_pulumi, *builds[shard]):
+    return [toolchain.oldest_pulumi, toolchain.current_pulumi, *builds[shard]]
+
+
+def install_test_tools(shard: str) -> None:
+    """Builds what the shard's tests need, as far as this machine can. The tests name what is missing."""
+    for build in builds_of(shard):
         with contextlib.suppress(Unavailable):
             build()
 
