@@ -5,6 +5,7 @@ import copy
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import textwrap
@@ -74,6 +75,11 @@ def eventually(condition, seconds=60, every=0.5):
         assert time.monotonic() < deadline, f"still not so after {seconds} s"
         time.sleep(every)
     return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def python_hook(folder, source, program="default_worker.py"):

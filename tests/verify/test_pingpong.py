@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ import pytest
 
 from rayform.verify.payload.pingpong import ping_pong
 from tests.gpu_stand_ins import fi_pingpong
+from tests.harness import free_port
 from tools import toolchain
 
 LOOPBACK = "127.0.0.1"
@@ -19,8 +19,7 @@ TIMEOUT = 60
 
 @pytest.fixture
 def port():
-    with socket.create_server((LOOPBACK, 0)) as probe:
-        return probe.getsockname()[1]
+    return free_port()
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import os
-import socket
 import subprocess
 
 import boto3
@@ -13,7 +12,7 @@ from moto.server import ThreadedMotoServer
 
 from rayform.plan.kubernetes import shipper
 from rayform.targets.kubernetes import logs
-from tests.harness import eventually
+from tests.harness import eventually, free_port
 from tests.stacks import plan_of
 from tools import toolchain
 
@@ -66,8 +65,7 @@ class Pod:
         return sorted(self.s3.get_object(Bucket="logs", Key=key)["Body"].read().decode() for key in keys)
 
     def read(self, folder, files):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            address = f"127.0.0.1:{free.getsockname()[1]}"
+        address = f"127.0.0.1:{free_port()}"
         pod = shipper.reader(self.cluster, self.cluster.logs, {"volumes": []}, "reader", folder, files)
         with self.running(pod["spec"]["containers"][0], {"127.0.0.1:8080": address}) as reader:
             output = ""

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.harness import BIN, eventually
+from tests.harness import BIN, eventually, free_port
 from tests.targets.aws.deployed import SharedAccount, on_new_account
 
 
@@ -20,8 +20,7 @@ def shared(tmp_path_factory, tool, new_project, values):
 @pytest.fixture(scope="module")
 def moto(tmp_path_factory):
     """The URL of an AWS emulator on loopback."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
 
     def listens():
         with socket.socket() as client:

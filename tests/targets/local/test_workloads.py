@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import socket
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,7 @@ import requests
 
 from rayform.targets.local import processes
 from tests import workloads
-from tests.harness import AWKWARD, ONE_NODE, QUICK, SMALL, UNGATED, eventually
+from tests.harness import AWKWARD, ONE_NODE, QUICK, SMALL, UNGATED, eventually, free_port
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
@@ -89,8 +88,7 @@ def test_a_right_version_takes_the_place_of_the_working_one(serving):
 
 
 def test_a_renamed_service_takes_over_its_fixed_port(project):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     cluster = ONE_NODE | {"head": ONE_NODE["head"] | {"ports": {"serve": port}}}
     for name in ("v1", "v2"):
         workloads.write_application(project, name)
