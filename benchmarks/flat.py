@@ -50,7 +50,8 @@ def _call(state):
 
 def resources_of(steps):
     states = (step["newState"] for step in steps if step["op"] == "create")
-    return [state for state in states if state["custom"] and "providers:pulumi-python" not in state["type"]]
+    # Pulumi adds the provider of dynamic resources itself, and only rayform asks the engine's for the state.
+    return [state for state in states if state["custom"] and "providers:pulumi" not in state["type"]]
 
 
 def program(steps):
