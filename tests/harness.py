@@ -82,6 +82,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def python_hook(folder, source, program="default_worker.py"):
     """A folder for PYTHONPATH whose code runs at the start of one of Ray's programs only."""
     folder.mkdir()

@@ -16,7 +16,7 @@ from pydantic import SecretStr
 
 from rayform import targets
 from rayform.plan.kubernetes.pods import pod_template
-from tests.harness import SECRET, eventually, free_port
+from tests.harness import SECRET, eventually, free_port, listens
 from tests.stacks import cluster_of, plan_of
 from tests.testbed.node import self_signed
 from tools import toolchain
@@ -31,11 +31,6 @@ def running(*command, **options):
             yield process
         finally:
             process.kill()
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @pytest.fixture

@@ -1,10 +1,9 @@
 import contextlib
-import socket
 import subprocess
 
 import pytest
 
-from tests.harness import BIN, eventually, free_port
+from tests.harness import BIN, eventually, free_port, listens
 from tests.targets.aws.deployed import SharedAccount, on_new_account
 
 
@@ -21,18 +20,13 @@ def shared(tmp_path_factory, tool, new_project, values):
 def moto(tmp_path_factory):
     """The URL of an AWS emulator on loopback."""
     port = free_port()
-
-    def listens():
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
-
     with (tmp_path_factory.mktemp("moto") / "log").open("w") as log:
         command = [BIN / "moto_server", "-H", "127.0.0.1", "-p", str(port)]
         server = subprocess.Popen(
             command, env={"MOTO_IAM_LOAD_MANAGED_POLICIES": "true"}, stdout=log, stderr=log
         )
     try:
-        eventually(listens)
+        eventually(lambda: listens(port))
         yield f"http://127.0.0.1:{port}"
     finally:
         server.kill()
